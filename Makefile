@@ -1,0 +1,24 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/installed
+
+.PHONY: demo test lint
+
+demo: $(INSTALLED)
+	$(BIN)/faa search --dataset digits --imbalance step:20 --folds 3 --rounds 1 --trials 100 --out runs/demo/digits.json
+	rm -rf runs/demo/yoto
+	$(BIN)/faa train --policy runs/demo/digits.json --yoto --width 16 --epochs 60 --run runs/demo/yoto
+	$(BIN)/faa eval runs/demo/yoto
+
+test: $(INSTALLED)
+	$(BIN)/pytest -q
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+$(INSTALLED): setup.cfg
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@

@@ -1,0 +1,48 @@
+"""Find the right image augmentation for a data set, and train a classifier that copes with rare classes."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from faa.errors import InputError, RunError
+
+if TYPE_CHECKING:
+    from faa.augment.files import load_policy, save_policy
+    from faa.augment.policy import Policy, Step
+    from faa.augment.transform import PolicyTransform
+    from faa.search.run import search_policy
+    from faa.training.evaluation import evaluate
+    from faa.training.run import load_model, train_model
+
+__version__ = "0.1.0"
+__all__ = [
+    "InputError",
+    "Policy",
+    "PolicyTransform",
+    "RunError",
+    "Step",
+    "evaluate",
+    "load_model",
+    "load_policy",
+    "save_policy",
+    "search_policy",
+    "train_model",
+]
+
+# Imported on first use: `faa --help` needs no torch, and a DataLoader worker needs no HyperOpt.
+_HOMES = {
+    "Policy": "augment.policy",
+    "PolicyTransform": "augment.transform",
+    "Step": "augment.policy",
+    "evaluate": "training.evaluation",
+    "load_model": "training.run",
+    "load_policy": "augment.files",
+    "save_policy": "augment.files",
+    "search_policy": "search.run",
+    "train_model": "training.run",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'faa' has no attribute {name!r}")
+    return getattr(import_module(f"faa.{_HOMES[name]}"), name)

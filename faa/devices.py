@@ -1,0 +1,15 @@
+"""Choosing where to compute."""
+
+import torch
+
+from faa.errors import InputError
+
+
+def pick_device(name: str = "auto") -> torch.device:
+    """Return the named device if it is there; for "auto", CUDA, else an Apple GPU, else the CPU."""
+    available = [f"cuda:{index}" for index in range(torch.cuda.device_count())] if torch.cuda.is_available() else []
+    available = ["cuda", *available] if available else []
+    available += ["mps", "cpu"] if torch.backends.mps.is_available() else ["cpu"]
+    if name != "auto" and name not in available:
+        raise InputError(f"--device {name} is not available here. Choose from auto, {', '.join(available)}.")
+    return torch.device(available[0] if name == "auto" else name)

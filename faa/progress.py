@@ -1,0 +1,28 @@
+"""How long work tells its caller what it is doing, without knowing of a terminal."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+Advance = Callable[[float], None]
+
+_log = logging.getLogger("faa")
+
+
+def ignore(amount: float) -> None:
+    """The `Advance` for work that nobody watches."""
+
+
+class Progress:
+    """Sends messages to the `faa` logger and shows no bars. The commands use a subclass that draws them."""
+
+    def say(self, message: str) -> None:
+        _log.info(message)
+
+    def warn(self, message: str) -> None:
+        _log.warning(message)
+
+    @contextmanager
+    def stage(self, label: str, total: float, *, later: float = 0, advice: str = "") -> Iterator[Advance]:
+        """Follow `total` units of work, after which `later` more will remain. `advice` says how to shorten it."""
+        yield ignore

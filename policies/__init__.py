@@ -1,0 +1,1 @@
+"""Searched policies. This folder is installed as `faa.policies`, so that each can be loaded by name."""
