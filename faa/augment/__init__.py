@@ -1,0 +1,1 @@
+"""Operations, policies, their files, and the transform that applies them."""

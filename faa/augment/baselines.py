@@ -1,0 +1,71 @@
+"""The free alternatives to a searched policy, and the rule that turns a `--policy` value into an augmentation."""
+
+import os
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from faa.augment.files import find_policy, load_policy
+from faa.augment.operations import PAPER_OPERATIONS
+from faa.augment.policy import SYMMETRIES, Policy, Step, SubPolicy
+from faa.augment.program import Instruction, Program
+
+PolicyLike = Policy | str | os.PathLike[str]
+BASELINES = ("none", "crop", "crop-flip", "trivial", "random")
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    name: str
+    program: Program
+    crop: bool = True  # whether training adds its random crop
+    policy: Policy | None = None  # None for a baseline
+    file: Path | None = None
+
+
+def resolve(source: PolicyLike, seed: int = 0, exclude: Collection[str] = ()) -> Augmentation:
+    """Load a policy or build a baseline, less the operations in `exclude`. `seed` picks the `random` baseline."""
+    if isinstance(source, Policy):
+        policy = source.without(exclude)
+        return Augmentation("policy", Program.of(policy), policy=policy)
+    if isinstance(source, str) and source in BASELINES:
+        return Augmentation(source, _baseline(source, seed, exclude), crop=source != "none")
+    file = find_policy(source)
+    policy = load_policy(file).without(exclude)
+    return Augmentation(file.stem, Program.of(policy), policy=policy, file=file)
+
+
+def _baseline(name: str, seed: int, exclude: Collection[str]) -> Program:
+    flips = name not in ("none", "crop") and "FlipX" not in exclude
+    always = (SYMMETRIES["FlipX"],) if flips else ()
+    if name == "trivial":
+        return Program([[*map(Instruction.from_step, always), *row] for row in _trivial_augment_wide(exclude)])
+    sub_policies = _random_sub_policies(seed) if name == "random" else ()
+    return Program.of(Policy(always=always, sub_policies=sub_policies).without(exclude))
+
+
+def _trivial_augment_wide(exclude: Collection[str], bins: int = 31) -> list[list[Instruction]]:
+    """One of 13 operations or none, at one of 31 strengths (Müller and Hutter, 2021), with torchvision's ranges."""
+    strengths = np.linspace(0, 1, bins)
+    amounts = {
+        **dict.fromkeys(("ShearX", "ShearY", "Brightness", "Color", "Contrast", "Sharpness"), 0.99 * strengths),
+        **dict.fromkeys(("TranslateX", "TranslateY"), strengths),  # its 32 pixels are the whole side of a CIFAR image
+        **dict.fromkeys(("AutoContrast", "Equalize"), 0 * strengths),
+        "Rotate": 135 * strengths,
+        "Posterize": np.round(6 * strengths),
+        "Solarize": 256 * strengths,
+    }
+    rows = [[Instruction.of(op, 1, amount)] for op in amounts if op not in exclude for amount in amounts[op]]
+    return rows + [[]] * bins
+
+
+def _random_sub_policies(seed: int, count: int = 500) -> tuple[SubPolicy, ...]:
+    """As many sub-policies as the paper's search keeps, drawn uniformly from its space."""
+    rng = np.random.default_rng(seed)
+
+    def step() -> Step:
+        return Step.from_level(str(rng.choice(PAPER_OPERATIONS)), rng.random(), rng.random())
+
+    return tuple((step(), step()) for _ in range(count))

@@ -1,0 +1,95 @@
+"""Every operation, declared once: its range, its kernels, and how the paper's level maps onto its magnitude."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+from PIL.Image import Image
+from torch import Tensor
+
+from faa.augment import batched, pillow
+from faa.augment.draw import Affine, Draw, Draws
+
+Sign = Literal[1, -1]
+FromLevel = Callable[[float], tuple[float, Sign | None]]
+
+
+@dataclass(frozen=True)
+class Operation:
+    name: str
+    on_batch: Callable[[Tensor, Draws], Tensor]
+    on_image: Callable[[Image, Draw], Image]
+    limit: float = 0  # the amount at magnitude 1; 0 for an operation that has no magnitude
+    signed: bool = False
+    from_level: FromLevel | None = None  # the paper's level as a magnitude and sign; None if the paper lacks it
+
+
+def _rising(level: float) -> tuple[float, None]:
+    return level, None
+
+
+def _falling(level: float) -> tuple[float, None]:
+    return 1 - level, None
+
+
+def _either_way(level: float) -> tuple[float, None]:
+    return abs(2 * level - 1), None
+
+
+def _one_way(level: float) -> tuple[float, Sign]:
+    return abs(2 * level - 1), 1 if level >= 0.5 else -1
+
+
+def _unused(level: float) -> tuple[float, None]:
+    return 0.0, None
+
+
+def _rotation(degrees: Any, width: int, height: int) -> tuple[Any, Any, Any, Any, Any, Any]:
+    cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+    return cos, -sin, 0, sin, cos, 0
+
+
+def _warp(name: str, limit: float, affine: Affine, from_level: FromLevel | None = _either_way) -> Operation:
+    return Operation(name, partial(batched.warp, affine), partial(pillow.warp, affine), limit, True, from_level)
+
+
+OPERATIONS = {
+    operation.name: operation
+    for operation in (
+        _warp("ShearX", 0.3, lambda shear, w, h: (1, shear, 0, 0, 1, 0)),
+        _warp("ShearY", 0.3, lambda shear, w, h: (1, 0, 0, shear, 1, 0)),
+        _warp("TranslateX", 0.45, lambda share, w, h: (1, 0, -share * w, 0, 1, 0)),
+        _warp("TranslateY", 0.45, lambda share, w, h: (1, 0, 0, 0, 1, -share * h)),
+        _warp("Rotate", 30, _rotation),
+        _warp("Zoom", 1, lambda power, w, h: (1.5**-power, 0, 0, 0, 1.5**-power, 0), from_level=None),
+        Operation("Contrast", batched.contrast, pillow.contrast, 0.9, True, _one_way),
+        Operation("Color", batched.color, pillow.color, 0.9, True, _one_way),
+        Operation("Brightness", batched.brightness, pillow.brightness, 0.9, True, _one_way),
+        Operation("Sharpness", batched.sharpness, pillow.sharpness, 0.9, True, _one_way),
+        Operation("Solarize", batched.solarize, pillow.solarize, 256, from_level=_falling),  # levels inverted
+        Operation("Posterize", batched.posterize, pillow.posterize, 4, from_level=_falling),  # bits dropped
+        # The paper's Cutout reaches 0.2 of the side.
+        Operation("Cutout", batched.cutout, pillow.cutout, 0.5, from_level=lambda level: (level * 0.2 / 0.5, None)),
+        Operation("AutoContrast", batched.autocontrast, pillow.autocontrast, from_level=_unused),
+        Operation("Invert", batched.invert, pillow.invert, from_level=_unused),
+        Operation("Equalize", batched.equalize, pillow.equalize, from_level=_unused),
+        Operation("SamplePairing", batched.sample_pairing, pillow.sample_pairing, 0.4, from_level=_rising),
+        Operation("FlipX", batched.flip_x, pillow.flip_x),
+        Operation("FlipY", batched.flip_y, pillow.flip_y),
+        Operation("Rotate90", partial(batched.rotate90, _rotation), partial(pillow.rotate90, _rotation)),
+    )
+}
+PAPER_OPERATIONS = tuple(name for name, operation in OPERATIONS.items() if operation.from_level)
+
+
+def canonical_name(name: str) -> str:
+    """Return an operation's name as we spell it, given it in any letter case."""
+    names = {known.lower(): known for known in OPERATIONS}
+    if (lowered := name.strip().lower()) in names:
+        return names[lowered]
+    close = get_close_matches(lowered, names, n=1)
+    advice = f"did you mean {names[close[0]]}?" if close else f"choose from {', '.join(OPERATIONS)}"
+    raise ValueError(f"unknown operation {name!r}; {advice}")

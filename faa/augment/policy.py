@@ -1,0 +1,73 @@
+"""A policy: what happens to an image, and how likely it is. Checked when it is built."""
+
+from collections.abc import Collection
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from faa.augment.draw import Fill
+from faa.augment.operations import OPERATIONS, Sign, canonical_name
+
+OperationName = Annotated[str, AfterValidator(canonical_name)]
+Fraction = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False, strict=True)]
+# Operations to leave out, as a list or as "Invert,Solarize"
+Excluded = Annotated[
+    tuple[OperationName, ...], BeforeValidator(lambda names: names.split(",") if isinstance(names, str) else names)
+]
+
+
+class Step(BaseModel):
+    """Apply `op` with probability `p`. An operation with two directions draws one, unless `sign` fixes it."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    op: OperationName
+    p: Fraction
+    magnitude: Fraction
+    sign: Sign | None = None
+
+    @model_validator(mode="after")
+    def _sign_needs_two_directions(self) -> Self:
+        if self.sign and not OPERATIONS[self.op].signed:
+            raise ValueError(f'{self.op} has only one direction; remove "sign"')
+        return self
+
+    @classmethod
+    def from_level(cls, op: str, p: float, level: float) -> Self:
+        """Build a step from the paper's scale, on which "no change" is level 0, 0.5 or 1 depending on `op`."""
+        convert = OPERATIONS[op].from_level
+        if convert is None:
+            raise ValueError(
+                f"{op} is not one of the paper's operations, so it has no level; use the faa-policy format"
+            )
+        magnitude, sign = convert(level)
+        return cls(op=op, p=p, magnitude=magnitude, sign=sign)
+
+
+SubPolicy = tuple[Step, ...]
+
+# Flips and turns, at the probabilities that make all of their outcomes equally likely.
+SYMMETRIES = {op: Step(op=op, p=p, magnitude=0) for op, p in (("FlipX", 0.5), ("FlipY", 0.5), ("Rotate90", 0.75))}
+
+
+class Policy(BaseModel):
+    """Every image goes through `always`, and then through one of the sub-policies."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    format: Literal["faa-policy"] = "faa-policy"
+    version: Literal[1] = 1
+    fill: Fill = "grey"
+    always: SubPolicy = ()
+    sub_policies: tuple[SubPolicy, ...]
+    provenance: dict[str, Any] = {}
+
+    def without(self, excluded: Collection[str]) -> Self:
+        """Return this policy less every step of the named operations."""
+
+        def kept(steps: SubPolicy) -> SubPolicy:
+            return tuple(step for step in steps if step.op not in excluded)
+
+        return self.model_copy(
+            update={"always": kept(self.always), "sub_policies": tuple(map(kept, self.sub_policies))}
+        )

@@ -1,0 +1,131 @@
+import numpy as np
+import pytest
+import torch
+from conftest import GPUS, photo
+from PIL import Image, ImageEnhance, ImageOps
+from torchvision.transforms.v2.functional import pil_to_tensor
+
+from faa import Step
+from faa.augment.operations import OPERATIONS, PAPER_OPERATIONS
+from faa.augment.program import Program
+
+# The largest difference between the torch and the Pillow kernel, in levels of 255. Pillow truncates where we round.
+TOLERANCE = dict.fromkeys(OPERATIONS, 0) | dict.fromkeys(
+    ["ShearX", "ShearY", "TranslateX", "TranslateY", "Rotate", "Zoom", "Rotate90", "Brightness", "AutoContrast"], 1
+)
+TOLERANCE |= dict.fromkeys(["Color", "Contrast", "Sharpness"], 2)
+
+
+def program(op, magnitude=1.0, sign=None, fill="grey"):
+    return Program.of_steps([(Step(op=op, p=1, magnitude=magnitude, sign=sign),)], fill)
+
+
+def on_tensor(program, image, chance=None):
+    chance = program.draw(1) if chance is None else chance
+    return (program.on_batch(pil_to_tensor(image)[None] / 255, chance)[0] * 255).round().byte()
+
+
+def test_the_operations_are_the_papers_sixteen_and_four_more():
+    assert len(PAPER_OPERATIONS) == 16
+    assert set(OPERATIONS) - set(PAPER_OPERATIONS) == {"FlipX", "FlipY", "Rotate90", "Zoom"}
+
+
+@pytest.mark.parametrize("fill", ["grey", "reflect"])
+@pytest.mark.parametrize("op", OPERATIONS)
+def test_torch_and_pillow_agree(op, fill):
+    for image in (photo(), photo(41, 27), photo(30, 20, "L")):
+        for magnitude in (0.13, 0.52, 0.97):
+            kernel = program(op, magnitude, fill=fill)
+            for chance in kernel.draw(4).split(1):
+                difference = on_tensor(kernel, image, chance).int() - pil_to_tensor(kernel.on_image(image, chance))
+                assert difference.abs().max() <= TOLERANCE[op]
+
+
+@pytest.mark.parametrize("op", sorted(set(OPERATIONS) - {"SamplePairing"}))
+def test_a_batch_equals_its_single_images_and_the_input_is_untouched(op):
+    images = torch.stack([pil_to_tensor(photo(seed=seed)) for seed in range(6)]) / 255
+    before, kernel = images.clone(), program(op, 0.7)
+    chance = kernel.draw(len(images))
+    batch = kernel.on_batch(images, chance)
+    singles = [kernel.on_batch(*pair) for pair in zip(images.split(1), chance.split(1), strict=True)]
+    torch.testing.assert_close(batch, torch.cat(singles))
+    assert torch.equal(images, before)
+    assert not torch.equal(batch, images)
+
+
+@pytest.mark.parametrize("device", GPUS)
+def test_a_gpu_agrees_with_the_cpu(device):
+    images = torch.stack([pil_to_tensor(photo(seed=seed)) for seed in range(6)]) / 255
+    for op in OPERATIONS:
+        kernel = program(op, 0.7, fill="reflect")
+        chance = kernel.draw(len(images))
+        result = kernel.on_batch(images.to(device), chance)
+        assert result.device.type == device
+        torch.testing.assert_close(result.cpu(), kernel.on_batch(images, chance), atol=1 / 255, rtol=0)
+
+
+@pytest.mark.parametrize("op", [name for name, operation in OPERATIONS.items() if operation.limit])
+def test_magnitude_zero_changes_nothing(op):
+    images, kernel = torch.rand(4, 3, 9, 7), program(op, 0.0)
+    assert torch.equal(kernel.on_batch(images, kernel.draw(4)), images)
+
+
+@pytest.mark.parametrize(
+    ("op", "magnitude", "sign", "expected"),
+    [
+        ("Brightness", 1, -1, lambda image: ImageEnhance.Brightness(image).enhance(0.1)),
+        ("Contrast", 1, 1, lambda image: ImageEnhance.Contrast(image).enhance(1.9)),
+        ("Color", 0.5, -1, lambda image: ImageEnhance.Color(image).enhance(0.55)),
+        ("Sharpness", 1, 1, lambda image: ImageEnhance.Sharpness(image).enhance(1.9)),
+        ("Solarize", 0.5, None, lambda image: ImageOps.solarize(image, 128)),
+        ("Solarize", 1, None, ImageOps.invert),
+        ("Posterize", 1, None, lambda image: ImageOps.posterize(image, 4)),
+        ("Posterize", 0.1, None, lambda image: ImageOps.posterize(image, 7)),
+        ("Rotate", 1, 1, lambda image: image.rotate(30, Image.BILINEAR, fillcolor=(128,) * 3)),
+        ("TranslateX", 1, 1, lambda image: image.rotate(0, translate=(9, 0), fillcolor=(128,) * 3)),
+        ("TranslateY", 1, -1, lambda image: image.rotate(0, translate=(0, -9), fillcolor=(128,) * 3)),
+        ("Zoom", 1, 1, lambda image: image.resize((30, 30), Image.BILINEAR).crop((5, 5, 25, 25))),
+        (
+            "ShearX",
+            1,
+            1,
+            lambda image: image.transform(
+                (20, 20), Image.AFFINE, (1, 0.3, -3, 0, 1, 0), Image.BILINEAR, fillcolor=(128,) * 3
+            ),
+        ),
+        ("FlipX", 0, None, lambda image: image.transpose(Image.FLIP_LEFT_RIGHT)),
+    ],
+)
+def test_magnitudes_reach_the_documented_values(op, magnitude, sign, expected):
+    image = photo(20, 20)
+    difference = on_tensor(program(op, magnitude, sign), image).int() - pil_to_tensor(expected(image))
+    assert difference.abs().max() <= 2
+
+
+def test_reflection_mirrors_the_border():
+    row = torch.arange(20.0).view(1, 1, 1, 20) / 255
+    kernel = program("TranslateX", 1 / 3, 1, "reflect")
+    assert (kernel.on_batch(row, kernel.draw(1)) * 255).round().flatten().tolist() == [2, 1, 0, *range(17)]
+
+
+def test_cutout_reaches_half_the_side():
+    kernel = program("Cutout")
+    cut = kernel.on_batch(torch.zeros(200, 1, 32, 32), kernel.draw(200))
+    areas = (cut == 128 / 255).sum((1, 2, 3))
+    assert areas.max() == 16 * 16
+    assert areas.min() >= 8 * 8  # centred on a corner
+
+
+def test_rotate90_turns_one_to_three_times():
+    image, kernel = torch.rand(1, 1, 4, 4), program("Rotate90")
+    turned = kernel.on_batch(image.expand(900, -1, -1, -1), kernel.draw(900))
+    shares = [(turned == image.rot90(turns, (2, 3))).flatten(1).all(1).float().mean() for turns in range(4)]
+    np.testing.assert_allclose(shares, [0, 1 / 3, 1 / 3, 1 / 3], atol=0.05)
+
+
+def test_sample_pairing_blends_in_another_image_and_leaves_a_single_one_alone():
+    images, kernel = torch.eye(8).view(8, 1, 1, 8), program("SamplePairing")
+    paired = kernel.on_batch(images, kernel.draw(8)).view(8, 8)
+    torch.testing.assert_close(paired.diagonal(), torch.full((8,), 0.6))
+    torch.testing.assert_close(paired.fill_diagonal_(0).amax(1), torch.full((8,), 0.4))
+    assert torch.equal(kernel.on_batch(images[:1], kernel.draw(1)), images[:1])
