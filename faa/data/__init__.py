@@ -1,0 +1,1 @@
+"""Image sources, decoded once into arrays, and the splits that we draw from them."""

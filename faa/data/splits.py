@@ -1,0 +1,64 @@
+"""Stratified choices of images. None of them ever empties a class.
+
+scikit-learn's splitters refuse a class of one image and may round a rare class away, and rare classes are our point.
+"""
+
+import re
+
+import numpy as np
+
+from faa.data.images import Indices
+
+
+def _ranks(labels: Indices, lots: np.ndarray) -> Indices:
+    """Each image's place within its class, in the order of their random lots."""
+    order = np.lexsort((lots, labels))
+    ranks = np.empty_like(labels)
+    ranks[order] = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])
+    return ranks
+
+
+def hold_out(labels: Indices, originals: Indices, share: float, rng: np.random.Generator) -> tuple[Indices, Indices]:
+    """Return the kept and the held-out images: `share` of each class, with one on each side where it has two.
+
+    Images with the same entry in `originals` are copies, and stay together.
+    """
+    distinct = np.unique(originals)
+    counts = np.bincount(labels[distinct])
+    quota = np.minimum(np.maximum(np.round(share * counts), 1), counts - 1)
+    ranks = _ranks(labels[distinct], rng.random(len(labels))[distinct])
+    held = np.isin(originals, distinct[ranks < quota[labels[distinct]]])
+    return np.flatnonzero(~held), np.flatnonzero(held)
+
+
+def proportional_subset(labels: Indices, size: int, rng: np.random.Generator, floor: int = 10) -> Indices:
+    """At most `size` images in the classes' proportions, except that each class first gets up to `floor`."""
+    ranks = _ranks(labels, rng.random(len(labels)))
+    priority = np.where(ranks < floor, ranks - floor, ranks / np.bincount(labels)[labels])
+    return np.sort(np.argsort(priority, kind="stable")[:size])
+
+
+def even_subset(labels: Indices, size: int, rng: np.random.Generator) -> Indices:
+    """At most `size` images, as nearly the same number from each class as their sizes allow."""
+    lots = rng.random(len(labels))
+    return np.sort(np.lexsort((lots, _ranks(labels, lots)))[:size])
+
+
+def check_imbalance(text: str) -> str:
+    match = re.fullmatch(r"(step|half|longtail):(\d+(\.\d+)?)", text)
+    if not match or float(match[2]) < 1:
+        raise ValueError("write step:R, half:R or longtail:R with a ratio R of 1 or more, such as step:20")
+    return text
+
+
+def thin(labels: Indices, imbalance: str, rng: np.random.Generator) -> Indices:
+    """The images that `--imbalance` keeps."""
+    shape, _, number = imbalance.partition(":")
+    counts, ratio = np.bincount(labels), float(number)
+    index = np.arange(len(counts))
+    if shape == "longtail":
+        quota = counts.max() * ratio ** (-index / index[-1])
+    else:
+        quota = np.where(index % 2 == 1 if shape == "step" else index >= len(counts) // 2, counts / ratio, counts)
+    quota = np.maximum(np.floor(quota + 1e-9), 1)  # the small term keeps 49.999… from becoming 49
+    return np.flatnonzero(_ranks(labels, rng.random(len(labels))) < quota[labels])

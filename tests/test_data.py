@@ -1,0 +1,145 @@
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from conftest import Heard, photo, write_folder
+from PIL import Image
+from torch.utils.data import TensorDataset
+
+from faa import InputError
+from faa.data.decoding import decode_files
+from faa.data.loading import DataSettings, load_data
+from faa.data.splits import even_subset, hold_out, proportional_subset, thin
+from faa.progress import ignore
+
+
+def load(dataset, heard=None, **settings):
+    return load_data(dataset, DataSettings(**settings), heard or Heard())
+
+
+def labels_of(*counts):
+    return np.random.default_rng(0).permutation(np.repeat(np.arange(len(counts)), counts))
+
+
+def rng():
+    return np.random.default_rng(0)
+
+
+def decoded(image, path, **options):
+    image.save(path, **options)
+    pixels, broken = decode_files([path], 16, ignore)
+    assert not broken
+    return pixels[0].astype(int)
+
+
+def test_holding_out_is_stratified_and_never_empties_a_class():
+    labels = labels_of(50, 3, 2, 1)
+    kept, held = hold_out(labels, np.arange(56), 0.4, rng())
+    assert sorted([*kept, *held]) == list(range(56))
+    assert np.bincount(labels[kept]).tolist() == [30, 2, 1, 1]
+
+
+def test_subsets_keep_rare_classes():
+    labels = labels_of(9000, 1000, 4)
+    assert np.bincount(labels[proportional_subset(labels, 504, rng())]).tolist() == [450, 50, 4]
+    assert np.bincount(labels[even_subset(labels, 104, rng())]).tolist() == [50, 50, 4]
+
+
+def test_imbalance_gives_the_published_counts():
+    labels = labels_of(*[5000] * 10)
+    assert np.bincount(labels[thin(labels, "step:20", rng())]).tolist() == [5000, 250] * 5
+    assert np.bincount(labels[thin(labels, "half:10", rng())]).tolist() == [5000] * 5 + [500] * 5
+    assert len(thin(labels, "longtail:100", rng())) == 12_406
+
+
+def test_imbalance_thins_the_training_split_only():
+    whole, thinned = load("digits"), load("digits", imbalance="step:20")
+    assert thinned.test.fingerprint() == whole.test.fingerprint()
+    assert thinned.counts.tolist() == [n // 20 if index % 2 else n for index, n in enumerate(whole.counts)]
+    assert len(whole.train) + len(whole.test) == 1797
+
+
+def test_the_drawn_test_split_is_the_same_at_every_size_and_keeps_copies_together(tmp_path, heard):
+    root = write_folder(tmp_path / "set", {"a": 20, "b": 20})
+    for file in list(root.glob("a/*")):
+        shutil.copy(file, file.with_stem(f"copy of {file.stem}"))
+    data = load(root, heard)
+    assert data.test.counts(2).tolist() == [8, 4]
+    assert not set(data.train.hashes()) & set(data.test.hashes())
+    assert "20 image(s) are copies" in heard.text
+    larger = load(root, image_size=24).test.pixels
+    np.testing.assert_allclose(larger.mean((2, 3)), data.test.pixels.mean((2, 3)), atol=0.3)
+
+
+def test_split_folders_in_any_case_with_sub_folders_and_clutter(tmp_path):
+    write_folder(tmp_path / "set/Train", {"cat": 3, "dög": 2, "猫": 2})
+    write_folder(tmp_path / "set/Train/cat", {"kittens": 2, ".ipynb_checkpoints": 1}, seed=1)
+    write_folder(tmp_path / "set/Train", {"__MACOSX": 1}, seed=2)
+    write_folder(tmp_path / "set/VALID", {"cat": 1}, seed=3)
+    write_folder(tmp_path / "set/test", {"猫": 2}, seed=4)
+    for name in (".DS_Store", "._a.jpg", "Thumbs.db", "README.md", "labels.csv"):
+        (tmp_path / "set/Train/cat" / name).write_text("clutter")
+    data = load(tmp_path / "set")
+    assert data.classes == ("cat", "dög", "猫")
+    assert data.counts.tolist() == [5, 2, 2]
+    assert data.test.labels.tolist() == [2, 2]
+
+
+def test_a_class_only_in_the_test_split_is_named(tmp_path):
+    write_folder(tmp_path / "set/train", {"a": 2, "b": 2})
+    write_folder(tmp_path / "set/test", {"a": 1, "stranger": 1})
+    with pytest.raises(InputError, match="stranger"):
+        load(tmp_path / "set")
+
+
+def test_broken_files_are_listed_at_once_and_can_be_skipped(tmp_path):
+    root = write_folder(tmp_path / "set", {"a": 5, "b": 5})
+    (root / "a/empty.jpg").touch()
+    (root / "b/cut.png").write_bytes((root / "b/0.png").read_bytes()[:200])
+    with pytest.raises(InputError, match=r"(?s)empty\.jpg.*cut\.png.*--skip-broken"):
+        load(root)
+    assert load(root, skip_broken=True).counts.tolist() == [4, 4]
+
+
+def test_a_name_prefers_the_image_folder_in_the_data_folder(tmp_path):
+    write_folder(tmp_path / "data/digits", {"mine": 5, "too": 5})
+    assert load("digits").classes == ("mine", "too")
+
+
+@pytest.mark.parametrize(
+    ("mode", "colour", "suffix", "expected"),
+    [
+        ("L", 70, "bmp", [70] * 3),
+        ("1", 1, "png", [255] * 3),
+        ("P", (10, 20, 30), "png", [10, 20, 30]),
+        ("RGBA", (0, 0, 0, 0), "png", [255] * 3),
+        ("LA", (0, 51), "png", [204] * 3),
+        ("CMYK", (255, 0, 0, 0), "tif", [0, 255, 255]),
+    ],
+)
+def test_every_mode_becomes_rgb_on_white(tmp_path, mode, colour, suffix, expected):
+    pixels = decoded(Image.new(mode, (40, 23), colour), tmp_path / f"image.{suffix}")
+    assert (pixels == np.reshape(expected, (3, 1, 1))).all()
+
+
+@pytest.mark.parametrize("suffix", ["png", "tif"])
+def test_a_16_bit_ramp_stays_a_ramp(tmp_path, suffix):
+    ramp = Image.fromarray((np.arange(256) * 257).astype(np.uint16).reshape(16, 16))
+    assert decoded(ramp, tmp_path / f"ramp.{suffix}")[0].flatten().tolist() == list(range(256))
+
+
+def test_exif_orientation_is_applied(tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    turned = decoded(photo(16, 16).rotate(90), tmp_path / "turned.jpg", exif=exif, quality=100, subsampling=0)
+    assert abs(turned - decoded(photo(16, 16), tmp_path / "upright.png")).max() <= 4
+
+
+def test_a_torch_dataset_keeps_its_pixels_and_channels():
+    levels = torch.randint(256, (20, 1, 8, 8), dtype=torch.uint8)
+    data = load(TensorDataset(levels / 255, torch.arange(20) % 2))
+    found = {image.tobytes() for part in (data.train, data.test) for image in part.pixels}
+    assert found == {image.numpy().tobytes() for image in levels}
+    with pytest.raises(InputError, match="normalised"):
+        load(TensorDataset(torch.randn(20, 3, 8, 8), torch.arange(20) % 2))
