@@ -1,0 +1,55 @@
+"""The run folder: where a search, a training or a comparison keeps its settings and results."""
+
+import hashlib
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from faa import __version__
+from faa.errors import InputError
+from faa.storage import check_writable, write_json
+
+Kind = Literal["search", "train", "compare"]
+VERSION = 1
+
+
+def digest(settings: Any) -> str:
+    return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:8]
+
+
+@dataclass(frozen=True)
+class Run:
+    path: Path
+    settings: dict[str, Any]  # all that decides the result
+
+    @classmethod
+    def start(cls, kind: Kind, name: str, settings: dict[str, Any], path: str | os.PathLike[str] | None) -> Self:
+        """Create a run folder, or return the one that these same settings made before. Any other is left alone."""
+        settings = json.loads(json.dumps(settings | {"faa": __version__}))
+        folder = Path(path) if path else Path("runs", f"{kind}-{name}-{digest(settings)}")
+        check_writable(folder)
+        if (folder / "run.json").exists():
+            stored = cls.open(kind, folder).settings
+            if changed := sorted(key for key in settings | stored if settings.get(key) != stored.get(key)):
+                raise InputError(f"{folder} holds a run that differs in: {', '.join(changed)}. Choose another --run.")
+        elif folder.exists() and any(not entry.name.startswith(".") for entry in folder.iterdir()):
+            raise InputError(f"{folder} holds other files. Give --run a new or empty folder.")
+        else:
+            write_json(folder / "run.json", {"format": f"faa-{kind}", "version": VERSION, "settings": settings})
+        return cls(folder, settings)
+
+    @classmethod
+    def open(cls, kind: Kind, path: str | os.PathLike[str]) -> Self:
+        file = Path(path, "run.json")
+        try:
+            record = json.loads(file.read_bytes())
+            found, newer, settings = record["format"], record["version"] > VERSION, dict(record["settings"])
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{path} is not a folder that `faa {kind}` wrote: can't read {file}.") from error
+        if found != f"faa-{kind}":
+            raise InputError(f"{path} holds a {found} run, but this needs a folder of `faa {kind}`.")
+        if newer:
+            raise InputError(f"{path} was written by a newer faa. Upgrade faa to open it.")
+        return cls(Path(path), settings)

@@ -1,0 +1,46 @@
+"""Shuffled, augmented training batches."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from faa.augment.baselines import Augmentation
+from faa.data.images import Images
+
+_PIXELS_AT_ONCE = 2**20  # many batches are augmented together, which spreads each kernel call's fixed cost
+
+
+def generator(*keys: int) -> torch.Generator:
+    """A random stream of its own for each tuple of keys."""
+    return torch.Generator().manual_seed(int(np.random.SeedSequence(keys).generate_state(1)[0]))
+
+
+def random_crop(images: Tensor, stream: torch.Generator) -> Tensor:
+    """Mirror an eighth of the side all round, and cut each image's own window out of that."""
+    count, _, side, _ = images.shape
+    pad = round(side / 8)
+    top, left = torch.randint(2 * pad + 1, (2, count), generator=stream).to(images.device)
+    windows = F.pad(images, (pad,) * 4, mode="reflect").unfold(2, side, 1).unfold(3, side, 1)
+    return windows[torch.arange(count, device=images.device), :, top, left]
+
+
+def epoch_batches(
+    images: Images, augmentation: Augmentation, batch_size: int, device: torch.device, seed: int, epoch: int
+) -> Iterator[tuple[Tensor, Tensor]]:
+    """Yield full batches; the few images left over differ from epoch to epoch.
+
+    The policy has a stream of its own, so runs with one seed and different policies share their order and crops.
+    """
+    layout, chance = generator(seed, epoch, 0), generator(seed, epoch, 1)
+    batch_size = min(batch_size, len(images))
+    order = torch.randperm(len(images), generator=layout)[: len(images) // batch_size * batch_size]
+    batches_at_once = max(_PIXELS_AT_ONCE // (batch_size * images.pixels[0, 0].size), 1)
+    for rows in order.split(batches_at_once * batch_size):
+        pixels, labels = images[rows.numpy()].tensors(device)
+        pixels = augmentation.program.on_batch(pixels, augmentation.program.draw(len(rows), chance))
+        if augmentation.crop:
+            pixels = random_crop(pixels, layout)
+        yield from zip(pixels.split(batch_size), labels.split(batch_size), strict=True)

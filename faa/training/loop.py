@@ -1,0 +1,76 @@
+"""The training loop."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+
+from faa.augment.baselines import Augmentation
+from faa.data.images import Images
+from faa.errors import RunError
+from faa.models.classifier import Architecture, Classifier
+from faa.progress import Advance, ignore
+from faa.training.batches import epoch_batches
+from faa.training.loss import class_balanced_loss
+from faa.training.recipes import Recipe
+
+
+@dataclass(frozen=True)
+class Epoch:
+    """Means over one epoch's augmented training batches."""
+
+    epoch: int
+    loss: float
+    accuracy: float
+
+
+def fit(
+    architecture: Architecture,
+    images: Images,
+    augmentation: Augmentation,
+    recipe: Recipe,
+    *,
+    beta: float = 0,
+    seed: int,
+    device: torch.device,
+    advance: Advance = ignore,
+    after_epoch: Callable[[Epoch], None] = lambda epoch: None,
+) -> Classifier:
+    """Train a new model and return it as the last step left it. One with a dial draws a β for every image."""
+    with torch.random.fork_rng(range(torch.cuda.device_count()) if device.type == "cuda" else []):
+        torch.manual_seed(seed)
+        model = _untrained(architecture, images).to(device).train()
+        optimiser = torch.optim.SGD(
+            model.parameters(), momentum=0.9, nesterov=recipe.nesterov, weight_decay=recipe.weight_decay, foreach=True
+        )
+        counts = torch.from_numpy(images.counts(architecture.classes)).clamp(min=1)
+        betas = torch.tensor(beta, dtype=torch.float64)
+        steps = recipe.steps_per_epoch(len(images))
+
+        for epoch in range(recipe.epochs):
+            totals = torch.zeros(2, device=device)
+            for step, (x, y) in enumerate(epoch_batches(images, augmentation, recipe.batch_size, device, seed, epoch)):
+                optimiser.param_groups[0]["lr"] = recipe.rate_at((epoch + (step + 0.5) / steps) / recipe.epochs)
+                if model.dial:
+                    betas = 1 - model.dial.gap(torch.rand(len(y)))
+                logits = model(x, betas)
+                loss = class_balanced_loss(logits, y, counts, betas, recipe.label_smoothing)
+                optimiser.zero_grad()
+                loss.backward()
+                optimiser.step()
+                totals += torch.stack([loss.detach(), (logits.argmax(1) == y).float().mean()])
+                advance(len(y))
+            mean_loss, accuracy = (totals / steps).tolist()
+            if not math.isfinite(mean_loss):
+                raise RunError(f"Training diverged: the loss became {mean_loss} in epoch {epoch + 1}.")
+            after_epoch(Epoch(epoch + 1, mean_loss, accuracy))
+    return model.eval()
+
+
+def _untrained(architecture: Architecture, images: Images) -> Classifier:
+    model = architecture.build()
+    sample, _ = images[:: len(images) // 2000 + 1].tensors(torch.device("cpu"))
+    model.mean.copy_(sample.mean((0, 2, 3)).view(-1, 1, 1))
+    model.std.copy_(sample.std((0, 2, 3)).clamp(min=0.01).view(-1, 1, 1))
+    return model

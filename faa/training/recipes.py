@@ -1,0 +1,65 @@
+"""Optimiser settings and learning-rate schedules."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+from faa.models.classifier import ModelBuilder, ModelName
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """SGD with momentum 0.9."""
+
+    epochs: int
+    batch_size: int
+    learning_rate: float
+    weight_decay: float
+    nesterov: bool
+    schedule: Literal["steps", "cosine", "linear"]
+    warm_up: float = 0  # as a share of the run, so that a shortened run keeps the schedule's shape
+    label_smoothing: float = 0
+
+    def lasting(self, epochs: int | None) -> Self:
+        return replace(self, epochs=epochs or self.epochs)
+
+    def steps_per_epoch(self, images: int) -> int:
+        return max(images // self.batch_size, 1)
+
+    def images_seen(self, images: int) -> int:
+        return self.epochs * self.steps_per_epoch(images) * min(self.batch_size, images)
+
+    def rate_at(self, elapsed: float) -> float:
+        """The learning rate when a share `elapsed` of the run has passed."""
+        if elapsed < self.warm_up:
+            return self.learning_rate * elapsed / self.warm_up
+        remaining = (1 - elapsed) / (1 - self.warm_up)
+        match self.schedule:
+            case "steps":
+                return self.learning_rate * 0.1 ** ((elapsed >= 0.5) + (elapsed >= 0.85))
+            case "cosine":
+                return self.learning_rate * (1 - math.cos(math.pi * remaining)) / 2
+            case "linear":
+                return self.learning_rate * remaining
+
+
+# statsu1990/yoto_class_balanced_loss
+REFERENCE = Recipe(epochs=100, batch_size=128, learning_rate=0.1, weight_decay=5e-4, nesterov=False, schedule="steps")
+# Lim et al., Fast AutoAugment
+PAPER = Recipe(
+    epochs=200, batch_size=128, learning_rate=0.1, weight_decay=2e-4, nesterov=True, schedule="cosine", warm_up=5 / 200
+)
+QUICK = Recipe(
+    epochs=100,
+    batch_size=64,
+    learning_rate=0.15,
+    weight_decay=1e-3,
+    nesterov=True,
+    schedule="linear",
+    warm_up=0.2,
+    label_smoothing=0.1,
+)
+
+
+def recipe_for(model: ModelName | ModelBuilder) -> Recipe:
+    return QUICK if model == "small" else PAPER if model == "wrn-40-2" else REFERENCE
