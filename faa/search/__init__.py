@@ -1,0 +1,1 @@
+"""Fast AutoAugment: fold models, TPE chains, and the workers that run them."""

@@ -1,0 +1,81 @@
+"""Steps 1 and 2 of the search: splits into D_M and D_A, and a model of each D_M that has seen no augmentation."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import safetensors.torch
+import torch
+
+from faa.augment.baselines import resolve
+from faa.data.images import Images, Indices
+from faa.data.splits import even_subset, hold_out
+from faa.errors import InputError
+from faa.models.classifier import Classifier, save_weights
+from faa.progress import Advance
+from faa.search.settings import SearchSettings
+from faa.training.loop import fit
+from faa.training.plan import Plan
+from faa.training.recipes import PAPER, QUICK, Recipe
+
+D_A_SHARE = 0.4
+
+
+@dataclass(frozen=True)
+class Context:
+    """What every unit of one search shares."""
+
+    images: Images
+    plan: Plan
+    settings: SearchSettings
+    device: torch.device
+
+
+@dataclass(frozen=True)
+class Fold:
+    index: int
+    d_m: Indices  # trains the model
+    d_a: Indices  # scores augmentations
+    weights: bytes = b""
+
+    def trained(self, weights: bytes) -> Self:
+        return replace(self, weights=weights)
+
+    def model(self, context: Context) -> Classifier:
+        with torch.random.fork_rng([]):
+            model = context.plan.architecture.build()
+        model.load_state_dict(safetensors.torch.load(self.weights))
+        return model.to(context.device).eval()
+
+    def slice(self, context: Context, size: int | None, rng: np.random.Generator) -> Indices:
+        """Up to `size` images of D_A, the same number from each class where it has them."""
+        return self.d_a[even_subset(context.images.labels[self.d_a], size, rng)] if size else self.d_a
+
+
+def split(images: Images, count: int, seed: int) -> list[Fold]:
+    originals = images.originals()
+    folds = [
+        Fold(index, *hold_out(images.labels, originals, D_A_SHARE, np.random.default_rng([seed, index])))
+        for index in range(count)
+    ]
+    if not len(folds[0].d_a):
+        raise InputError("No class has two different training images, so none can be held out. Add images.")
+    return folds
+
+
+def fold_recipe(settings: SearchSettings, images: int) -> Recipe:
+    """Our fold models see about the same number of images whatever the size of the data set."""
+    return PAPER if settings.paper else QUICK.lasting(int(np.clip(48_000 / ((1 - D_A_SHARE) * images), 20, 60)))
+
+
+def train_fold(context: Context, fold: Fold, advance: Advance) -> bytes:
+    model = fit(
+        context.plan.architecture,
+        context.images[fold.d_m],
+        resolve("none"),
+        context.plan.recipe,
+        seed=int(np.random.SeedSequence([context.settings.seed, fold.index]).generate_state(1)[0]),
+        device=context.device,
+        advance=advance,
+    )
+    return save_weights(model)

@@ -1,0 +1,94 @@
+"""`faa search`: from settings to a policy file and a run folder."""
+
+import os
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from faa import __version__
+from faa.augment.files import load_policy, save_policy
+from faa.augment.policy import Policy
+from faa.data.loading import DatasetLike, DataSettings, folder_of, load_data, name_of
+from faa.devices import pick_device
+from faa.progress import Progress
+from faa.runs import Run
+from faa.search.algorithm import Search
+from faa.search.folds import Context, fold_recipe
+from faa.search.settings import PAPER_PRESET, SearchSettings
+from faa.search.workers import open_pool
+from faa.storage import check_output, check_writable
+from faa.training.plan import Plan
+
+
+@dataclass(frozen=True)
+class Found:
+    policy: Policy
+    file: Path
+    run: Path
+
+
+def search_policy(dataset: DatasetLike, **options: Any) -> Policy:
+    """Search a policy, write it to `out`, and return it.
+
+    `options` are `faa search`'s flags, such as `folds=5` or `out="policy.json"`. `dataset` may also be a torch Dataset,
+    and `model` a function from the number of classes to a new network.
+    """
+    return run_search(dataset, **options).policy
+
+
+def run_search(
+    dataset: DatasetLike,
+    *,
+    out: str | os.PathLike[str] | None = None,
+    run: str | os.PathLike[str] | None = None,
+    progress: Progress | None = None,
+    **options: Any,
+) -> Found:
+    began, progress = time.monotonic(), progress or Progress()
+    data_settings = DataSettings.take_from(options, subset=4000)
+    settings = SearchSettings(**PAPER_PRESET | options if options.get("preset") == "paper" else options)
+    device = pick_device(settings.device)
+    file = Path(out or Path("policies", f"{name_of(dataset)}.json"))
+    check_output(file)
+    check_writable(Path(run or "runs"))
+    source = _source(dataset, file)
+
+    data = load_data(dataset, data_settings, progress, largest=32)
+    plan = Plan.of(settings, data, fold_recipe(settings, len(data.train)))
+    record = settings.model_dump(mode="json", exclude={"model", "width", "epochs", "workers", "device"}) | plan.record()
+    folder = Run.start("search", data.name, {"data": data.record(), **record}, run).path
+
+    if (folder / "policy.json").exists():
+        progress.say(f"This search is already finished in {folder}. For another, change --seed or --run.")
+    else:
+        progress.say(
+            f"Searching on {device}: {settings.folds} fold model(s) of {plan.recipe.epochs} epochs, then "
+            f"{settings.rounds} × {settings.trials} trials on each, scored on "
+            f"{f'up to {settings.slice}' if settings.slice else 'all of its'} held-out images."
+        )
+        with open_pool(settings, device, settings.folds * settings.rounds) as pool:
+            policy = Search(Context(data.train, plan, settings, device), folder, pool, progress).fast_autoaugment()
+        provenance = {
+            "dataset": data.record(),
+            "settings": record,
+            "seed": settings.seed,
+            "faa": __version__,
+            "device": device.type,
+            "seconds": round(time.monotonic() - began, 1),
+        }
+        save_policy(policy.model_copy(update={"provenance": provenance}), folder / "policy.json")
+
+    policy = load_policy(folder / "policy.json")
+    policy.provenance["dataset"]["source"] = source  # this depends on where the file goes
+    if kept := save_policy(policy, file):
+        progress.say(f"What was in {file} is now in {kept}.")
+    return Found(policy, file, folder)
+
+
+def _source(dataset: DatasetLike, policy_file: Path) -> str | None:
+    """How `faa train` finds the data set again: its name, or its path from the policy file."""
+    if folder := folder_of(dataset):
+        path = Path(os.path.relpath(folder.resolve(), policy_file.resolve().parent)).as_posix()
+        return path if path.startswith(".") else f"./{path}"
+    return dataset if isinstance(dataset, str) else None

@@ -1,0 +1,36 @@
+"""What a search can be told."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from faa.augment.operations import PAPER_OPERATIONS
+from faa.augment.policy import Excluded
+from faa.search.workers import WorkerSettings
+from faa.settings import Count
+from faa.training.plan import ModelSettings
+
+# Where the published settings differ from our defaults.
+PAPER_PRESET = {"model": "wrn-40-2", "slice": None}
+
+
+class SearchSettings(ModelSettings, WorkerSettings):
+    preset: Literal["default", "paper"] = "default"
+    folds: Count = 5
+    rounds: Count = 2
+    trials: Count = 200
+    top: Count = 10
+    slice: Annotated[int, Field(ge=2)] | None = 256  # images of D_A that score a candidate; None for all
+    exclude: Excluded = ()
+
+    @property
+    def paper(self) -> bool:
+        return self.preset == "paper"
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.top > self.trials:
+            raise ValueError(f"--top {self.top} can't keep more than the {self.trials} of --trials. Lower --top.")
+        if set(self.exclude) >= set(PAPER_OPERATIONS):
+            raise ValueError("--exclude leaves no operation to search. Allow at least one.")
+        return self
