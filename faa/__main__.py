@@ -1,0 +1,3 @@
+from faa.cli.app import main
+
+main()

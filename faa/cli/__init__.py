@@ -1,0 +1,1 @@
+"""The `faa` command. Heavy libraries are imported inside the commands, so that `--help` is quick."""

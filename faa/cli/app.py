@@ -1,0 +1,166 @@
+"""The commands: flags in, a table or JSON out."""
+
+import json
+import shlex
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from faa import __version__
+from faa.cli import flags
+from faa.cli.flags import flag
+from faa.errors import InputError, RunError
+
+app = typer.Typer(
+    help="Find the right image augmentation for a data set, and train a classifier that copes with rare classes.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+
+def main() -> None:
+    try:
+        app(prog_name="faa")
+    except (InputError, RunError, OSError) as error:
+        from faa.cli.terminal import TerminalProgress
+
+        TerminalProgress().say(f"Error: {error}", "red")
+        sys.exit(2 if isinstance(error, InputError) else 1)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"faa {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[bool, typer.Option("--version", help="Print the version.", callback=_print_version)] = False,
+) -> None:
+    pass
+
+
+def _options(context: typer.Context) -> dict[str, Any]:
+    """The flags that were given, as keyword arguments of the function that does the work."""
+    from faa.cli.terminal import TerminalProgress
+
+    given = {name: value for name, value in context.params.items() if value is not None and name != "as_json"}
+    return given | {"progress": TerminalProgress()}
+
+
+def _show(as_json: bool, result: dict[str, Any], *for_people: Any) -> None:
+    from rich.console import Console
+
+    from faa.report.words import printable
+
+    if as_json:
+        print(json.dumps(result, allow_nan=False))
+        return
+    console = Console(markup=False, highlight=False, emoji=False)
+    for item in for_people:
+        console.print(printable(item) if isinstance(item, str) else item, soft_wrap=isinstance(item, str))
+
+
+@app.command()
+def search(
+    context: typer.Context,
+    dataset: flags.Dataset,
+    out: Annotated[Path | None, flag("Where to write the policy.", default="policies/<dataset>.json")] = None,
+    preset: Annotated[str | None, flag("paper: the published algorithm and settings. Needs a GPU or days.")] = None,
+    folds: Annotated[int | None, flag("K: splits, each with a model of its own.", default="5")] = None,
+    rounds: Annotated[int | None, flag("T: TPE chains on each fold.", default="2")] = None,
+    trials: Annotated[int | None, flag("B: candidates in each chain.", default="200")] = None,
+    top: Annotated[int | None, flag("N: candidates kept from each chain.", default="10")] = None,
+    slice: Annotated[int | None, flag("Held-out images that score a candidate.", default="256; paper: all")] = None,
+    exclude: flags.Exclude = None,
+    model: Annotated[
+        str | None, flag("Fold model: small, resnet18, wrn-40-2.", default="small; paper: wrn-40-2")
+    ] = None,
+    width: flags.Width = None,
+    epochs: Annotated[int | None, flag("Epochs of each fold model.", default="20 to 60; paper: 200")] = None,
+    data_dir: flags.DataDir = None,
+    image_size: flags.ImageSize = None,
+    imbalance: flags.Imbalance = None,
+    subset: flags.Subset = None,
+    skip_broken: flags.SkipBroken = False,
+    seed: flags.Seed = 0,
+    device: flags.Device = "auto",
+    workers: flags.Workers = None,
+    threads: flags.Threads = None,
+    run: flags.RunFolder = None,
+    as_json: flags.Json = False,
+) -> None:
+    """Search an augmentation policy for a data set, with Fast AutoAugment."""
+    from faa.search.run import run_search
+
+    found = run_search(**_options(context))
+    count, seconds = len(found.policy.sub_policies), found.policy.provenance["seconds"]
+    _show(
+        as_json,
+        {"policy": str(found.file), "run": str(found.run), "sub_policies": count, "seconds": seconds},
+        f"Wrote {count} sub-policies to {found.file}. Every trial is in {found.run / 'trials.csv'}.",
+        f"Next: faa train --policy {shlex.quote(str(found.file))} --yoto",
+    )
+
+
+@app.command()
+def train(
+    context: typer.Context,
+    dataset: flags.PolicysDataset = None,
+    policy: Annotated[str, flag(flags.POLICY, default=True)] = "crop",
+    yoto: Annotated[bool, typer.Option("--yoto", help="Train one model for every class-balance setting β.")] = False,
+    beta: Annotated[float | None, flag("Train for one β, from 0 (plain) to 1 (inverse class frequency).")] = None,
+    exclude: flags.Exclude = None,
+    model: Annotated[str, flag("resnet18, wrn-40-2 or small.", default=True)] = "resnet18",
+    width: flags.Width = None,
+    epochs: Annotated[int | None, flag("Length of the schedule.", default="100; wrn-40-2: 200")] = None,
+    data_dir: flags.DataDir = None,
+    image_size: flags.TrainingSize = None,
+    imbalance: flags.Imbalance = None,
+    subset: flags.TrainingSubset = None,
+    skip_broken: flags.SkipBroken = False,
+    seed: flags.Seed = 0,
+    device: flags.Device = "auto",
+    run: flags.RunFolder = None,
+    as_json: flags.Json = False,
+) -> None:
+    """Train a classifier: with YOTO, a fixed β, or plain cross-entropy."""
+    from faa.training.run import train_model
+
+    trained = train_model(**_options(context))
+    _show(
+        as_json,
+        {"run": str(trained.run), "classes": trained.classes},
+        f"The model is in {trained.run}.",
+        f"Next: faa eval {shlex.quote(str(trained.run))}",
+    )
+
+
+@app.command("eval")
+def evaluate(
+    run: Annotated[Path, typer.Argument(help="A folder that `faa train` wrote.", show_default=False)],
+    beta: Annotated[
+        list[float] | None, flag("A β to score at; may be repeated.", default="five along the dial")
+    ] = None,
+    dataset: Annotated[str | None, flag("Where the run's data set is, if it has moved.", "Data")] = None,
+    data_dir: flags.DataDir = None,
+    device: flags.Device = "auto",
+    as_json: flags.Json = False,
+) -> None:
+    """Score a trained model on the test split, along its β dial."""
+    from faa.cli.terminal import TerminalProgress
+    from faa.report import plots, tables
+    from faa.runs import Run, digest
+    from faa.storage import check_writable, write_json
+    from faa.training.evaluation import evaluate
+
+    check_writable(Run.open("train", run).path)
+    result = evaluate(run, beta or (), dataset=dataset, data_dir=data_dir, device=device, progress=TerminalProgress())
+    plot = run / (f"eval-{digest([beta, dataset])}.png" if beta or dataset else "eval.png")
+    write_json(plot.with_suffix(".json"), result.record())
+    plots.save(plots.sweep_plot(result), plot)
+    _show(as_json, result.record(), tables.sweep_table(result), tables.class_table(result), f"Plot: {plot}")

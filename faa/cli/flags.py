@@ -1,0 +1,34 @@
+"""Flags that several commands share. None means "not given", which leaves the default to the settings classes."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+
+def flag(text: str, panel: str | None = None, *, default: str | bool = False, **more: Any) -> Any:
+    return typer.Option(help=text, rich_help_panel=panel, show_default=default, **more)
+
+
+_DATASET = "cifar10, cifar100, svhn, fashion-mnist, digits, or a folder with one sub-folder of images for each class."
+POLICY = "A policy file, a shipped policy's name, or a baseline: none, crop, crop-flip, trivial, random."
+
+Dataset = Annotated[str, flag(_DATASET, "Data")]
+PolicysDataset = Annotated[str | None, flag(_DATASET, "Data", default="the one that the policy was searched on")]
+DataDir = Annotated[Path | None, flag("Where named data sets live.", "Data", default="$FAA_DATA, or your cache folder")]
+ImageSize = Annotated[int | None, flag("Side in pixels.", "Data", default="the images' own, up to 32")]
+TrainingSize = Annotated[int | None, flag("Side in pixels.", "Data", default="the images' own, up to 64")]
+Imbalance = Annotated[str | None, flag("Thin the training split: step:20, half:20 or longtail:100.", "Data")]
+Subset = Annotated[int | None, flag("Use at most this many training images, stratified.", "Data", default="4000")]
+TrainingSubset = Annotated[int | None, flag("Use at most this many training images, stratified.", "Data")]
+SkipBroken = Annotated[bool, typer.Option("--skip-broken", help="Leave out unreadable files.", rich_help_panel="Data")]
+
+Exclude = Annotated[str | None, flag("Operations to keep out, such as FlipX,Invert.", metavar="OP,...")]
+Width = Annotated[int | None, flag("Channels of the network's first stage.", default="64 for resnet18, else 32")]
+
+Seed = Annotated[int, flag("Seeds the weights and every random draw.", "Run", default=True)]
+Device = Annotated[str, flag("auto, cpu, cuda, cuda:N or mps.", "Run", default=True)]
+Workers = Annotated[int | None, flag("Units of work at once; 1 needs no Ray.", "Run", default="one per core or GPU")]
+Threads = Annotated[int | None, flag("CPU threads of each worker.", "Run", default="1")]
+RunFolder = Annotated[Path | None, flag("The run folder.", "Run", default="runs/<command>-<dataset>-<settings>")]
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.", rich_help_panel="Run")]

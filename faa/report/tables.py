@@ -1,0 +1,58 @@
+"""Terminal tables. Cells are `Text`, so that a class called `[bold]` stays a name."""
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+from rich import box
+from rich.table import Table
+from rich.text import Text
+
+from faa.report.words import printable
+
+if TYPE_CHECKING:
+    from faa.training.evaluation import Evaluation
+
+_MOST_CLASSES = 20
+
+
+def _table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]], caption: str | None = None) -> Table:
+    table = Table(title=Text(title), caption=caption, box=box.SIMPLE_HEAD, title_justify="left", caption_justify="left")
+    for index, name in enumerate(header):
+        table.add_column(name, justify="right" if index else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    return table
+
+
+def _percent(fraction: float | None, otherwise: str = "–") -> str:
+    return otherwise if fraction is None else f"{100 * fraction:.1f}"
+
+
+def sweep_table(evaluation: "Evaluation") -> Table:
+    rows = (
+        [
+            f"{beta:.12g}",
+            *map(_percent, (s.accuracy, s.balanced_accuracy, s.major_accuracy, s.minor_accuracy, s.macro_f1)),
+        ]
+        for beta, s in evaluation.sweep.items()
+    )
+    return _table("Test accuracy, %", ["β", "Overall", "Balanced", "Major", "Minor", "Macro F1"], rows)
+
+
+def class_table(evaluation: "Evaluation") -> Table:
+    shown, caption = list(range(len(evaluation.classes))), None
+    if len(shown) > _MOST_CLASSES:
+        last = list(evaluation.sweep.values())[-1].recall
+        shown = sorted(shown, key=lambda index: last[index] or 0)[:_MOST_CLASSES]
+        caption = f"The weakest {_MOST_CLASSES} of {len(evaluation.classes)} classes; --json has them all."
+    rows = (
+        [
+            evaluation.classes[index] + (" (minor)" if evaluation.minor[index] else ""),
+            f"{evaluation.train_counts[index]:,}",
+            f"{evaluation.test_counts[index]:,}",
+            *(_percent(scores.recall[index], "unmeasured") for scores in evaluation.sweep.values()),
+        ]
+        for index in shown
+    )
+    header = ["Class", "Train", "Test", *(f"{beta:.12g}" for beta in evaluation.sweep)]
+    return _table("Recall of each class at each β, %", header, rows, caption)
