@@ -89,4 +89,4 @@ class Architecture:
             case "wrn-40-2":
                 network = WideResNet(self.channels, self.classes, self.width or 32, depth=40)
         # Nearly twice as fast on a CPU. A user's network is left alone: it may `view` its feature maps.
-        return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return network.to(memory_format=torch.channels_last)

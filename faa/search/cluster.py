@@ -116,7 +116,7 @@ def _trial(config: dict[str, int], unit: Unit, shared: Any, jobs: list[Any], thr
 def _run_on_tune(
     workers: int,
     threads: int,
-    resources: dict[str, float],
+    resources: Mapping[str, float],
     unit: Unit,
     shared: Any,
     jobs: Mapping[Any, Any],

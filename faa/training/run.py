@@ -63,7 +63,7 @@ def train_model(
     """
     progress = progress or Progress()
     data_settings = DataSettings.take_from(options)
-    settings = TrainSettings(**{"model": "resnet18"} | options)
+    settings = TrainSettings(model=options.pop("model", "resnet18"), **options)
     device = pick_device(settings.device)
     check_writable(Path(run or "runs"))
     augmentation = resolve(policy, settings.seed, settings.exclude)
@@ -118,7 +118,8 @@ def dataset_behind(augmentation: Augmentation, settings: DataSettings) -> tuple[
     source = searched.get("source") if isinstance(searched, dict) else None
     if not searched or not isinstance(source, str):
         raise InputError(f"The {augmentation.name} policy doesn't say which data set it is for. Pass --dataset.")
-    settings = DataSettings(**settings.model_dump() | {"imbalance": settings.imbalance or searched.get("imbalance")})
+    imbalance = settings.imbalance or searched.get("imbalance")
+    settings = DataSettings(**settings.model_dump(exclude={"imbalance"}), imbalance=imbalance)
     if source in NAMES:
         return source, settings
     if not augmentation.file or not (folder := augmentation.file.resolve().parent / source).is_dir():
