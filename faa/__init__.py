@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from faa.augment.files import load_policy, save_policy
     from faa.augment.policy import Policy, Step
     from faa.augment.transform import PolicyTransform
+    from faa.compare import compare_policy
     from faa.search.run import search_policy
     from faa.training.evaluation import evaluate
     from faa.training.run import load_model, train_model
@@ -20,6 +21,7 @@ __all__ = [
     "PolicyTransform",
     "RunError",
     "Step",
+    "compare_policy",
     "evaluate",
     "load_model",
     "load_policy",
@@ -33,6 +35,7 @@ _HOMES = {
     "Policy": "augment.policy",
     "PolicyTransform": "augment.transform",
     "Step": "augment.policy",
+    "compare_policy": "compare",
     "evaluate": "training.evaluation",
     "load_model": "training.run",
     "load_policy": "augment.files",

@@ -15,9 +15,11 @@ from faa import RunError, Step, load_policy, search_policy
 from faa.augment.operations import PAPER_OPERATIONS
 from faa.data.images import Images
 from faa.models.classifier import Architecture
-from faa.search.chain import minimise
+from faa.search.chain import Trial, minimise
 from faa.search.folds import fold_recipe, split
-from faa.search.objective import Judge, mean_loss
+from faa.search.judge import Judge
+from faa.search.merge import best_varied
+from faa.search.objective import mean_loss
 from faa.search.settings import PAPER_PRESET, SearchSettings
 from faa.search.space import Space
 from faa.training.batches import generator
@@ -61,6 +63,14 @@ def test_tpe_beats_random_search_on_a_planted_optimum():
     assert np.mean(tpe) < 0.7 * np.mean(random)
 
 
+def test_the_default_merge_prefers_a_worse_trial_to_a_repeat():
+    def trial(score, *ops):
+        return Trial(score, (tuple(Step(op=op, p=1, magnitude=0) for op in ops),))
+
+    trials = [trial(2, "Rotate", "Zoom"), trial(1, "Zoom", "Rotate"), trial(4, "Cutout", "Color"), trial(3, "Color", "Zoom")]
+    assert [kept.score for kept in best_varied(trials, 3)] == [1, 4, 2]
+
+
 def test_a_score_that_is_not_a_number_stops_the_search():
     with pytest.raises(RunError, match="nan"):
         minimise(lambda candidate: float("nan"), Space.of_paper(()), 1, 5, np.random.default_rng(0))
@@ -73,7 +83,7 @@ def test_the_papers_score_is_the_loss_on_every_sub_policys_copy_of_d_a():
     judge = Judge(model, images)
     views = [judge.view((Step(op="Invert", p=p, magnitude=0),), "grey", generator(0)) for p in (0, 1)]
     expected = (F.cross_entropy(model(pixels), labels) + F.cross_entropy(model(1 - pixels), labels)) / 2
-    torch.testing.assert_close(mean_loss(torch.stack(views), labels), expected.detach())
+    torch.testing.assert_close(mean_loss(judge, torch.stack(views)), expected.detach())
 
 
 def test_the_paper_preset_has_the_published_settings():

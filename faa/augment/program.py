@@ -37,6 +37,13 @@ class Instruction(NamedTuple):
         return cls.of(step.op, 0.0 if idle else step.p, step.magnitude * limit, step.sign)
 
 
+class Use(NamedTuple):
+    op: str
+    rate: float  # applications per image
+    mean: float | None  # magnitude; None for an operation that has none
+    largest: float | None
+
+
 class Program:
     """Applies to each image one row of instructions, picked at random.
 
@@ -62,6 +69,19 @@ class Program:
 
     def fingerprint(self) -> str:
         return hashlib.sha256(f"{self.fill}{self._rows}".encode()).hexdigest()[:8]
+
+    def uses(self) -> list[Use]:
+        """How often and how hard each operation acts, the most frequent first."""
+        operations, p, amounts, _ = self._table.flatten(0, 1).double().unbind(1)
+        uses = []
+        for index in operations[p > 0].unique().tolist():
+            operation, chosen = _OPERATIONS[int(index)], (operations == index) & (p > 0)
+            rate, mean, largest = float(p[chosen].sum()) / len(self._table), None, None
+            if operation.limit:
+                magnitudes = amounts[chosen] / operation.limit
+                mean, largest = float(magnitudes @ p[chosen] / p[chosen].sum()), float(magnitudes.max())
+            uses.append(Use(operation.name, rate, mean, largest))
+        return sorted(uses, key=lambda use: -use.rate)
 
     def draw(self, count: int, generator: torch.Generator | None = None) -> Tensor:
         """Return (count, depth, 5) uniform numbers: the row (read at depth 0), the coin, the sign, u and v."""

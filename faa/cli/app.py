@@ -76,6 +76,9 @@ def search(
     trials: Annotated[int | None, flag("B: candidates in each chain.", default="200")] = None,
     top: Annotated[int | None, flag("N: candidates kept from each chain.", default="10")] = None,
     slice: Annotated[int | None, flag("Held-out images that score a candidate.", default="256; paper: all")] = None,
+    objective: Annotated[
+        str | None, flag("budgeted, mean-loss or any-of-five.", default="budgeted; paper: mean-loss")
+    ] = None,
     exclude: flags.Exclude = None,
     model: Annotated[
         str | None, flag("Fold model: small, resnet18, wrn-40-2.", default="small; paper: wrn-40-2")
@@ -117,7 +120,7 @@ def train(
     exclude: flags.Exclude = None,
     model: Annotated[str, flag("resnet18, wrn-40-2 or small.", default=True)] = "resnet18",
     width: flags.Width = None,
-    epochs: Annotated[int | None, flag("Length of the schedule.", default="100; wrn-40-2: 200")] = None,
+    epochs: flags.Epochs = None,
     data_dir: flags.DataDir = None,
     image_size: flags.TrainingSize = None,
     imbalance: flags.Imbalance = None,
@@ -164,3 +167,61 @@ def evaluate(
     write_json(plot.with_suffix(".json"), result.record())
     plots.save(plots.sweep_plot(result), plot)
     _show(as_json, result.record(), tables.sweep_table(result), tables.class_table(result), f"Plot: {plot}")
+
+
+@app.command()
+def compare(
+    context: typer.Context,
+    policy: Annotated[str, flag(flags.POLICY)],
+    dataset: flags.PolicysDataset = None,
+    seeds: Annotated[int | None, flag("Trainings of each arm.", default="3")] = None,
+    exclude: flags.Exclude = None,
+    model: Annotated[str, flag("small, resnet18 or wrn-40-2.", default=True)] = "small",
+    width: flags.Width = None,
+    epochs: flags.Epochs = None,
+    data_dir: flags.DataDir = None,
+    image_size: flags.ImageSize = None,
+    imbalance: flags.Imbalance = None,
+    subset: flags.Subset = None,
+    skip_broken: flags.SkipBroken = False,
+    seed: flags.Seed = 0,
+    device: flags.Device = "auto",
+    workers: flags.Workers = None,
+    threads: flags.Threads = None,
+    run: flags.RunFolder = None,
+    as_json: flags.Json = False,
+) -> None:
+    """Check whether a policy beats crop, crop-flip, TrivialAugment and a random policy."""
+    from faa.compare import compare_policy
+    from faa.report import plots, tables
+
+    result = compare_policy(**{"dataset": None} | _options(context))
+    plot = result.file.with_suffix(".png")
+    plots.save(plots.comparison_plot(result), plot)
+    _show(as_json, result.record() | {"plot": str(plot)}, tables.comparison_table(result), f"Plot: {plot}")
+
+
+@app.command()
+def show(
+    context: typer.Context,
+    policy: Annotated[str, typer.Argument(help=flags.POLICY, show_default=False)],
+    dataset: flags.PolicysDataset = None,
+    out: Annotated[Path | None, flag("Where to write the picture.", default="runs/show-<policy>-<dataset>.png")] = None,
+    exclude: flags.Exclude = None,
+    data_dir: flags.DataDir = None,
+    image_size: flags.TrainingSize = None,
+    skip_broken: flags.SkipBroken = False,
+    seed: flags.Seed = 0,
+    as_json: flags.Json = False,
+) -> None:
+    """Draw a policy: your images before and after, and how often and how hard each operation acts."""
+    from faa.report import tables
+    from faa.report.policy import show_policy
+
+    name, uses, picture = show_policy(**_options(context))
+    _show(
+        as_json,
+        {"operations": [use._asdict() for use in uses], "picture": picture and str(picture)},
+        tables.uses_table(name, uses),
+        f"Picture: {picture}" if picture else "Pass --dataset to see it on images.",
+    )

@@ -24,6 +24,7 @@ TrainingSubset = Annotated[int | None, flag("Use at most this many training imag
 SkipBroken = Annotated[bool, typer.Option("--skip-broken", help="Leave out unreadable files.", rich_help_panel="Data")]
 
 Exclude = Annotated[str | None, flag("Operations to keep out, such as FlipX,Invert.", metavar="OP,...")]
+Epochs = Annotated[int | None, flag("Length of the schedule.", default="100; wrn-40-2: 200")]
 Width = Annotated[int | None, flag("Channels of the network's first stage.", default="64 for resnet18, else 32")]
 
 Seed = Annotated[int, flag("Seeds the weights and every random draw.", "Run", default=True)]

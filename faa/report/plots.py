@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from faa.storage import write_atomically
 
 if TYPE_CHECKING:
+    from faa.compare import Comparison
     from faa.training.evaluation import Evaluation
 
 
@@ -52,5 +53,25 @@ def sweep_plot(evaluation: "Evaluation") -> Figure:
     by_class.set(xlabel="Classes, from most training images to fewest", ylabel="Recall, %", ylim=(0, 100))
     by_class.legend(frameon=False, ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1))
     for axes in (along, by_class):
+        axes.spines[["top", "right"]].set_visible(False)
+    return figure
+
+
+def comparison_plot(comparison: "Comparison") -> Figure:
+    """Every training's accuracy, beside the policy's gain over each rival."""
+    figure = Figure(figsize=(9, 3.2), layout="constrained")
+    accuracies, gains = figure.subplots(1, 2, sharey=True)
+    for row, arm in enumerate(comparison.arms):
+        colour = "C0" if arm.gain is None else "C7"
+        accuracies.plot(100 * np.array(arm.by_seed), [row] * len(arm.by_seed), "o", color=colour, alpha=0.6)
+        accuracies.plot(100 * arm.mean, row, "k|", markersize=16)
+        if arm.gain is not None:
+            margin = 100 * (arm.interval[1] - arm.gain) if arm.interval else None
+            gains.errorbar(100 * arm.gain, row, xerr=margin, fmt="o", color="C0", capsize=4)
+    gains.axvline(0, color="black", linewidth=0.8)
+    accuracies.set_yticks(range(len(comparison.arms)), [arm.name for arm in comparison.arms])
+    accuracies.set(xlabel="Balanced test accuracy of each seed, %", ylim=(len(comparison.arms) - 0.5, -0.5))
+    gains.set(xlabel="The policy's gain in points, with 95% interval")
+    for axes in (accuracies, gains):
         axes.spines[["top", "right"]].set_visible(False)
     return figure

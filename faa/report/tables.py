@@ -10,6 +10,8 @@ from rich.text import Text
 from faa.report.words import printable
 
 if TYPE_CHECKING:
+    from faa.augment.program import Use
+    from faa.compare import Comparison
     from faa.training.evaluation import Evaluation
 
 _MOST_CLASSES = 20
@@ -56,3 +58,28 @@ def class_table(evaluation: "Evaluation") -> Table:
     )
     header = ["Class", "Train", "Test", *(f"{beta:.12g}" for beta in evaluation.sweep)]
     return _table("Recall of each class at each β, %", header, rows, caption)
+
+
+def comparison_table(comparison: "Comparison") -> Table:
+    rows = (
+        [
+            arm.name,
+            _percent(arm.mean),
+            "" if arm.gain is None else f"{100 * arm.gain:+.1f}",
+            "" if arm.interval is None else " to ".join(f"{100 * bound:+.1f}" for bound in arm.interval),
+            arm.verdict or "",
+        ]
+        for arm in comparison.arms
+    )
+    seeds = len(comparison.seeds)
+    caption = "One seed gives no interval. Pass --seeds 3 or more." if seeds == 1 else None
+    header = ["Trained with", "Mean", "Policy's gain", "95% interval", "Verdict"]
+    return _table(f"Balanced test accuracy, %, over {seeds} paired seed(s)", header, rows, caption)
+
+
+def uses_table(name: str, uses: Sequence["Use"]) -> Table:
+    rows = (
+        [use.op, _percent(use.rate), *("–" if size is None else f"{size:.2f}" for size in (use.mean, use.largest))]
+        for use in uses
+    )
+    return _table(f"Operations of {name}", ["Operation", "Per 100 images", "Mean magnitude", "Largest"], rows)

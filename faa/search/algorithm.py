@@ -10,12 +10,15 @@ from pydantic import TypeAdapter
 
 from faa.augment.policy import Policy
 from faa.progress import Progress
-from faa.search.chain import SUB_POLICIES, Chain, Trial, run_chain
+from faa.search import probes
+from faa.search.chain import Chain, Trial, run_chain
 from faa.search.folds import Context, Fold, split, train_fold
-from faa.search.merge import best, merge
+from faa.search.merge import best, best_varied, merge
+from faa.search.objective import OBJECTIVES
+from faa.search.screen import Screen
 from faa.search.space import Space
 from faa.search.workers import Pool
-from faa.storage import write_atomically
+from faa.storage import write_atomically, write_json
 
 Chains = dict[tuple[int, int], list[Trial]]  # by fold and round
 
@@ -29,17 +32,18 @@ class Search:
     """The steps of a search. Each stores its units in `folder` as they finish, and skips those that are there."""
 
     context: Context
+    classes: tuple[str, ...]
     folder: Path
     pool: Pool
     progress: Progress
 
     def fast_autoaugment(self) -> Policy:
         settings = self.context.settings
-        folds = split(self.context.images, settings.folds, settings.seed)
-        folds = self.train(folds)
-        space = Space.of_paper(settings.exclude)
+        folds = self.train(split(self.context.images, settings.folds, settings.seed))
+        space = Space.of_paper(settings.exclude) if settings.paper else Space.of_screen(self.screen(folds))
         chains = self.explore([Chain(fold, round, space) for fold in folds for round in range(settings.rounds)])
-        kept = {key: best(trials, settings.top) for key, trials in chains.items()}
+        pick = best if settings.paper else best_varied
+        kept = {key: pick(trials, settings.top) for key, trials in chains.items()}
         write_atomically(self.folder / "trials.csv", _table(chains, kept).to_csv(index=False))
         return merge((trial for trials in kept.values() for trial in trials), space)
 
@@ -47,25 +51,43 @@ class Search:
         files = {self.folder / "folds" / f"{fold.index}.safetensors": fold for fold in folds}
         missing = {file: fold for file, fold in files.items() if not file.exists()}
         total = sum(self.context.plan.recipe.images_seen(len(fold.d_m)) for fold in missing.values())
-        later = self.context.settings.rounds * sum(map(self._passes_of_chain, folds)) / _PASSES_PER_TRAINING_IMAGE
+        later = self._passes_of_chains(folds * self.context.settings.rounds) / _PASSES_PER_TRAINING_IMAGE
         with self.progress.stage("Training fold models", total, later=later, advice=_ADVICE) as advance:
             self.pool(train_fold, self.context, missing, write_atomically, advance)
         return [fold.trained(file.read_bytes()) for file, fold in files.items()]
+
+    def screen(self, folds: list[Fold]) -> Screen:
+        file = self.folder / "screen.json"
+        if not file.exists():
+            measured: dict[int, pd.DataFrame] = {}
+            total = sum(probes.passes(self.context, fold) for fold in folds)
+            with self.progress.stage("Screening operations", total) as advance:
+                self.pool(probes.measure, self.context, dict(enumerate(folds)), measured.__setitem__, advance)
+            measurements = pd.concat([measured[index] for index in sorted(measured)], ignore_index=True)
+            write_json(file, vars(Screen.of(measurements, self.classes, self.context.settings.exclude)))
+        screen = TypeAdapter(Screen).validate_json(file.read_bytes())
+        self.progress.say("\n".join(screen.in_words()))
+        return screen
 
     def explore(self, chains: list[Chain]) -> Chains:
         def store(file: Path, trials: list[Trial]) -> None:
             write_atomically(file, _TRIALS.dump_json(trials))
 
-        files = {self.folder / "chains" / f"{chain.fold.index}-{chain.round}.json": chain for chain in chains}
+        files = {
+            self.folder / "chains" / f"{chain.fold.index}-{chain.round}.json": chain
+            for chain in chains
+            if chain.space.ceilings  # the screen may have left nothing to try
+        }
         missing = {file: chain for file, chain in files.items() if not file.exists()}
-        total = sum(self._passes_of_chain(chain.fold) for chain in missing.values())
+        total = self._passes_of_chains([chain.fold for chain in missing.values()])
         with self.progress.stage("Trying candidates", total, advice=_ADVICE) as advance:
             self.pool(run_chain, self.context, missing, store, advance)
         return {(c.fold.index, c.round): _TRIALS.validate_json(file.read_bytes()) for file, c in files.items()}
 
-    def _passes_of_chain(self, fold: Fold) -> int:
+    def _passes_of_chains(self, folds: list[Fold]) -> int:
         settings = self.context.settings
-        return settings.trials * SUB_POLICIES * min(settings.slice or len(fold.d_a), len(fold.d_a))
+        views = settings.trials * OBJECTIVES[settings.objective].sub_policies
+        return views * sum(fold.size(settings.slice) for fold in folds)
 
 
 def _table(chains: Chains, kept: Mapping[tuple[int, int], list[Trial]]) -> pd.DataFrame:
@@ -78,4 +100,4 @@ def _table(chains: Chains, kept: Mapping[tuple[int, int], list[Trial]]) -> pd.Da
             for row, steps in enumerate(trial.candidate):
                 for slot, step in enumerate(steps):
                     rows[-1] |= {f"{field}_{row}_{slot}": value for field, value in step}
-    return pd.DataFrame(rows)
+    return pd.DataFrame(rows or {column: [] for column in ("fold", "round", "trial", "score", "kept")})

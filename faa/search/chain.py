@@ -11,11 +11,9 @@ import torch
 from faa.errors import RunError
 from faa.progress import Advance
 from faa.search.folds import Context, Fold
-from faa.search.objective import Judge, mean_loss
+from faa.search.objective import OBJECTIVES
 from faa.search.space import Candidate, Space
 from faa.training.batches import generator
-
-SUB_POLICIES = 5  # in a candidate
 
 
 class Chain(NamedTuple):
@@ -52,11 +50,14 @@ def run_chain(context: Context, chain: Chain, advance: Advance) -> list[Trial]:
     settings, fold, space = context.settings, chain.fold, chain.space
     keys = (settings.seed, fold.index, chain.round + 1)
     rng, stream = np.random.default_rng(keys), generator(*keys)
-    judge = Judge(fold.model(context), context.images[fold.slice(context, settings.slice, rng)])
+    judge = fold.judge(context, fold.slice(context, settings.slice, rng))
+    objective = OBJECTIVES[settings.objective]
 
     def score(candidate: Candidate) -> float:
-        views = torch.stack([judge.view(steps, space.fill, stream) for steps in candidate])
+        # When all candidates meet the same coins and signs, their scores differ by merit and not by luck.
+        draws = stream if settings.paper else generator(*keys)
+        views = torch.stack([judge.view(steps, space.fill, draws) for steps in candidate])
         advance(len(candidate) * len(judge.labels))
-        return float(mean_loss(views, judge.labels))
+        return float(objective.score(judge, views))
 
-    return minimise(score, space, SUB_POLICIES, settings.trials, rng)
+    return minimise(score, space, objective.sub_policies, settings.trials, rng)

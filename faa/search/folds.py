@@ -11,8 +11,9 @@ from faa.augment.baselines import resolve
 from faa.data.images import Images, Indices
 from faa.data.splits import even_subset, hold_out
 from faa.errors import InputError
-from faa.models.classifier import Classifier, save_weights
+from faa.models.classifier import save_weights
 from faa.progress import Advance
+from faa.search.judge import Judge
 from faa.search.settings import SearchSettings
 from faa.training.loop import fit
 from faa.training.plan import Plan
@@ -41,11 +42,15 @@ class Fold:
     def trained(self, weights: bytes) -> Self:
         return replace(self, weights=weights)
 
-    def model(self, context: Context) -> Classifier:
+    def judge(self, context: Context, rows: Indices) -> Judge:
         with torch.random.fork_rng([]):
             model = context.plan.architecture.build()
         model.load_state_dict(safetensors.torch.load(self.weights))
-        return model.to(context.device).eval()
+        counts = np.bincount(context.images.labels[self.d_m], minlength=context.plan.architecture.classes)
+        return Judge(model.to(context.device).eval(), context.images[rows], None if context.settings.paper else counts)
+
+    def size(self, limit: int | None) -> int:
+        return min(limit or len(self.d_a), len(self.d_a))
 
     def slice(self, context: Context, size: int | None, rng: np.random.Generator) -> Indices:
         """Up to `size` images of D_A, the same number from each class where it has them."""

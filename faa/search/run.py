@@ -68,7 +68,9 @@ def run_search(
             f"{f'up to {settings.slice}' if settings.slice else 'all of its'} held-out images."
         )
         with open_pool(settings, device, settings.folds * settings.rounds) as pool:
-            policy = Search(Context(data.train, plan, settings, device), folder, pool, progress).fast_autoaugment()
+            policy = Search(
+                Context(data.train, plan, settings, device), data.classes, folder, pool, progress
+            ).fast_autoaugment()
         provenance = {
             "dataset": data.record(),
             "settings": record,

@@ -6,12 +6,13 @@ from pydantic import Field, model_validator
 
 from faa.augment.operations import PAPER_OPERATIONS
 from faa.augment.policy import Excluded
+from faa.search.objective import ObjectiveName
 from faa.search.workers import WorkerSettings
 from faa.settings import Count
 from faa.training.plan import ModelSettings
 
 # Where the published settings differ from our defaults.
-PAPER_PRESET = {"model": "wrn-40-2", "slice": None}
+PAPER_PRESET = {"model": "wrn-40-2", "slice": None, "objective": "mean-loss"}
 
 
 class SearchSettings(ModelSettings, WorkerSettings):
@@ -21,6 +22,7 @@ class SearchSettings(ModelSettings, WorkerSettings):
     trials: Count = 200
     top: Count = 10
     slice: Annotated[int, Field(ge=2)] | None = 256  # images of D_A that score a candidate; None for all
+    objective: ObjectiveName = "budgeted"
     exclude: Excluded = ()
 
     @property

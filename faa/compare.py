@@ -1,0 +1,176 @@
+"""`faa compare`: does a policy beat the free alternatives?"""
+
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import torch
+from scipy import stats
+
+from faa.augment.baselines import Augmentation, PolicyLike, resolve
+from faa.augment.policy import Excluded
+from faa.data.images import Images, Indices
+from faa.data.loading import Data, DatasetLike, DataSettings, load_data
+from faa.devices import pick_device
+from faa.progress import Advance, Progress
+from faa.runs import Run, digest
+from faa.search.workers import WorkerSettings, open_pool
+from faa.settings import Count
+from faa.storage import check_writable, write_atomically, write_json
+from faa.training.loop import fit
+from faa.training.metrics import predict, score
+from faa.training.plan import ModelSettings, Plan
+from faa.training.recipes import recipe_for
+from faa.training.run import dataset_behind
+
+RIVALS = ("crop", "crop-flip", "trivial", "random")
+
+
+class CompareSettings(ModelSettings, WorkerSettings):
+    seeds: Count = 3
+    exclude: Excluded = ()
+
+
+class Training(NamedTuple):
+    augmentation: Augmentation
+    seed: int
+
+
+@dataclass(frozen=True)
+class _Shared:
+    plan: Plan
+    train: Images
+    test: Images
+    device: torch.device
+
+
+def _train_and_predict(shared: _Shared, training: Training, advance: Advance) -> Indices:
+    plan = shared.plan
+    model = fit(
+        plan.architecture,
+        shared.train,
+        training.augmentation,
+        plan.recipe,
+        seed=training.seed,
+        device=shared.device,
+        advance=advance,
+    )
+    return predict(model, shared.test)
+
+
+@dataclass(frozen=True)
+class Bench:
+    """One data set, network and recipe, and the trainings that have been finished with them."""
+
+    run: Run
+    data: Data
+    plan: Plan
+    settings: CompareSettings
+
+    @classmethod
+    def open(cls, data: Data, settings: CompareSettings, folder: str | os.PathLike[str] | None = None) -> Self:
+        plan = Plan.of(settings, data, recipe_for(settings.model))
+        record = {"data": data.record(), "test": data.test.fingerprint(), "threads": settings.threads, **plan.record()}
+        return cls(Run.start("compare", data.name, record, folder), data, plan, settings)
+
+    def predictions(self, trainings: Mapping[Any, Training], progress: Progress) -> dict[Any, Indices]:
+        """Each training's predicted class for every test image. Only those that aren't stored yet are run."""
+        files = {key: self._file(training) for key, training in trainings.items()}
+        missing = {files[key]: training for key, training in trainings.items() if not files[key].exists()}
+        if reused := sum(file.exists() for file in files.values()):
+            progress.say(f"Reusing {reused} finished training(s) from {self.run.path}.")
+        if missing:
+            device = pick_device(self.settings.device)
+            total = len(missing) * self.plan.recipe.images_seen(len(self.data.train))
+            advice = "Lower --epochs, --seeds or --subset. If you stop, finished trainings are kept."
+            with (
+                open_pool(self.settings, device, len(missing)) as pool,
+                progress.stage(f"{len(missing)} training(s)", total, advice=advice) as advance,
+            ):
+                shared = _Shared(self.plan, self.data.train, self.data.test, device)
+                pool(_train_and_predict, shared, missing, _store, advance)
+        return {key: np.array(json.loads(file.read_bytes())) for key, file in files.items()}
+
+    def _file(self, training: Training) -> Path:
+        augmentation = training.augmentation
+        name = f"{augmentation.program.fingerprint()}{'-crop' * augmentation.crop}-seed{training.seed}.json"
+        return self.run.path / "predictions" / name
+
+
+def _store(file: Path, predictions: Indices) -> None:
+    write_atomically(file, json.dumps(predictions.tolist()))
+
+
+@dataclass(frozen=True)
+class Arm:
+    """Balanced test accuracy, in fractions. `gain` is the policy's over this arm, and None for the policy itself."""
+
+    name: str
+    by_seed: list[float]
+    mean: float
+    gain: float | None = None
+    interval: tuple[float, float] | None = None  # 95%, of the gain; one seed gives none
+    verdict: str | None = None
+
+    @classmethod
+    def against(cls, name: str, by_seed: list[float], policy: list[float]) -> Self:
+        gains = np.subtract(policy, by_seed)
+        gain, interval, verdict = float(gains.mean()), None, "no measurable gain"
+        if len(gains) > 1:
+            margin = float(stats.t.ppf(0.975, len(gains) - 1) * stats.sem(gains))
+            interval = (gain - margin, gain + margin)
+            if abs(gain) > margin + 1e-9:
+                verdict = "policy is better" if gain > 0 else "policy is worse"
+        return cls(name, by_seed, float(np.mean(by_seed)), gain, interval, verdict)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    arms: list[Arm]  # the policy, then its rivals
+    seeds: list[int]
+    file: Path
+
+    def record(self) -> dict[str, Any]:
+        return {"seeds": self.seeds, "arms": [vars(arm) for arm in self.arms]}
+
+
+def compare_policy(
+    dataset: DatasetLike | None,
+    policy: PolicyLike,
+    *,
+    run: str | os.PathLike[str] | None = None,
+    progress: Progress | None = None,
+    **options: Any,
+) -> Comparison:
+    """Train with `policy` and with each free alternative on the same seeds. `options` are `faa compare`'s flags."""
+    progress = progress or Progress()
+    data_settings = DataSettings.take_from(options, subset=4000)
+    settings = CompareSettings(**options)
+    pick_device(settings.device)
+    check_writable(Path(run or "runs"))
+    seeds = list(range(settings.seed, settings.seed + settings.seeds))
+    sources = {"policy": policy} | {name: name for name in RIVALS}
+    trainings = {
+        (name, seed): Training(resolve(source, seed, settings.exclude), seed)
+        for seed in seeds
+        for name, source in sources.items()
+    }
+    if dataset is None:
+        dataset, data_settings = dataset_behind(trainings["policy", seeds[0]].augmentation, data_settings)
+    data = load_data(dataset, data_settings, progress, largest=32)
+    bench = Bench.open(data, settings, run)
+    predictions = bench.predictions(trainings, progress)
+
+    def accuracies(name: str) -> list[float]:
+        return [score(data.test.labels, predictions[name, seed], data.counts).balanced_accuracy for seed in seeds]
+
+    ours = accuracies("policy")
+    arms = [Arm("policy", ours, float(np.mean(ours))), *(Arm.against(name, accuracies(name), ours) for name in RIVALS)]
+    compared = [(training.augmentation.program.fingerprint(), training.seed) for training in trainings.values()]
+    comparison = Comparison(arms, seeds, bench.run.path / f"comparison-{digest(compared)}.json")
+    write_json(comparison.file, comparison.record())
+    return comparison

@@ -1,0 +1,84 @@
+"""`faa show`: what a policy uses, and what it does to the user's images."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from matplotlib.figure import Figure
+
+from faa.augment.baselines import PolicyLike, resolve
+from faa.augment.policy import Excluded
+from faa.augment.program import Program, Use
+from faa.data.loading import Data, DatasetLike, DataSettings, load_data
+from faa.data.splits import even_subset
+from faa.errors import InputError
+from faa.progress import Progress
+from faa.report.plots import save
+from faa.settings import Seed
+from faa.storage import check_output
+from faa.training.batches import generator
+from faa.training.run import dataset_behind
+
+_ROWS, _VERSIONS = 8, 9
+
+
+class ShowSettings(DataSettings):
+    out: Path | None = None
+    exclude: Excluded = ()
+    seed: Seed = 0
+
+
+def show_policy(
+    policy: PolicyLike, dataset: DatasetLike | None = None, *, progress: Progress, **options: Any
+) -> tuple[str, list[Use], Path | None]:
+    """Return the policy's name, its operations, and the picture's file unless there are no images to draw."""
+    settings = ShowSettings(**options)
+    if settings.out and settings.out.suffix.lower() != ".png":
+        raise InputError(f"--out {settings.out}: the picture is a PNG, so give a name that ends in .png.")
+    check_output(settings.out or Path("runs", "show.png"))
+    augmentation = resolve(policy, settings.seed, settings.exclude)
+    name, program = augmentation.name, augmentation.program
+    if dataset is None:
+        try:
+            dataset, _ = dataset_behind(augmentation, DataSettings())
+        except InputError:
+            return name, program.uses(), None
+    data = load_data(dataset, settings, progress)
+    file = settings.out or Path("runs", f"show-{name}-{data.name}.png")
+    save(policy_plot(program, data, settings.seed), file)
+    return name, program.uses(), file
+
+
+def policy_plot(program: Program, data: Data, seed: int) -> Figure:
+    """A row for each of a few training images, before and after, beside how often and how hard each operation acts."""
+    figure = Figure(figsize=(13, 6.2), layout="constrained")
+    pictures, often, hard = figure.subplots(1, 3, width_ratios=[7, 2, 2])
+
+    images = data.train[even_subset(data.train.labels, _ROWS, np.random.default_rng(seed))]
+    before, _ = images.tensors(torch.device("cpu"))
+    stream = generator(seed)
+    after = [program.on_batch(before, program.draw(len(before), stream)) for _ in range(_VERSIONS)]
+    for row, versions in enumerate(torch.stack([before, *after], 1)):
+        for column, image in enumerate(versions):
+            left = column + 0.3 * (column > 0)
+            pixels = image.expand(3, -1, -1).permute(1, 2, 0).clamp(0, 1)
+            pictures.imshow(pixels, extent=(left, left + 0.94, row + 0.94, row), interpolation="nearest")
+    pictures.set(xlim=(0, _VERSIONS + 1.3), ylim=(len(images), 0), frame_on=False)
+    pictures.set_xticks([0.47, 1.3 + _VERSIONS / 2], ["Before", "After"])
+    pictures.set_yticks(
+        np.arange(len(images)) + 0.47, [data.classes[label] for label in images.labels], parse_math=False
+    )
+    pictures.tick_params(length=0, labeltop=True, labelbottom=False)
+
+    uses = program.uses()
+    often.barh([use.op for use in uses], [100 * use.rate for use in uses])
+    often.set(xlabel="Uses per 100 images", title="How often")
+    hard.barh(range(len(uses)), [use.largest or 0 for use in uses], color="lightgrey")
+    hard.barh(range(len(uses)), [use.mean or 0 for use in uses], color="C1")
+    hard.set(xlabel="Magnitude (mean and largest)", title="How hard", yticks=[])
+    hard.set_xlim(0, max([1, *(use.largest or 0 for use in uses)]))
+    for axes in (often, hard):
+        axes.set_ylim(max(len(uses), 1) - 0.5, -0.5)
+        axes.spines[["top", "right"]].set_visible(False)
+    return figure

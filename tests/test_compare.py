@@ -1,0 +1,60 @@
+import json
+from pathlib import Path
+
+import pytest
+from conftest import write_folder
+from PIL import Image
+
+from faa import Policy, Step, save_policy
+from faa.compare import Arm
+
+
+def test_the_interval_is_students_on_the_paired_differences():
+    arm = Arm.against("rival", [0.70, 0.80, 0.90], policy=[0.74, 0.85, 0.96])
+    margin = 4.3027 * 0.01 / 3**0.5
+    assert arm.interval == pytest.approx((0.05 - margin, 0.05 + margin), abs=1e-5)
+    assert (arm.mean, arm.verdict) == (pytest.approx(0.8), "policy is better")
+
+
+@pytest.mark.parametrize(
+    ("policy", "verdict"),
+    [
+        ([0.81, 0.79, 0.86], "no measurable gain"),
+        ([0.8, 0.8, 0.8], "no measurable gain"),
+        ([0.99], "no measurable gain"),
+        ([0.70, 0.71, 0.70], "policy is worse"),
+    ],
+)
+def test_verdicts(policy, verdict):
+    assert Arm.against("rival", [0.8] * len(policy), policy).verdict == verdict
+
+
+def test_compare_exposes_a_harmful_policy_and_reuses_finished_trainings(faa, tmp_path):
+    write_folder(tmp_path / "set", {"dark": 20, "light": 20})
+    save_policy(Policy(sub_policies=[[Step(op="Invert", p=1, magnitude=0)]]), "invert.json")
+    flags = ["--dataset", "set", "--seeds", 2, "--epochs", 25, "--width", 4, "--workers", 1]
+    code, out, _ = faa("compare", "--policy", "invert.json", *flags, "--json")
+    arms = {arm["name"]: arm for arm in json.loads(out)["arms"]}
+    assert (code, list(arms)) == (0, ["policy", "crop", "crop-flip", "trivial", "random"])
+    assert (arms["crop"]["by_seed"], arms["crop"]["verdict"]) == ([1, 1], "policy is worse")
+    assert Path(json.loads(out)["plot"]).stat().st_size > 0
+
+    _, out, err = faa("compare", "--policy", "crop-flip", *flags)
+    assert "Reusing 10 finished" in err
+    assert "no measurable gain" in next(line for line in out.splitlines() if "crop-flip" in line)
+    assert "Reusing" not in faa("compare", "--policy", "crop", *flags, "--epochs", 1)[2]
+
+
+def test_show_counts_how_often_and_how_hard(faa):
+    rotate = [Step(op="Rotate", p=0.2, magnitude=1), Step(op="Rotate", p=0.6, magnitude=0.2)]
+    flips = [Step(op=op, p=0.5, magnitude=0) for op in ("FlipX", "FlipY")]
+    save_policy(Policy(always=flips, sub_policies=[rotate, []]), "p.json")
+    result = json.loads(faa("show", "p.json", "--exclude", "FlipY", "--json")[1])
+    assert result["picture"] is None
+    assert result["operations"] == [
+        {"op": "FlipX", "rate": 0.5, "mean": None, "largest": None},
+        pytest.approx({"op": "Rotate", "rate": 0.4, "mean": 0.4, "largest": 1}),
+    ]
+    assert faa("show", "p.json", "--dataset", "digits", "--out", "p.png")[0] == 0
+    with Image.open("p.png") as picture:
+        assert picture.convert("L").getextrema() == (0, 255)
