@@ -151,6 +151,7 @@ def evaluate(
     ] = None,
     dataset: Annotated[str | None, flag("Where the run's data set is, if it has moved.", "Data")] = None,
     data_dir: flags.DataDir = None,
+    skip_broken: flags.SkipBroken = False,
     device: flags.Device = "auto",
     as_json: flags.Json = False,
 ) -> None:
@@ -162,7 +163,15 @@ def evaluate(
     from faa.training.evaluation import evaluate
 
     check_writable(Run.open("train", run).path)
-    result = evaluate(run, beta or (), dataset=dataset, data_dir=data_dir, device=device, progress=TerminalProgress())
+    result = evaluate(
+        run,
+        beta or (),
+        dataset=dataset,
+        data_dir=data_dir,
+        skip_broken=skip_broken,
+        device=device,
+        progress=TerminalProgress(),
+    )
     plot = run / (f"eval-{digest([beta, dataset])}.png" if beta or dataset else "eval.png")
     write_json(plot.with_suffix(".json"), result.record())
     plots.save(plots.sweep_plot(result), plot)
@@ -195,7 +204,8 @@ def compare(
     from faa.compare import compare_policy
     from faa.report import plots, tables
 
-    result = compare_policy(**{"dataset": None} | _options(context))
+    options = _options(context)
+    result = compare_policy(options.pop("dataset", None), **options)
     plot = result.file.with_suffix(".png")
     plots.save(plots.comparison_plot(result), plot)
     _show(as_json, result.record() | {"plot": str(plot)}, tables.comparison_table(result), f"Plot: {plot}")

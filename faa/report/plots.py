@@ -39,7 +39,7 @@ def sweep_plot(evaluation: "Evaluation") -> Figure:
             along.plot(positions, [100 * getattr(scores, field) for scores in sweep], style, label=label)
     along.set_xticks(positions, [f"{beta:.12g}" for beta in betas])
     along.set(xlabel="β", ylabel="Test accuracy, %")
-    along.legend(frameon=False)
+    along.legend(frameon=False, ncols=4, loc="lower center", bbox_to_anchor=(0.5, 1), fontsize="small")
 
     order = np.argsort(np.negative(evaluation.train_counts), kind="stable")
     ends = list(dict.fromkeys([betas[0], betas[-1]]))

@@ -62,7 +62,7 @@ def policy_plot(program: Program, data: Data, seed: int) -> Figure:
     for row, versions in enumerate(torch.stack([before, *after], 1)):
         for column, image in enumerate(versions):
             left = column + 0.3 * (column > 0)
-            pixels = image.expand(3, -1, -1).permute(1, 2, 0).clamp(0, 1)
+            pixels = image.expand(3, -1, -1).permute(1, 2, 0).clamp(0, 1).numpy()
             pictures.imshow(pixels, extent=(left, left + 0.94, row + 0.94, row), interpolation="nearest")
     pictures.set(xlim=(0, _VERSIONS + 1.3), ylim=(len(images), 0), frame_on=False)
     pictures.set_xticks([0.47, 1.3 + _VERSIONS / 2], ["Before", "After"])

@@ -109,7 +109,11 @@ def _trial(config: dict[str, int], unit: Unit, shared: Any, jobs: list[Any], thr
             tune.report({"advance": unreported})
             unreported, due = 0, time.monotonic() + _REPORT_EVERY
 
-    result = run_unit(unit, shared, jobs[config["index"]], advance, threads)
+    try:
+        result = run_unit(unit, shared, jobs[config["index"]], advance, threads)
+    except Exception as error:
+        tune.report({"advance": 0, "failure": str(error) or repr(error)})  # Tune's callbacks aren't told the cause
+        raise
     tune.report({"advance": unreported, "result": _Sealed(result)})
 
 
@@ -128,16 +132,18 @@ def _run_on_tune(
     if not jobs:
         return
     keys = list(jobs)
-    failures: list[BaseException] = []
+    failures: list[str] = []
 
     class Relay(tune.Callback):
         def on_trial_result(self, iteration: int, trials: Any, trial: Any, result: dict[str, Any], **_: Any) -> None:
             advance(result["advance"])
+            if "failure" in result:
+                failures.append(result["failure"])
             if "result" in result:
                 finished(keys[trial.config["index"]], result["result"].value)
 
         def on_trial_error(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
-            failures.append(trial.get_pickled_error() or RunError("its process died, perhaps for lack of memory"))
+            failures.append("its process died, perhaps for lack of memory")
 
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)  # we report a failure ourselves, once
     with tempfile.TemporaryDirectory() as storage, mock.patch.dict(os.environ, _QUIET_TUNE):  # Tune stores pickles
@@ -154,5 +160,4 @@ def _run_on_tune(
             verbose=0,
         )
     if failures:
-        cause = getattr(failures[0], "cause", failures[0])
-        raise RunError(f"A worker failed: {cause}") from failures[0]
+        raise RunError(f"A worker failed: {failures[0]}")

@@ -50,7 +50,7 @@ def measure(context: Context, fold: Fold, advance: Advance) -> pd.DataFrame:
     `way` tells apart the directions of an operation, or the turns of Rotate90, which may harm different classes.
     """
     settings, keys = context.settings, (context.settings.seed, fold.index, 0)
-    frames = []
+    frames: list[pd.DataFrame] = []
 
     def judge_of(size: int | None) -> tuple[Judge, np.ndarray]:
         rows = fold.slice(context, size, np.random.default_rng(keys))

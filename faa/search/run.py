@@ -65,7 +65,7 @@ def run_search(
         progress.say(
             f"Searching on {device}: {settings.folds} fold model(s) of {plan.recipe.epochs} epochs, then "
             f"{settings.rounds} × {settings.trials} trials on each, scored on "
-            f"{f'up to {settings.slice}' if settings.slice else 'all of its'} held-out images."
+            f"{f'up to {settings.slice}' if settings.slice else 'all'} training images that its model hasn't seen."
         )
         with open_pool(settings, device, settings.folds * settings.rounds) as pool:
             policy = Search(

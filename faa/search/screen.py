@@ -80,8 +80,8 @@ class Screen:
             "Always on, since your images mean the same after them": self.always,
             **{f"No {op}": [reason] for op, reason in self.ruled_out.items()},
             "Safe at any strength": [op for op, ceiling in self.ceilings.items() if ceiling in (0, 1)],
-            "Safe up to a share of their full strength": limited,
-            "Dropped as harmful or idle": self.dropped,
+            f"{'Allowed' if self.too_weak else 'Safe'} up to a share of their full strength": limited,
+            "Dropped" if self.too_weak else "Dropped as harmful or idle": self.dropped,
             "Too few images to check (if a flip changes their meaning, pass --exclude)": self.unchecked
             * bool(self.always),
         }

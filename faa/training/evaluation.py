@@ -38,6 +38,7 @@ def evaluate(
     *,
     dataset: DatasetLike | None = None,
     data_dir: Path | None = None,
+    skip_broken: bool = False,
     model: ModelBuilder | None = None,
     device: str = "auto",
     batch_size: int = BATCH_SIZE,
@@ -48,7 +49,7 @@ def evaluate(
     classifier = load_model(run, model=model, device=device)
     record = Run.open("train", run).settings
     betas = _betas(classifier, record["beta"], betas)
-    test = _test_images(record, dataset, data_dir, progress)
+    test = _test_images(record, dataset, data_dir, skip_broken, progress)
     counts = np.array(record["counts"])
     with progress.stage("Evaluating", len(betas) * len(test), advice="Pass fewer values of --beta.") as advance:
         sweep = {
@@ -79,7 +80,7 @@ def _betas(model: Classifier, trained_at: float, asked: Sequence[float]) -> list
 
 
 def _test_images(
-    record: dict[str, Any], dataset: DatasetLike | None, data_dir: Path | None, progress: Progress
+    record: dict[str, Any], dataset: DatasetLike | None, data_dir: Path | None, skip_broken: bool, progress: Progress
 ) -> Images:
     source, trained_on = record["source"], record["data"]
     dataset = source["dataset"] if dataset is None else dataset
@@ -89,7 +90,7 @@ def _test_images(
         )
     settings = DataSettings(
         data_dir=data_dir or source["data_dir"],
-        skip_broken=source["skip_broken"],
+        skip_broken=skip_broken or source["skip_broken"],
         **{name: trained_on[name] for name in ("image_size", "imbalance", "subset")},
     )
     data = load_data(dataset, settings, progress)
