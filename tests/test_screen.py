@@ -68,8 +68,10 @@ def test_two_arrows_among_twenty_symmetric_signs_rule_out_the_flip():
 
 @pytest.mark.parametrize("colour_is_the_label", [True, False])
 def test_a_colour_that_carries_the_label_is_protected(colour_is_the_label):
-    shapes, tints = [sign() for _ in range(4)], torch.tensor([[1, 0.5, 0.5], [0.5, 1, 0.5]]).view(2, 3, 1, 1)
-    patterns = [shape * tint for shape in shapes for tint in (tints if colour_is_the_label else tints[:1])]
+    # Four tints that turn into the same grey
+    tints = torch.tensor([[0.8, 0.6, 0.7], [0.6, 0.7, 0.7], [0.67, 0.64, 0.85], [0.73, 0.66, 0.58]]).view(4, 3, 1, 1)
+    shape = sign()
+    patterns = [shape * tint if colour_is_the_label else sign() * tints[0] for tint in tints]
     policy, screen = search(patterns)
     assert (screen.ceilings["Color"] < 1) == colour_is_the_label
     assert "Invert" in screen.dropped

@@ -67,7 +67,12 @@ def test_the_default_merge_prefers_a_worse_trial_to_a_repeat():
     def trial(score, *ops):
         return Trial(score, (tuple(Step(op=op, p=1, magnitude=0) for op in ops),))
 
-    trials = [trial(2, "Rotate", "Zoom"), trial(1, "Zoom", "Rotate"), trial(4, "Cutout", "Color"), trial(3, "Color", "Zoom")]
+    trials = [
+        trial(2, "Rotate", "Zoom"),
+        trial(1, "Zoom", "Rotate"),
+        trial(4, "Cutout", "Color"),
+        trial(3, "Color", "Zoom"),
+    ]
     assert [kept.score for kept in best_varied(trials, 3)] == [1, 4, 2]
 
 

@@ -173,6 +173,9 @@ def test_a_finished_run_is_never_overwritten(tmp_path, heard):
 def test_a_drawn_test_split_is_not_trusted_once_the_folder_has_changed(tmp_path):
     root = write_folder(tmp_path / "set", {"a": 10, "b": 10})
     trained = train_model(root, model="small", epochs=1)
+    (root / "a/broken.png").touch()
+    assert evaluate(trained.run, skip_broken=True).test_counts == [2, 2]
+    (root / "a/broken.png").unlink()
     (root / "a/0.png").unlink()
     with pytest.raises(InputError, match="has changed since the training"):
         evaluate(trained.run)

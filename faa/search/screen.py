@@ -13,7 +13,7 @@ from scipy import stats
 from faa.augment.operations import OPERATIONS
 from faa.augment.policy import SYMMETRIES
 
-# The most damage allowed over all classes, and to any one of them beyond doubt.
+# The most damage allowed on average, and in any one direction or, beyond doubt, to any one class.
 SYMMETRY_LIMITS = (0.15, 0.3)
 STRENGTH_LIMITS = (0.35, 0.75)
 BLIND_CEILING = 0.2  # for fold models that are too weak to tell
@@ -39,9 +39,11 @@ class Screen:
         too_weak = accuracy < chance**0.5
 
         def objection(probe: pd.DataFrame, limits: tuple[float, float]) -> str | None:
-            damage = probe.lost.mean() / max(probe.before.mean() - chance, 1e-6)
-            if damage > limits[0]:
-                return f"it costs the models {min(damage, 1):.0%} of their confidence"
+            ways = probe.groupby("way").lost.mean() / max(probe.before.mean() - chance, 1e-6)
+            # More colour may please a model by as much as less colour harms it, so each direction also counts alone.
+            for damage, limit in zip((ways.mean(), ways.max()), limits, strict=True):
+                if damage > limit:
+                    return f"it costs the models {min(damage, 1):.0%} of their confidence"
             if (probe.surely_lost > limits[1] * probe.before).any():
                 return f"it changes what the class {classes[probe.label[probe.surely_lost.idxmax()]]} looks like"
             return None
