@@ -5,9 +5,9 @@ INSTALLED := .venv/installed
 .PHONY: demo test lint
 
 demo: $(INSTALLED)
-	$(BIN)/faa search --dataset digits --imbalance step:20 --folds 3 --rounds 1 --trials 100 --out runs/demo/digits.json
+	$(BIN)/faa search --dataset digits --imbalance step:20 --folds 2 --rounds 1 --trials 100 --epochs 30 --out runs/demo/digits.json
 	rm -rf runs/demo/yoto
-	$(BIN)/faa train --policy runs/demo/digits.json --yoto --width 16 --epochs 60 --run runs/demo/yoto
+	$(BIN)/faa train --policy runs/demo/digits.json --yoto --width 16 --epochs 30 --run runs/demo/yoto
 	$(BIN)/faa eval runs/demo/yoto
 
 test: $(INSTALLED)
