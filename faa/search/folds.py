@@ -15,6 +15,7 @@ from faa.models.classifier import save_weights
 from faa.progress import Advance
 from faa.search.judge import Judge
 from faa.search.settings import SearchSettings
+from faa.training.batches import seed_of
 from faa.training.loop import fit
 from faa.training.plan import Plan
 from faa.training.recipes import PAPER, QUICK, Recipe
@@ -79,7 +80,7 @@ def train_fold(context: Context, fold: Fold, advance: Advance) -> bytes:
         context.images[fold.d_m],
         resolve("none"),
         context.plan.recipe,
-        seed=int(np.random.SeedSequence([context.settings.seed, fold.index]).generate_state(1)[0]),
+        seed=seed_of(context.settings.seed, fold.index),
         device=context.device,
         advance=advance,
     )

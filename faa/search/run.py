@@ -57,7 +57,8 @@ def run_search(
     data = load_data(dataset, data_settings, progress, largest=32)
     plan = Plan.of(settings, data, fold_recipe(settings, len(data.train)))
     record = settings.model_dump(mode="json", exclude={"model", "width", "epochs", "workers", "device"}) | plan.record()
-    folder = Run.start("search", data.name, {"data": data.record(), **record}, run).path
+    searched = data.record()
+    folder = Run.start("search", data.name, {"data": searched, **record}, run).path
 
     if (folder / "policy.json").exists():
         progress.say(f"This search is already finished in {folder}. For another, change --seed or --run.")
@@ -72,7 +73,7 @@ def run_search(
                 Context(data.train, plan, settings, device), data.classes, folder, pool, progress
             ).fast_autoaugment()
         provenance = {
-            "dataset": data.record(),
+            "dataset": searched,
             "settings": record,
             "seed": settings.seed,
             "faa": __version__,

@@ -13,9 +13,13 @@ from faa.data.images import Images
 _PIXELS_AT_ONCE = 2**20  # many batches are augmented together, which spreads each kernel call's fixed cost
 
 
+def seed_of(*keys: int) -> int:
+    return int(np.random.SeedSequence(keys).generate_state(1)[0])
+
+
 def generator(*keys: int) -> torch.Generator:
     """A random stream of its own for each tuple of keys."""
-    return torch.Generator().manual_seed(int(np.random.SeedSequence(keys).generate_state(1)[0]))
+    return torch.Generator().manual_seed(seed_of(*keys))
 
 
 def random_crop(images: Tensor, stream: torch.Generator) -> Tensor:
