@@ -1,10 +1,11 @@
 """The shortcut of a residual block that changes shape."""
 
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 
 class Projection(nn.Conv2d):
-    """A strided 1×1 convolution that takes its stride by slicing.
+    """A strided 1×1 convolution that takes its stride beforehand.
 
     With few channels in channels-last order, oneDNN's own strided kernel overruns a buffer in the backward pass, and
     crashes or gives wrong gradients (https://github.com/uxlfoundation/oneDNN/issues/6035).
@@ -15,4 +16,5 @@ class Projection(nn.Conv2d):
         self.every = stride
 
     def forward(self, input: Tensor) -> Tensor:
-        return super().forward(input[:, :, :: self.every, :: self.every])
+        # Unlike a slice, pooling keeps the gradient channels-last.
+        return super().forward(F.avg_pool2d(input, 1, self.every))

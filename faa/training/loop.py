@@ -8,6 +8,7 @@ import torch
 
 from faa.augment.baselines import Augmentation
 from faa.data.images import Images
+from faa.devices import has_fast_bfloat16
 from faa.errors import RunError
 from faa.models.classifier import Architecture, Classifier
 from faa.progress import Advance, ignore
@@ -46,6 +47,7 @@ def fit(
         )
         counts = torch.from_numpy(images.counts(architecture.classes)).clamp(min=1)
         betas = torch.tensor(beta, dtype=torch.float64)
+        halved = has_fast_bfloat16(device) and isinstance(architecture.model, str)  # a user's network may not bear it
         steps = recipe.steps_per_epoch(len(images))
 
         for epoch in range(recipe.epochs):
@@ -54,7 +56,8 @@ def fit(
                 optimiser.param_groups[0]["lr"] = recipe.rate_at((epoch + (step + 0.5) / steps) / recipe.epochs)
                 if model.dial:
                     betas = 1 - model.dial.gap(torch.rand(len(y)))
-                logits = model(x, betas)
+                with torch.autocast(device.type, torch.bfloat16, enabled=halved):
+                    logits = model(x, betas).float()
                 loss = class_balanced_loss(logits, y, counts, betas, recipe.label_smoothing)
                 optimiser.zero_grad()
                 loss.backward()
