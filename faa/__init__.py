@@ -10,11 +10,13 @@ if TYPE_CHECKING:
     from faa.augment.policy import Policy, Step
     from faa.augment.transform import PolicyTransform
     from faa.compare import compare_policy
+    from faa.models.classifier import fold_film
     from faa.search.run import search_policy
     from faa.training.evaluation import evaluate
-    from faa.training.run import load_model, train_model
+    from faa.training.run import train_model
+    from faa.training.stored import load_model
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "InputError",
     "Policy",
@@ -23,6 +25,7 @@ __all__ = [
     "Step",
     "compare_policy",
     "evaluate",
+    "fold_film",
     "load_model",
     "load_policy",
     "save_policy",
@@ -37,7 +40,8 @@ _HOMES = {
     "Step": "augment.policy",
     "compare_policy": "compare",
     "evaluate": "training.evaluation",
-    "load_model": "training.run",
+    "fold_film": "models.classifier",
+    "load_model": "training.stored",
     "load_policy": "augment.files",
     "save_policy": "augment.files",
     "search_policy": "search.run",

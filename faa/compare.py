@@ -17,15 +17,15 @@ from faa.data.images import Images, Indices
 from faa.data.loading import Data, DatasetLike, DataSettings, load_data
 from faa.devices import pick_device
 from faa.progress import Advance, Progress
-from faa.runs import Run, digest
+from faa.runs import Run, check_run_folder, digest
 from faa.search.workers import WorkerSettings, open_pool
 from faa.settings import Count
-from faa.storage import check_writable, write_atomically, write_json
+from faa.storage import write_atomically, write_json
 from faa.training.loop import fit
 from faa.training.metrics import predict, score
 from faa.training.plan import ModelSettings, Plan
+from faa.training.provenance import dataset_behind
 from faa.training.recipes import recipe_for
-from faa.training.run import dataset_behind
 
 RIVALS = ("crop", "crop-flip", "trivial", "random")
 
@@ -59,7 +59,7 @@ def _train_and_predict(shared: _Shared, training: Training, advance: Advance) ->
         device=shared.device,
         advance=advance,
     )
-    return predict(model, shared.test)
+    return predict(model, shared.test).argmax(1)
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class Bench:
 
     @classmethod
     def open(cls, data: Data, settings: CompareSettings, folder: str | os.PathLike[str] | None = None) -> Self:
-        plan = Plan.of(settings, data, recipe_for(settings.model))
+        plan = Plan.of(settings, data, recipe_for(settings.model, len(data.train), settings.epochs))
         record = {"data": data.record(), "test": data.test.fingerprint(), "threads": settings.threads, **plan.record()}
         return cls(Run.start("compare", data.name, record, folder), data, plan, settings)
 
@@ -97,7 +97,7 @@ class Bench:
 
     def _file(self, training: Training) -> Path:
         augmentation = training.augmentation
-        name = f"{augmentation.program.fingerprint()}{'-crop' * augmentation.crop}-seed{training.seed}.json"
+        name = f"{augmentation.program.fingerprint()}-{augmentation.framing}-seed{training.seed}.json"
         return self.run.path / "predictions" / name
 
 
@@ -151,7 +151,7 @@ def compare_policy(
     data_settings = DataSettings.take_from(options, subset=4000)
     settings = CompareSettings(**options)
     pick_device(settings.device)
-    check_writable(Path(run or "runs"))
+    check_run_folder(run)
     seeds = list(range(settings.seed, settings.seed + settings.seeds))
     sources = {"policy": policy} | {name: name for name in RIVALS}
     trainings = {

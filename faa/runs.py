@@ -12,7 +12,12 @@ from faa.errors import InputError
 from faa.storage import check_writable, write_json
 
 Kind = Literal["search", "train", "compare"]
-VERSION = 1
+VERSION = 2
+
+
+def check_run_folder(path: str | os.PathLike[str] | None) -> None:
+    """Fail before any work if a run could not be stored."""
+    check_writable(Path(path or "runs"))
 
 
 def digest(settings: Any) -> str:
@@ -23,6 +28,7 @@ def digest(settings: Any) -> str:
 class Run:
     path: Path
     settings: dict[str, Any]  # all that decides the result
+    version: int = VERSION
 
     @classmethod
     def start(cls, kind: Kind, name: str, settings: dict[str, Any], path: str | os.PathLike[str] | None) -> Self:
@@ -45,11 +51,11 @@ class Run:
         file = Path(path, "run.json")
         try:
             record = json.loads(file.read_bytes())
-            found, newer, settings = record["format"], record["version"] > VERSION, dict(record["settings"])
+            found, version, settings = record["format"], int(record["version"]), dict(record["settings"])
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise InputError(f"{path} is not a folder that `faa {kind}` wrote: can't read {file}.") from error
         if found != f"faa-{kind}":
             raise InputError(f"{path} holds a {found} run, but this needs a folder of `faa {kind}`.")
-        if newer:
+        if version > VERSION:
             raise InputError(f"{path} was written by a newer faa. Upgrade faa to open it.")
-        return cls(Path(path), settings)
+        return cls(Path(path), settings, version)

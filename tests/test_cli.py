@@ -31,13 +31,15 @@ def test_search_train_and_eval_on_a_folder_with_rare_classes_and_odd_names(faa, 
     monkeypatch.chdir("moved")
     result = json.loads(faa("eval", run, "--json")[1])
     assert result["classes"] == ["$x^$ 猫", "=1+1", "[bold]<b>"]
-    assert [row["beta"] for row in result["sweep"]] == [0.9, 0.99, 0.999, 0.9999, 0.99999]
+    betas = [row["beta"] for row in result["sweep"]]
+    assert (betas[0], betas[-1], result["chosen_beta"]) == (0, 0.995, 0.995)
+    assert [sum(row) for row in result["confusion"]] == result["test_counts"]
     assert all(row["recall"][2] is None and 0 <= row["balanced_accuracy"] <= 1 for row in result["sweep"])
     with Image.open(run / "eval.png") as plot:
         assert plot.convert("L").getextrema() == (0, 255)
     out = faa("eval", run, "--beta", 0.95)[1]
     assert all(text in out for text in [*result["classes"], "unmeasured", "0.95"])
-    assert faa("eval", run, "--beta", 0.5)[0] == 2
+    assert faa("eval", run, "--beta", 1.5)[0] == 2
 
 
 def test_train_takes_the_policys_imbalance_unless_given_one(faa):
@@ -72,6 +74,8 @@ def test_a_fixed_beta_on_balanced_data_is_told_about_imbalance(faa):
         ("search --dataset digits --run file/run", "Can't write to file"),
         ("search --dataset digits --out .", "is a folder"),
         ("train --dataset digits --yoto --beta 0.9", "only one"),
+        ("train --dataset digits --retrain", "Add --yoto"),
+        ("train --dataset digits --yoto --metric speed", "macro_f1"),
         ("train --dataset digits --beta nan", "--beta nan"),
         ("train --dataset digits --model vgg", "resnet18"),
         ("train --dataset digits --model small --yoto", "FiLM"),

@@ -14,7 +14,7 @@ from torch import nn
 from faa import RunError, Step, load_policy, search_policy
 from faa.augment.operations import PAPER_OPERATIONS
 from faa.data.images import Images
-from faa.models.classifier import Architecture
+from faa.models.architecture import Architecture
 from faa.search.chain import Trial, minimise
 from faa.search.folds import fold_recipe, split
 from faa.search.judge import Judge

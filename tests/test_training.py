@@ -1,62 +1,28 @@
 import json
-import math
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-import torch.nn.functional as F
-from conftest import GPUS, write_folder
+from conftest import write_folder
 from torch import nn
-from torch.utils.data import TensorDataset
 
 from faa import InputError, RunError, evaluate, load_model, train_model
 from faa.augment.baselines import resolve
 from faa.data.images import Images
-from faa.models.classifier import Architecture, Dial
-from faa.training.batches import epoch_batches, generator, random_crop
+from faa.models.architecture import Architecture
+from faa.training.batches import epoch_batches, generator
+from faa.training.framing import random_crop, shift_scale_rotate
 from faa.training.loop import fit
-from faa.training.loss import class_balanced_loss, class_weights
 from faa.training.metrics import minor_classes, score
 from faa.training.recipes import PAPER, QUICK, REFERENCE
 
 CPU = torch.device("cpu")
 
 
-def beta(*values):
-    return torch.tensor(values, dtype=torch.float64)
-
-
 def network(model, **options):
     return Architecture(model=model, classes=10, channels=3, image_size=32, **options).build()
-
-
-def test_the_loss_matches_a_hand_calculation():
-    # At β = 0.5 the effective numbers of 1 and 3 images are 1 and 1.75, so the weights are 14/11 and 8/11.
-    logits, labels = torch.tensor([[math.log(3), 0], [0, 0], [0, 0]]), torch.tensor([0, 1, 1])
-    loss = class_balanced_loss(logits, labels, torch.tensor([1, 3]), beta(0.5, 0.5, 0))
-    assert loss.item() == pytest.approx((14 / 11 * math.log(4 / 3) + 8 / 11 * math.log(2) + math.log(2)) / 3)
-
-
-def test_the_loss_is_cross_entropy_at_beta_zero():
-    logits, labels = torch.randn(16, 3), torch.randint(3, (16,))
-    loss = class_balanced_loss(logits, labels, torch.tensor([5000, 250, 1]), beta(0))
-    torch.testing.assert_close(loss, F.cross_entropy(logits, labels))
-
-
-def test_the_weights_reach_inverse_frequency_at_beta_one():
-    counts = torch.tensor([5000, 250])
-    torch.testing.assert_close(class_weights(counts, beta(1, 1 - 1e-13)), beta(2 / 21, 40 / 21).expand(2, 2))
-    assert class_balanced_loss(torch.zeros(1, 2), torch.tensor([1]), counts, beta(1)) == pytest.approx(
-        40 / 21 * math.log(2)
-    )
-
-
-def test_the_dial_is_log_uniform_and_scaled_to_plus_and_minus_one():
-    gaps = Dial().gap(torch.tensor([0, 0.5, 1]))
-    torch.testing.assert_close(gaps, beta(0.1, 1e-3, 1e-5))
-    torch.testing.assert_close(Dial().condition(gaps), torch.tensor([1.0, 0, -1]))
 
 
 def test_the_schedules_are_the_published_ones():
@@ -65,19 +31,12 @@ def test_the_schedules_are_the_published_ones():
     assert [PAPER.rate_at(epoch / 200) for epoch in (2.5, 5, 102.5, 200)] == pytest.approx([0.05, 0.1, 0.05, 0])
 
 
-@pytest.mark.parametrize(("model", "parameters"), [("resnet18", 11_173_962), ("wrn-40-2", 2_243_546)])
+@pytest.mark.parametrize(
+    ("model", "parameters"),
+    [("resnet18", 11_173_962), ("resnet32", 464_154), ("wrn-40-2", 2_243_546), ("wrn-28-10", 36_479_194)],
+)
 def test_networks_have_their_published_sizes(model, parameters):
     assert sum(weight.numel() for weight in network(model).parameters()) == parameters
-
-
-def test_film_starts_as_the_identity_and_then_follows_each_images_own_beta():
-    model, images = network("resnet18", width=4, dial=Dial()).eval(), torch.rand(2, 3, 32, 32)
-    assert torch.equal(model(images, 0.9), model(images, 0.99999))
-    for weight in model.network.film.parameters():
-        nn.init.normal_(weight, std=0.1)
-    apart = torch.cat([model(images[:1], 0.9), model(images[1:], 0.99999)])
-    torch.testing.assert_close(model(images, beta(0.9, 0.99999)), apart)
-    assert not torch.allclose(model(images, 0.9), apart, atol=1e-3)
 
 
 def test_each_image_gets_its_own_crop_of_up_to_an_eighth():
@@ -85,6 +44,14 @@ def test_each_image_gets_its_own_crop_of_up_to_an_eighth():
     dots[:, :, 16, 16] = 1
     places = random_crop(dots, generator(0)).nonzero()[:, 2:].unique(dim=0)
     assert places.tolist() == [[row, column] for row in range(12, 21) for column in range(12, 21)]
+
+
+def test_the_reference_warps_half_of_the_images_by_up_to_15_percent():
+    dots = torch.zeros(1000, 1, 41, 41)
+    dots[:, :, 20, 20] = 1
+    warped = shift_scale_rotate(dots, generator(0))
+    assert (warped == dots).flatten(1).all(1).float().mean() == pytest.approx(0.5, abs=0.05)
+    assert 6 <= (warped.flatten(1).argmax(1) % 41 - 20).abs().max() <= 9
 
 
 def test_an_epoch_keeps_labels_with_their_images_and_pairs_the_order_across_policies():
@@ -116,18 +83,6 @@ def test_a_diverging_loss_stops_the_training():
     architecture = Architecture(model="small", classes=2, channels=3, image_size=8)
     with pytest.raises(RunError, match="diverged"):
         fit(architecture, images, resolve("none"), replace(QUICK, learning_rate=1e30), seed=0, device=CPU)
-
-
-@pytest.mark.parametrize("device", ["cpu", *GPUS])
-def test_turning_beta_up_lifts_the_rare_class(device):
-    # Two classes that overlap, so that the best guess depends on their weights.
-    labels = (torch.arange(1500) % 10 == 0).long()
-    images = (0.45 + 0.1 * labels + 0.1 * torch.randn(1500)).view(-1, 1, 1, 1) + 0.01 * torch.randn(1500, 1, 4, 4)
-    dataset = TensorDataset(images.clamp(0, 1), labels)
-    trained = train_model(dataset, "none", yoto=True, width=4, epochs=15, device=device)
-    low, high = evaluate(trained.run, [0.9, 0.99999], dataset=dataset).sweep.values()
-    assert high.minor_accuracy > low.minor_accuracy + 0.3
-    assert high.major_accuracy < low.major_accuracy
 
 
 def test_a_stored_model_is_the_trained_one_whatever_the_test_labels_or_the_batch_size(tmp_path):
@@ -165,7 +120,7 @@ def test_a_finished_run_is_never_overwritten(tmp_path, heard):
         train_model(root, model="small", epochs=1, run=root)
     assert Path("mine/model.safetensors").read_bytes() == weights
 
-    Path("mine/run.json").write_text(json.dumps(json.loads(Path("mine/run.json").read_text()) | {"version": 2}))
+    Path("mine/run.json").write_text(json.dumps(json.loads(Path("mine/run.json").read_text()) | {"version": 99}))
     with pytest.raises(InputError, match="newer faa"):
         load_model("mine")
 

@@ -4,6 +4,7 @@ import os
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
@@ -11,16 +12,18 @@ from faa.augment.files import find_policy, load_policy
 from faa.augment.operations import PAPER_OPERATIONS
 from faa.augment.policy import SYMMETRIES, Policy, Step, SubPolicy
 from faa.augment.program import Instruction, Program
+from faa.errors import InputError
 
 PolicyLike = Policy | str | os.PathLike[str]
 BASELINES = ("none", "crop", "crop-flip", "trivial", "random")
+Framing = Literal["none", "crop", "shift-scale-rotate"]  # what training does to an image after the program
 
 
 @dataclass(frozen=True)
 class Augmentation:
     name: str
     program: Program
-    crop: bool = True  # whether training adds its random crop
+    framing: Framing = "crop"
     policy: Policy | None = None  # None for a baseline
     file: Path | None = None
 
@@ -31,10 +34,19 @@ def resolve(source: PolicyLike, seed: int = 0, exclude: Collection[str] = ()) ->
         policy = source.without(exclude)
         return Augmentation("policy", Program.of(policy), policy=policy)
     if isinstance(source, str) and source in BASELINES:
-        return Augmentation(source, _baseline(source, seed, exclude), crop=source != "none")
+        return Augmentation(source, _baseline(source, seed, exclude), "none" if source == "none" else "crop")
     file = find_policy(source)
     policy = load_policy(file).without(exclude)
     return Augmentation(file.stem, Program.of(policy), policy=policy, file=file)
+
+
+def reference_augmentation(exclude: Collection[str]) -> Augmentation:
+    """That of statsu1990/yoto_class_balanced_loss: half of the images are flipped about either axis, or both."""
+    flips = [["FlipX"], ["FlipY"], ["FlipX", "FlipY"], [], [], []]
+    rows = [[Instruction.of(op, 1, 0) for op in row if op not in exclude] for row in flips]
+    if warps := {"TranslateX", "TranslateY", "Zoom", "Rotate"} & set(exclude):
+        raise InputError(f"The reference augmentation can't go without {', '.join(sorted(warps))}. Pass a --policy.")
+    return Augmentation("reference", Program(rows), "shift-scale-rotate")
 
 
 def _baseline(name: str, seed: int, exclude: Collection[str]) -> Program:

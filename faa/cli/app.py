@@ -80,9 +80,7 @@ def search(
         str | None, flag("budgeted, mean-loss or any-of-five.", default="budgeted; paper: mean-loss")
     ] = None,
     exclude: flags.Exclude = None,
-    model: Annotated[
-        str | None, flag("Fold model: small, resnet18, wrn-40-2.", default="small; paper: wrn-40-2")
-    ] = None,
+    model: Annotated[str | None, flag(f"Fold model: {flags.MODELS}", default="small; paper: wrn-40-2")] = None,
     width: flags.Width = None,
     epochs: Annotated[int | None, flag("Epochs of each fold model.", default="20 to 60; paper: 200")] = None,
     data_dir: flags.DataDir = None,
@@ -114,11 +112,20 @@ def search(
 def train(
     context: typer.Context,
     dataset: flags.PolicysDataset = None,
-    policy: Annotated[str, flag(flags.POLICY, default=True)] = "crop",
+    policy: Annotated[str | None, flag(flags.POLICY, default="crop")] = None,
     yoto: Annotated[bool, typer.Option("--yoto", help="Train one model for every class-balance setting β.")] = False,
     beta: Annotated[float | None, flag("Train for one β, from 0 (plain) to 1 (inverse class frequency).")] = None,
+    loss: Annotated[str | None, flag("How β acts: offset or weights.", default="offset; paper: weights")] = None,
+    preset: Annotated[str | None, flag("paper: the YOTO reference's recipe, dial and augmentation.")] = None,
+    metric: Annotated[str | None, flag(flags.METRICS, "Choosing β", default="balanced_accuracy")] = None,
+    hold_out: Annotated[
+        float | None, flag("Share to validate on, if there is no validation split.", "Choosing β", default="0.1")
+    ] = None,
+    retrain: Annotated[
+        bool, typer.Option("--retrain", help="Then train again, on those images too.", rich_help_panel="Choosing β")
+    ] = False,
     exclude: flags.Exclude = None,
-    model: Annotated[str, flag("resnet18, wrn-40-2 or small.", default=True)] = "resnet18",
+    model: Annotated[str, flag(flags.MODELS, default=True)] = "resnet18",
     width: flags.Width = None,
     epochs: flags.Epochs = None,
     data_dir: flags.DataDir = None,
@@ -137,7 +144,7 @@ def train(
     trained = train_model(**_options(context))
     _show(
         as_json,
-        {"run": str(trained.run), "classes": trained.classes},
+        {"run": str(trained.run), "classes": trained.classes, "chosen_beta": trained.model.chosen_beta},
         f"The model is in {trained.run}.",
         f"Next: faa eval {shlex.quote(str(trained.run))}",
     )
@@ -147,7 +154,7 @@ def train(
 def evaluate(
     run: Annotated[Path, typer.Argument(help="A folder that `faa train` wrote.", show_default=False)],
     beta: Annotated[
-        list[float] | None, flag("A β to score at; may be repeated.", default="five along the dial")
+        list[float] | None, flag("A β to score at; may be repeated.", default="nine along the dial")
     ] = None,
     dataset: Annotated[str | None, flag("Where the run's data set is, if it has moved.", "Data")] = None,
     data_dir: flags.DataDir = None,
@@ -158,6 +165,7 @@ def evaluate(
     """Score a trained model on the test split, along its β dial."""
     from faa.cli.terminal import TerminalProgress
     from faa.report import plots, tables
+    from faa.report.evaluation import evaluation_plot
     from faa.runs import Run, digest
     from faa.storage import check_writable, write_json
     from faa.training.evaluation import evaluate
@@ -174,7 +182,7 @@ def evaluate(
     )
     plot = run / (f"eval-{digest([beta, dataset])}.png" if beta or dataset else "eval.png")
     write_json(plot.with_suffix(".json"), result.record())
-    plots.save(plots.sweep_plot(result), plot)
+    plots.save(evaluation_plot(result), plot)
     _show(as_json, result.record(), tables.sweep_table(result), tables.class_table(result), f"Plot: {plot}")
 
 
@@ -185,7 +193,7 @@ def compare(
     dataset: flags.PolicysDataset = None,
     seeds: Annotated[int | None, flag("Trainings of each arm.", default="3")] = None,
     exclude: flags.Exclude = None,
-    model: Annotated[str, flag("small, resnet18 or wrn-40-2.", default=True)] = "small",
+    model: Annotated[str, flag(flags.MODELS, default=True)] = "small",
     width: flags.Width = None,
     epochs: flags.Epochs = None,
     data_dir: flags.DataDir = None,

@@ -12,6 +12,8 @@ def flag(text: str, panel: str | None = None, *, default: str | bool = False, **
 
 _DATASET = "cifar10, cifar100, svhn, fashion-mnist, digits, or a folder with one sub-folder of images for each class."
 POLICY = "A policy file, a shipped policy's name, or a baseline: none, crop, crop-flip, trivial, random."
+MODELS = "small, resnet18, resnet32, wrn-40-2 or wrn-28-10."
+METRICS = "balanced_accuracy, accuracy, macro_f1, worst_recall or minor_accuracy."
 
 Dataset = Annotated[str, flag(_DATASET, "Data")]
 PolicysDataset = Annotated[str | None, flag(_DATASET, "Data", default="the one that the policy was searched on")]
@@ -24,8 +26,8 @@ TrainingSubset = Annotated[int | None, flag("Use at most this many training imag
 SkipBroken = Annotated[bool, typer.Option("--skip-broken", help="Leave out unreadable files.", rich_help_panel="Data")]
 
 Exclude = Annotated[str | None, flag("Operations to keep out, such as FlipX,Invert.", metavar="OP,...")]
-Epochs = Annotated[int | None, flag("Length of the schedule.", default="100; wrn-40-2: 200")]
-Width = Annotated[int | None, flag("Channels of the network's first stage.", default="64 for resnet18, else 32")]
+Epochs = Annotated[int | None, flag("Length of the schedule.", default="100; wrn-*: 200")]
+Width = Annotated[int | None, flag("Channels of the network's first stage.", default="the published one")]
 
 Seed = Annotated[int, flag("Seeds the weights and every random draw.", "Run", default=True)]
 Device = Annotated[str, flag("auto, cpu, cuda, cuda:N or mps.", "Run", default=True)]

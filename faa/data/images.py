@@ -23,6 +23,9 @@ class Images:
     def __getitem__(self, rows: Indices | slice) -> Self:
         return type(self)(self.pixels[rows], self.labels[rows])
 
+    def __add__(self, other: Self) -> Self:
+        return type(self)(np.concatenate([self.pixels, other.pixels]), np.concatenate([self.labels, other.labels]))
+
     def tensors(self, device: torch.device) -> tuple[torch.Tensor, torch.Tensor]:
         """Return the images as floats in [0, 1], and the labels."""
         return torch.tensor(self.pixels, device=device).float().div_(255), torch.tensor(self.labels, device=device)

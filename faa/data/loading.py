@@ -19,7 +19,7 @@ from faa.errors import InputError
 from faa.progress import Progress
 from faa.settings import Count, Settings
 
-DatasetLike = str | os.PathLike[str] | Dataset[Any]
+DatasetLike = str | os.PathLike[str] | Dataset[Any] | Source
 TEST_SHARE = 0.2
 
 
@@ -41,6 +41,7 @@ class Data:
     name: str
     classes: tuple[str, ...]
     train: Images
+    validation: Images | None
     test: Images
     test_is_drawn: bool  # the source has no test split, so we held one out
     settings: DataSettings
@@ -87,6 +88,8 @@ def name_of(dataset: DatasetLike) -> str:
 
 def read_source(dataset: DatasetLike, settings: DataSettings, progress: Progress, largest: int = 64) -> Source:
     """Decode a data set. With no `image_size`, images keep their typical size, up to `largest`."""
+    if isinstance(dataset, Source):
+        return dataset
     if not isinstance(dataset, str | os.PathLike):
         return read_dataset(dataset, settings.image_size, largest)
     folder = folder_of(dataset)
@@ -119,7 +122,7 @@ def load_data(dataset: DatasetLike, settings: DataSettings, progress: Progress, 
         if settings.subset < 2 * len(classes):
             raise InputError(f"--subset {settings.subset} is too small for {len(classes)} classes. Allow two for each.")
         train = train[proportional_subset(train.labels, settings.subset, np.random.default_rng(2))]
-    data = Data(name_of(dataset), classes, train, test, "test" not in splits, settings)
+    data = Data(name_of(dataset), classes, train, splits.get("validation"), test, "test" not in splits, settings)
     progress.say(data.summary())
     if single := _names(classes, data.counts == 1):
         progress.warn(f"Only one training image of: {single}. It stays in training, and is never held out.")

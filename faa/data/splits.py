@@ -18,14 +18,16 @@ def _ranks(labels: Indices, lots: np.ndarray) -> Indices:
     return ranks
 
 
-def hold_out(labels: Indices, originals: Indices, share: float, rng: np.random.Generator) -> tuple[Indices, Indices]:
-    """Return the kept and the held-out images: `share` of each class, with one on each side where it has two.
+def hold_out(
+    labels: Indices, originals: Indices, share: float, rng: np.random.Generator, fewest: int = 2
+) -> tuple[Indices, Indices]:
+    """Return the kept and the held-out images: `share` of each class, and at least one where it has `fewest`.
 
     Images with the same entry in `originals` are copies, and stay together.
     """
     distinct = np.unique(originals)
     counts = np.bincount(labels[distinct])
-    quota = np.minimum(np.maximum(np.round(share * counts), 1), counts - 1)
+    quota = np.minimum(np.maximum(np.round(share * counts), 1), counts - 1) * (counts >= fewest)
     ranks = _ranks(labels[distinct], rng.random(len(labels))[distinct])
     held = np.isin(originals, distinct[ranks < quota[labels[distinct]]])
     return np.flatnonzero(~held), np.flatnonzero(held)

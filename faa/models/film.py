@@ -1,14 +1,37 @@
-"""FiLM conditioning for YOTO: from a condition in [-1, 1] to a scale and a shift for each channel of each block."""
+"""FiLM for YOTO: a condition in [-1, 1] scales and shifts each channel after each residual block's last BatchNorm.
 
+It is attached from outside, so the networks stay ordinary ones, and at a fixed condition it folds away into them.
+"""
+
+import copy
 from collections.abc import Sequence
-from typing import NamedTuple
+from contextvars import ContextVar
+from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor, nn
 
 
 class Modulation(NamedTuple):
     scale: Tensor  # (n or 1, channels, 1, 1)
     shift: Tensor
+
+
+# Of the forward pass that is under way. Threads that share a model each have their own.
+_MODULATIONS: ContextVar[dict[nn.Module, Modulation]] = ContextVar("modulations")
+
+
+def _modulate(norm: nn.Module, inputs: Any, output: Tensor) -> Tensor:
+    scale, shift = _MODULATIONS.get()[norm]
+    return torch.addcmul(shift, output, scale)
+
+
+def film_sites(network: nn.Module) -> dict[str, nn.BatchNorm2d]:
+    """Each residual block's last BatchNorm, by name. Our blocks name theirs as timm's and torchvision's ResNets do."""
+    blocks = [(name, block) for name, block in network.named_modules() if name and hasattr(block, "bn2")]
+    names = [f"{name}.bn3" if hasattr(block, "bn3") else f"{name}.bn2" for name, block in blocks]
+    # Subclasses, such as timm's with a built-in activation, would not fold.
+    return {name: norm for name in names if type(norm := network.get_submodule(name)) is nn.BatchNorm2d}
 
 
 def _hidden(inputs: int, outputs: int) -> nn.Sequential:
@@ -36,11 +59,37 @@ class _Conditioner(nn.Module):
 class Film(nn.Module):
     """Starts as the identity, so that an untrained dial does no harm."""
 
-    def __init__(self, channels: Sequence[int]) -> None:
+    def __init__(self, network: nn.Module) -> None:
         super().__init__()
-        self.scale = _Conditioner(channels)
-        self.shift = _Conditioner(channels)
+        sites = film_sites(network)
+        self.sites = list(sites)
+        self.scale = _Conditioner([norm.num_features for norm in sites.values()])
+        self.shift = _Conditioner([norm.num_features for norm in sites.values()])
+        for norm in sites.values():
+            norm.register_forward_hook(_modulate)
 
-    def forward(self, condition: Tensor) -> list[Modulation]:
+    def modulations(self, condition: Tensor) -> list[Modulation]:
         pairs = zip(self.scale(condition), self.shift(condition), strict=True)
         return [Modulation(1 + scale, shift) for scale, shift in pairs]
+
+    def forward(self, network: nn.Module, images: Tensor, condition: Tensor) -> Tensor:
+        token = _MODULATIONS.set(
+            dict(zip(map(network.get_submodule, self.sites), self.modulations(condition), strict=True))
+        )
+        try:
+            return network(images)
+        finally:
+            _MODULATIONS.reset(token)
+
+    @torch.no_grad()
+    def fold(self, network: nn.Module, condition: Tensor) -> nn.Module:
+        """A copy of `network` whose BatchNorm weights and biases do what FiLM does at one condition."""
+        folded = copy.deepcopy(network)
+        for name, (scale, shift) in zip(self.sites, self.modulations(condition), strict=True):
+            old: Any = network.get_submodule(name)
+            weight, bias = (old.weight, old.bias) if old.affine else (1, 0)
+            affine = {"weight": (scale.flatten() * weight), "bias": scale.flatten() * bias + shift.flatten()}
+            new = nn.BatchNorm2d(old.num_features, old.eps, old.momentum, device=scale.device)
+            new.load_state_dict(old.state_dict() | affine)
+            folded.set_submodule(name, new)
+        return folded

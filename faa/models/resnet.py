@@ -1,46 +1,62 @@
-"""ResNet18 for small images, with or without FiLM."""
+"""ResNets for small images (He et al., 2016): a 3×3 stem and no max-pool."""
 
+from collections.abc import Callable, Sequence
+
+import torch.nn.functional as F
 from torch import Tensor, nn
 
-from faa.models.film import Film, Modulation
 from faa.models.projection import Projection
+
+Shortcut = Callable[[int, int], nn.Module]  # halves the image, and goes from one number of channels to another
+
+
+def _projected(inputs: int, outputs: int) -> nn.Module:
+    return nn.Sequential(Projection(inputs, outputs, stride=2), nn.BatchNorm2d(outputs))
+
+
+class _Padded(nn.Module):
+    """He et al.'s option A: the new channels are zeros."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.new = outputs - inputs
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.pad(F.avg_pool2d(x, 1, 2), (0, 0, 0, 0, self.new // 2, self.new - self.new // 2))
 
 
 class _Block(nn.Module):
-    def __init__(self, inputs: int, outputs: int, stride: int, film: bool) -> None:
+    def __init__(self, inputs: int, outputs: int, shortcut: Shortcut) -> None:
         super().__init__()
-        self.conv1 = nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False)
+        self.conv1 = nn.Conv2d(inputs, outputs, 3, outputs // inputs, 1, bias=False)
         self.bn1 = nn.BatchNorm2d(outputs)
         self.conv2 = nn.Conv2d(outputs, outputs, 3, 1, 1, bias=False)
-        self.bn2 = nn.BatchNorm2d(outputs, affine=not film)  # FiLM takes the place of its scale and shift
-        self.downsample: nn.Module = nn.Identity()
-        if stride > 1:
-            self.downsample = nn.Sequential(Projection(inputs, outputs, stride), nn.BatchNorm2d(outputs))
+        self.bn2 = nn.BatchNorm2d(outputs)
+        self.downsample = shortcut(inputs, outputs) if outputs > inputs else nn.Identity()
 
-    def forward(self, x: Tensor, modulation: Modulation | None) -> Tensor:
-        h = self.bn2(self.conv2(self.bn1(self.conv1(x)).relu_()))
-        if modulation is not None:
-            h = h * modulation.scale + modulation.shift
-        return (h + self.downsample(x)).relu_()
+    def forward(self, x: Tensor) -> Tensor:
+        return self.bn2(self.conv2(self.bn1(self.conv1(x)).relu_())).add_(self.downsample(x)).relu_()
 
 
-class ResNet18(nn.Module):
-    """With a 3×3 stem and no max-pool. `width` is the first stage's channels."""
+class ResNet(nn.Module):
+    """`widths` are the channels of each block. Where they double, the image is halved."""
 
-    def __init__(self, channels: int, classes: int, width: int = 64, film: bool = False) -> None:
+    def __init__(self, channels: int, classes: int, widths: Sequence[int], shortcut: Shortcut) -> None:
         super().__init__()
-        widths = [width * factor for factor in (1, 1, 2, 2, 4, 4, 8, 8)]
-        self.stem = nn.Sequential(nn.Conv2d(channels, width, 3, 1, 1, bias=False), nn.BatchNorm2d(width), nn.ReLU(True))
-        self.blocks = nn.ModuleList(
-            _Block(inputs, outputs, outputs // inputs, film)
-            for inputs, outputs in zip([width, *widths], widths, strict=False)
+        first = widths[0]
+        self.stem = nn.Sequential(nn.Conv2d(channels, first, 3, 1, 1, bias=False), nn.BatchNorm2d(first), nn.ReLU(True))
+        self.blocks = nn.Sequential(
+            *(_Block(inputs, outputs, shortcut) for inputs, outputs in zip([first, *widths], widths, strict=False))
         )
         self.fc = nn.Linear(widths[-1], classes)
-        self.film = Film(widths) if film else None
 
-    def forward(self, images: Tensor, condition: Tensor | None = None) -> Tensor:
-        x = self.stem(images)
-        modulations = [None] * len(self.blocks) if self.film is None else self.film(condition)
-        for block, modulation in zip(self.blocks, modulations, strict=True):
-            x = block(x, modulation)
-        return self.fc(x.mean((2, 3)))
+    def forward(self, images: Tensor) -> Tensor:
+        return self.fc(F.adaptive_avg_pool2d(self.blocks(self.stem(images)), 1).flatten(1))
+
+
+def resnet18(channels: int, classes: int, width: int) -> ResNet:
+    return ResNet(channels, classes, [width * 2**stage for stage in range(4) for _ in range(2)], _projected)
+
+
+def resnet32(channels: int, classes: int, width: int) -> ResNet:
+    return ResNet(channels, classes, [width * 2**stage for stage in range(3) for _ in range(5)], _Padded)

@@ -18,7 +18,7 @@ from faa.report.plots import save
 from faa.settings import Seed
 from faa.storage import check_output
 from faa.training.batches import generator
-from faa.training.run import dataset_behind
+from faa.training.provenance import dataset_behind
 
 _ROWS, _VERSIONS = 8, 9
 

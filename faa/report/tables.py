@@ -31,33 +31,40 @@ def _percent(fraction: float | None, otherwise: str = "–") -> str:
 
 
 def sweep_table(evaluation: "Evaluation") -> Table:
+    chosen = evaluation.chosen_beta if len(evaluation.sweep) > 1 else None
+    settings = {f"{beta:.12g}" + " (chosen)" * (beta == chosen): scores for beta, scores in evaluation.sweep.items()}
+    if any(evaluation.minor):
+        settings["Post-hoc, τ = 1"] = evaluation.post_hoc[1]
     rows = (
-        [
-            f"{beta:.12g}",
-            *map(_percent, (s.accuracy, s.balanced_accuracy, s.major_accuracy, s.minor_accuracy, s.macro_f1)),
-        ]
-        for beta, s in evaluation.sweep.items()
+        [name, *map(_percent, (s.accuracy, s.balanced_accuracy, s.major_accuracy, s.minor_accuracy, s.macro_f1))]
+        for name, s in settings.items()
     )
     return _table("Test accuracy, %", ["β", "Overall", "Balanced", "Major", "Minor", "Macro F1"], rows)
 
 
 def class_table(evaluation: "Evaluation") -> Table:
-    shown, caption = list(range(len(evaluation.classes))), None
+    shown, caption, betas = list(range(len(evaluation.classes))), None, evaluation.landmarks()
     if len(shown) > _MOST_CLASSES:
-        last = list(evaluation.sweep.values())[-1].recall
-        shown = sorted(shown, key=lambda index: last[index] or 0)[:_MOST_CLASSES]
+        recall = evaluation.sweep[evaluation.shown_beta].recall
+        shown = sorted(shown, key=lambda index: recall[index] or 0)[:_MOST_CLASSES]
         caption = f"The weakest {_MOST_CLASSES} of {len(evaluation.classes)} classes; --json has them all."
+
+    def mistaken_for(index: int) -> str:
+        count, other = max((count, other) for other, count in enumerate(evaluation.confusion[index]) if other != index)
+        return f"{evaluation.classes[other]} ({count})" if count else ""
+
     rows = (
         [
             evaluation.classes[index] + (" (minor)" if evaluation.minor[index] else ""),
             f"{evaluation.train_counts[index]:,}",
             f"{evaluation.test_counts[index]:,}",
-            *(_percent(scores.recall[index], "unmeasured") for scores in evaluation.sweep.values()),
+            *(_percent(evaluation.sweep[beta].recall[index], "unmeasured") for beta in betas),
+            mistaken_for(index),
         ]
         for index in shown
     )
-    header = ["Class", "Train", "Test", *(f"{beta:.12g}" for beta in evaluation.sweep)]
-    return _table("Recall of each class at each β, %", header, rows, caption)
+    header = ["Class", "Train", "Test", *(f"{beta:.12g}" for beta in betas), "Most taken for"]
+    return _table("Recall of each class by β, %", header, rows, caption)
 
 
 def comparison_table(comparison: "Comparison") -> Table:

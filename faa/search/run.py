@@ -12,12 +12,12 @@ from faa.augment.policy import Policy
 from faa.data.loading import DatasetLike, DataSettings, folder_of, load_data, name_of
 from faa.devices import pick_device
 from faa.progress import Progress
-from faa.runs import Run
+from faa.runs import Run, check_run_folder
 from faa.search.algorithm import Search
 from faa.search.folds import Context, fold_recipe
 from faa.search.settings import PAPER_PRESET, SearchSettings
 from faa.search.workers import open_pool
-from faa.storage import check_output, check_writable
+from faa.storage import check_output
 from faa.training.plan import Plan
 
 
@@ -51,7 +51,7 @@ def run_search(
     device = pick_device(settings.device)
     file = Path(out or Path("policies", f"{name_of(dataset)}.json"))
     check_output(file)
-    check_writable(Path(run or "runs"))
+    check_run_folder(run)
     source = _source(dataset, file)
 
     data = load_data(dataset, data_settings, progress, largest=32)

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from faa.augment.baselines import Augmentation
 from faa.data.images import Images
+from faa.training.framing import FRAMINGS
 
 _PIXELS_AT_ONCE = 2**20  # many batches are augmented together, which spreads each kernel call's fixed cost
 
@@ -20,15 +20,6 @@ def seed_of(*keys: int) -> int:
 def generator(*keys: int) -> torch.Generator:
     """A random stream of its own for each tuple of keys."""
     return torch.Generator().manual_seed(seed_of(*keys))
-
-
-def random_crop(images: Tensor, stream: torch.Generator) -> Tensor:
-    """Mirror an eighth of the side all round, and cut each image's own window out of that."""
-    count, _, side, _ = images.shape
-    pad = round(side / 8)
-    top, left = torch.randint(2 * pad + 1, (2, count), generator=stream).to(images.device)
-    windows = F.pad(images, (pad,) * 4, mode="reflect").unfold(2, side, 1).unfold(3, side, 1)
-    return windows[torch.arange(count, device=images.device), :, top, left]
 
 
 def epoch_batches(
@@ -45,6 +36,5 @@ def epoch_batches(
     for rows in order.split(batches_at_once * batch_size):
         pixels, labels = images[rows.numpy()].tensors(device)
         pixels = augmentation.program.on_batch(pixels, augmentation.program.draw(len(rows), chance))
-        if augmentation.crop:
-            pixels = random_crop(pixels, layout)
+        pixels = FRAMINGS[augmentation.framing](pixels, layout)
         yield from zip(pixels.split(batch_size), labels.split(batch_size), strict=True)

@@ -7,16 +7,19 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
 from faa.data.images import Images
 from faa.data.loading import DatasetLike, DataSettings, load_data
 from faa.errors import InputError
-from faa.models.classifier import Classifier, ModelBuilder
+from faa.models.architecture import ModelBuilder
+from faa.models.classifier import Classifier
 from faa.progress import Progress
 from faa.runs import Run
-from faa.training.metrics import BATCH_SIZE, Scores, minor_classes, predict, score
-from faa.training.run import load_model
+from faa.training.choice import STOPS
+from faa.training.metrics import BATCH_SIZE, Scores, confusion_matrix, minor_classes, predict, score
+from faa.training.stored import load_model
+
+TAUS = (0.0, 0.25, 0.5, 0.75, 1.0, 1.25, 1.5)
 
 
 @dataclass(frozen=True)
@@ -25,11 +28,21 @@ class Evaluation:
     train_counts: list[int]
     test_counts: list[int]
     minor: list[bool]
-    chosen_beta: float | None  # the β of a fixed-β or plain model; a YOTO model leaves the choice open
+    chosen_beta: float | None
     sweep: dict[float, Scores]
+    post_hoc: dict[float, Scores]  # by τ: the logits at the model's smallest β, less τ × log(class prior)
+    shown_beta: float  # the chosen β if it is in the sweep, else the largest
+    confusion: list[list[int]]  # at that β: true classes down, predicted ones across
+
+    def landmarks(self) -> list[float]:
+        """The ends of the sweep, and the shown β."""
+        return sorted({min(self.sweep), self.shown_beta, max(self.sweep)})
 
     def record(self) -> dict[str, Any]:
-        return vars(self) | {"sweep": [{"beta": beta, **vars(scores)} for beta, scores in self.sweep.items()]}
+        return vars(self) | {
+            "sweep": [{"beta": beta, **vars(scores)} for beta, scores in self.sweep.items()],
+            "post_hoc": [{"tau": tau, **vars(scores)} for tau, scores in self.post_hoc.items()],
+        }
 
 
 def evaluate(
@@ -48,35 +61,41 @@ def evaluate(
     progress = progress or Progress()
     classifier = load_model(run, model=model, device=device)
     record = Run.open("train", run).settings
-    betas = _betas(classifier, record["beta"], betas)
+    betas, stops = betas_to_score(classifier, betas), betas_to_score(classifier)
     test = _test_images(record, dataset, data_dir, skip_broken, progress)
-    counts = np.array(record["counts"])
-    with progress.stage("Evaluating", len(betas) * len(test), advice="Pass fewer values of --beta.") as advance:
-        sweep = {
-            beta: score(test.labels, predict(classifier, test, beta, batch_size, advance), counts) for beta in betas
-        }
+    counts, needed = np.array(record["counts"]), {*betas, stops[0]}
+    with progress.stage("Evaluating", len(needed) * len(test), advice="Pass fewer values of --beta.") as advance:
+        logits = {beta: predict(classifier, test, beta, batch_size, advance) for beta in needed}
+    shown = classifier.chosen_beta if classifier.chosen_beta in betas else betas[-1]
+    predictions = logits[shown].argmax(1)
+    if len(set(predictions)) == 1 < len(set(test.labels)):
+        progress.warn(f"The model calls every image {record['classes'][predictions[0]]}. Train it for more --epochs.")
     return Evaluation(
         classes=record["classes"],
         train_counts=record["counts"],
         test_counts=test.counts(len(counts)).tolist(),
         minor=minor_classes(counts).tolist(),
-        chosen_beta=record["beta"],
-        sweep=sweep,
+        chosen_beta=classifier.chosen_beta,
+        sweep={beta: score(test.labels, logits[beta].argmax(1), counts) for beta in betas},
+        post_hoc={tau: score(test.labels, (logits[stops[0]] - tau * np.log(counts)).argmax(1), counts) for tau in TAUS},
+        shown_beta=shown,
+        confusion=confusion_matrix(test.labels, predictions, len(counts)).tolist(),
     )
 
 
-def _betas(model: Classifier, trained_at: float, asked: Sequence[float]) -> list[float]:
+def betas_to_score(model: Classifier, asked: Sequence[float] = ()) -> list[float]:
+    """Those that were asked for, if the model has them, or else stops all along its dial."""
     if model.dial is None:
-        if set(asked) - {trained_at}:
+        fixed = model.chosen_beta or 0.0
+        if set(asked) - {fixed}:
             raise InputError(
-                f"This model was trained at β = {trained_at:g}, and has no dial. Drop --beta, or train with --yoto."
+                f"This model was trained at β = {fixed:g}, and has no dial. Drop --beta, or train with --yoto."
             )
-        return [trained_at]
-    stops = [round(1 - gap, 12) for gap in model.dial.gap(torch.linspace(0, 1, 5)).tolist()]
+        return [fixed]
     for beta in asked:
-        if not stops[0] <= beta <= stops[-1]:
-            raise InputError(f"--beta {beta} is outside the range that this model learned, {stops[0]} to {stops[-1]}.")
-    return sorted(set(asked)) or stops
+        if not 0 <= beta <= 1:
+            raise InputError(f"--beta {beta}: β runs from 0 (plain) to 1 (inverse class frequency).")
+    return sorted(set(asked)) or model.dial.stops(STOPS)
 
 
 def _test_images(

@@ -10,10 +10,11 @@ from faa.augment.baselines import Augmentation
 from faa.data.images import Images
 from faa.devices import has_fast_bfloat16
 from faa.errors import RunError
-from faa.models.classifier import Architecture, Classifier
+from faa.models.architecture import Architecture
+from faa.models.classifier import Classifier
 from faa.progress import Advance, ignore
-from faa.training.batches import epoch_batches
-from faa.training.loss import class_balanced_loss
+from faa.training.batches import epoch_batches, seed_of
+from faa.training.loss import BalancedLoss, LossForm
 from faa.training.recipes import Recipe
 
 
@@ -32,6 +33,7 @@ def fit(
     augmentation: Augmentation,
     recipe: Recipe,
     *,
+    form: LossForm = "offset",
     beta: float = 0,
     seed: int,
     device: torch.device,
@@ -46,11 +48,13 @@ def fit(
             model.parameters(), momentum=0.9, nesterov=recipe.nesterov, weight_decay=recipe.weight_decay, foreach=True
         )
         counts = torch.from_numpy(images.counts(architecture.classes)).clamp(min=1)
+        criterion = BalancedLoss(form, counts, recipe.label_smoothing)
         betas = torch.tensor(beta, dtype=torch.float64)
         halved = has_fast_bfloat16(device) and isinstance(architecture.model, str)  # a user's network may not bear it
         steps = recipe.steps_per_epoch(len(images))
 
         for epoch in range(recipe.epochs):
+            torch.manual_seed(seed_of(seed, epoch, 2))  # for β and dropout: an epoch owes no chance to the one before
             totals = torch.zeros(2, device=device)
             for step, (x, y) in enumerate(epoch_batches(images, augmentation, recipe.batch_size, device, seed, epoch)):
                 optimiser.param_groups[0]["lr"] = recipe.rate_at((epoch + (step + 0.5) / steps) / recipe.epochs)
@@ -58,7 +62,7 @@ def fit(
                     betas = 1 - model.dial.gap(torch.rand(len(y)))
                 with torch.autocast(device.type, torch.bfloat16, enabled=halved):
                     logits = model(x, betas).float()
-                loss = class_balanced_loss(logits, y, counts, betas, recipe.label_smoothing)
+                loss = criterion(logits, y, betas)
                 optimiser.zero_grad()
                 loss.backward()
                 optimiser.step()
@@ -68,6 +72,7 @@ def fit(
             if not math.isfinite(mean_loss):
                 raise RunError(f"Training diverged: the loss became {mean_loss} in epoch {epoch + 1}.")
             after_epoch(Epoch(epoch + 1, mean_loss, accuracy))
+    model.chosen_beta = None if model.dial else beta
     return model.eval()
 
 

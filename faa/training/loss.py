@@ -1,8 +1,13 @@
-"""The class-balanced loss (Cui et al., 2019)."""
+"""The class-balanced loss (Cui et al., 2019), as weights and as a logit offset."""
+
+from dataclasses import dataclass
+from typing import Literal
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+
+LossForm = Literal["offset", "weights"]
 
 
 def class_weights(counts: Tensor, beta: Tensor) -> Tensor:
@@ -13,8 +18,20 @@ def class_weights(counts: Tensor, beta: Tensor) -> Tensor:
     return weights / weights.mean(-1, keepdim=True)
 
 
-def class_balanced_loss(logits: Tensor, labels: Tensor, counts: Tensor, beta: Tensor, smoothing: float = 0) -> Tensor:
-    """The mean of w[label] × cross-entropy. `counts` and `beta`, one or one per image, are on the CPU for float64."""
-    weights = class_weights(counts, beta).float().to(logits.device).expand_as(logits)
-    losses = F.cross_entropy(logits, labels, reduction="none", label_smoothing=smoothing)
-    return (weights.gather(1, labels[:, None])[:, 0] * losses).mean()
+@dataclass(frozen=True)
+class BalancedLoss:
+    """`counts` and β, one or one per image, stay on the CPU, since not every GPU has float64."""
+
+    form: LossForm
+    counts: Tensor
+    smoothing: float = 0
+
+    def __call__(self, logits: Tensor, labels: Tensor, beta: Tensor) -> Tensor:
+        weights = class_weights(self.counts, beta).float().to(logits.device).expand_as(logits)
+        # Once the prior is out of the logits, a very rare class's even share of the smoothing would outweigh the true
+        # label of every common image. So it is held to a quarter of that.
+        shares = (self.counts / self.counts.max() / 4).clamp(max=self.smoothing / len(self.counts)).to(logits)
+        targets = F.one_hot(labels, len(shares)) * (1 - shares.sum()) + shares
+        if self.form == "offset":
+            return F.cross_entropy(logits - weights.log(), targets)
+        return (weights.gather(1, labels[:, None])[:, 0] * F.cross_entropy(logits, targets, reduction="none")).mean()

@@ -7,15 +7,15 @@ import torch
 from torch import Tensor
 
 from faa.data.images import Images, Indices
-from faa.models.classifier import Classifier
+from faa.models.classifier import Classifier, fold_film
 from faa.progress import Advance, ignore
 
 BATCH_SIZE = 64
 
 
 @torch.inference_mode()
-def logits_of(model: Classifier, pixels: Tensor, beta: float | None = None, batch_size: int = BATCH_SIZE) -> Tensor:
-    return torch.cat([model(batch, beta) for batch in pixels.split(batch_size)])
+def logits_of(model: Classifier, pixels: Tensor, batch_size: int = BATCH_SIZE) -> Tensor:
+    return torch.cat([model(batch) for batch in pixels.split(batch_size)])
 
 
 def predict(
@@ -24,18 +24,24 @@ def predict(
     beta: float | None = None,
     batch_size: int = BATCH_SIZE,
     advance: Advance = ignore,
-) -> Indices:
-    predictions = []
+) -> np.ndarray:
+    """Return logits, (n, C)."""
+    model, logits = fold_film(model, beta) if model.dial else model, []
     for start in range(0, len(images), batch_size):
         pixels, _ = images[start : start + batch_size].tensors(model.mean.device)
-        predictions.append(logits_of(model, pixels, beta, batch_size).argmax(1))
+        logits.append(logits_of(model, pixels, batch_size))
         advance(len(pixels))
-    return torch.cat(predictions).cpu().numpy()
+    return torch.cat(logits).cpu().numpy()
 
 
 def minor_classes(counts: Indices) -> np.ndarray:
     """Classes below the geometric middle of the class sizes, and at most two thirds of the largest."""
     return (counts < np.sqrt(counts.min() * counts.max())) & (1.5 * counts <= counts.max())
+
+
+def confusion_matrix(labels: Indices, predictions: Indices, classes: int) -> Indices:
+    """True classes down, predicted ones across."""
+    return np.bincount(labels * classes + predictions, minlength=classes**2).reshape(classes, classes)
 
 
 @dataclass(frozen=True)
@@ -47,15 +53,14 @@ class Scores:
     major_accuracy: float | None
     minor_accuracy: float | None
     macro_f1: float
+    worst_recall: float
     recall: list[float | None]
 
 
 def score(labels: Indices, predictions: Indices, train_counts: Indices) -> Scores:
-    from sklearn.metrics import precision_recall_fscore_support
-
-    _, recall, f1, support = precision_recall_fscore_support(
-        labels, predictions, labels=np.arange(len(train_counts)), zero_division=0
-    )
+    confusion = confusion_matrix(labels, predictions, len(train_counts))
+    right, support, predicted = confusion.diagonal(), confusion.sum(1), confusion.sum(0)
+    recall, f1 = right / support.clip(min=1), 2 * right / (support + predicted).clip(min=1)
     measured, minor = support > 0, minor_classes(train_counts)
 
     def mean_recall(group: np.ndarray) -> float | None:
@@ -67,5 +72,6 @@ def score(labels: Indices, predictions: Indices, train_counts: Indices) -> Score
         major_accuracy=mean_recall(~minor),
         minor_accuracy=mean_recall(minor),
         macro_f1=float(f1[measured].mean()),
+        worst_recall=float(recall[measured].min()),
         recall=[float(value) if seen else None for value, seen in zip(recall, measured, strict=True)],
     )

@@ -7,7 +7,8 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, model_validator
 
 from faa.data.loading import Data
-from faa.models.classifier import MODELS, Architecture, Dial, ModelBuilder, ModelName
+from faa.models.architecture import MODELS, Architecture, ModelBuilder, ModelName
+from faa.models.dial import Dial
 from faa.settings import Count, Seed, Settings
 from faa.training.recipes import Recipe
 

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
-from faa.models.classifier import ModelBuilder, ModelName
+from faa.models.architecture import ModelBuilder, ModelName
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,5 +61,12 @@ QUICK = Recipe(
 )
 
 
-def recipe_for(model: ModelName | ModelBuilder) -> Recipe:
-    return QUICK if model == "small" else PAPER if model == "wrn-40-2" else REFERENCE
+def recipe_for(model: ModelName | ModelBuilder, images: int, epochs: int | None) -> Recipe:
+    if not isinstance(model, str):
+        return REFERENCE
+    if not model.startswith("resnet"):
+        return QUICK if model == "small" else PAPER
+    # Weight decay acts once a step. Long runs get less of it, so that its total stays near the reference's.
+    recipe = replace(QUICK.lasting(epochs), batch_size=64 if images <= 20_000 else 128)
+    steps = recipe.epochs * recipe.steps_per_epoch(images)
+    return replace(recipe, weight_decay=min(QUICK.weight_decay, 7 / steps))

@@ -1,44 +1,33 @@
 """`faa train`: from settings to a run folder that holds a trained model."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Any
 
 import pandas as pd
-import safetensors.torch
-from pydantic import Field, TypeAdapter, ValidationError, model_validator
 
-from faa.augment.baselines import Augmentation, PolicyLike, resolve
+from faa.augment.baselines import Augmentation, PolicyLike, reference_augmentation, resolve
 from faa.augment.files import save_policy
-from faa.augment.policy import Excluded
+from faa.data.images import Images
 from faa.data.loading import Data, DatasetLike, DataSettings, folder_of, load_data
-from faa.data.named import NAMES
 from faa.devices import pick_device
 from faa.errors import InputError
-from faa.models.classifier import MODELS, Architecture, Classifier, Dial, ModelBuilder, save_weights
+from faa.models.classifier import Classifier, save_weights
+from faa.models.dial import Dial
 from faa.progress import Progress
-from faa.runs import Run
-from faa.storage import check_writable, write_atomically
+from faa.runs import Run, check_run_folder
+from faa.storage import write_atomically, write_json
+from faa.training.choice import choose_beta, set_aside
 from faa.training.loop import Epoch, fit
-from faa.training.plan import ModelSettings, Plan
-from faa.training.recipes import recipe_for
+from faa.training.metrics import minor_classes
+from faa.training.plan import Plan
+from faa.training.provenance import dataset_behind
+from faa.training.recipes import REFERENCE, recipe_for
+from faa.training.settings import PAPER_PRESET, TrainSettings
+from faa.training.stored import CHOICE, WEIGHTS, load_model, read_choice
 
-WEIGHTS = "model.safetensors"
-
-
-class TrainSettings(ModelSettings):
-    yoto: bool = False
-    beta: Annotated[float, Field(ge=0, le=1)] | None = None
-    exclude: Excluded = ()
-
-    @model_validator(mode="after")
-    def _one_loss(self) -> Self:
-        if self.yoto and self.beta is not None:
-            raise ValueError("--yoto trains for every β and --beta for one. Pass only one of them.")
-        if self.yoto and self.model != "resnet18":
-            raise ValueError("--yoto needs FiLM layers, which only --model resnet18 has.")
-        return self
+_ADVICE = "To shorten it, lower --epochs, --width (16 is over ten times faster than 64), --subset or --image-size."
 
 
 @dataclass(frozen=True)
@@ -50,7 +39,7 @@ class Trained:
 
 def train_model(
     dataset: DatasetLike | None = None,
-    policy: PolicyLike = "crop",
+    policy: PolicyLike | None = None,
     *,
     run: str | os.PathLike[str] | None = None,
     progress: Progress | None = None,
@@ -63,76 +52,110 @@ def train_model(
     """
     progress = progress or Progress()
     data_settings = DataSettings.take_from(options)
-    settings = TrainSettings(model=options.pop("model", "resnet18"), **options)
-    device = pick_device(settings.device)
-    check_writable(Path(run or "runs"))
-    augmentation = resolve(policy, settings.seed, settings.exclude)
+    preset = PAPER_PRESET if options.get("preset") == "paper" else {}
+    settings = TrainSettings(**{"model": "resnet18"} | preset | options)
+    pick_device(settings.device)
+    check_run_folder(run)
+    if policy is None and settings.paper:
+        augmentation = reference_augmentation(settings.exclude)
+    else:
+        augmentation = resolve("crop" if policy is None else policy, settings.seed, settings.exclude)
     if dataset is None:
         dataset, data_settings = dataset_behind(augmentation, data_settings)
     data = load_data(dataset, data_settings, progress)
+    _check_balance(data, settings, progress)
+
+    plan = _plan(settings, data)
+    folder = Run.start("train", data.name, _record(dataset, data, plan, augmentation, settings), run).path
+    if (folder / WEIGHTS).exists():
+        progress.say(f"This training is already finished in {folder}. For another, change --seed or --run.")
+        return Trained(folder, load_model(folder, device=settings.device), data.classes)
+    if augmentation.policy:
+        save_policy(augmentation.policy, folder / "policy.json")
+    training = _Training(plan, augmentation, settings, folder, progress)
+    model = training.with_dial(data) if settings.yoto else training.fit(data.train)
+    write_atomically(folder / WEIGHTS, save_weights(model))
+    return Trained(folder, model, data.classes)
+
+
+@dataclass(frozen=True)
+class _Training:
+    plan: Plan
+    augmentation: Augmentation
+    settings: TrainSettings
+    folder: Path
+    progress: Progress
+
+    def with_dial(self, data: Data) -> Classifier:
+        """Train, choose β on validation images, and perhaps train again with those too."""
+        settings, file = self.settings, self.folder / CHOICE
+        train, validation = (
+            (data.train, data.validation) if data.validation else set_aside(data.train, settings.hold_out)
+        )
+        again = settings.retrain and validation is not None
+        if not (again and file.exists()):
+            model = self.fit(train)
+            write_json(file, asdict(choose_beta(model, validation, data.counts, settings.metric, self.progress)))
+        choice = read_choice(file)
+        self.progress.say(choice.in_words())
+        if again:
+            model = self.fit(data.train + data.validation if data.validation else data.train)
+        elif validation:
+            self.progress.say("To keep this β and learn from those images too, add --retrain: it takes as long again.")
+        model.chosen_beta = choice.beta
+        return model
+
+    def fit(self, images: Images) -> Classifier:
+        settings, recipe, device = self.settings, self.plan.recipe, pick_device(self.settings.device)
+        loss = "YOTO" if settings.yoto else f"β = {settings.beta}" if settings.beta else "plain cross-entropy"
+        self.progress.say(
+            f"Training {settings.model if isinstance(settings.model, str) else 'your model'} on {len(images):,} images "
+            f"for {recipe.epochs} epochs on {device}, with {loss} and the {self.augmentation.name} policy, into "
+            f"{self.folder}."
+        )
+        history: list[Epoch] = []
+
+        def log(epoch: Epoch) -> None:
+            history.append(epoch)
+            write_atomically(self.folder / "history.csv", pd.DataFrame(history).to_csv(index=False))
+
+        with self.progress.stage("Training", recipe.images_seen(len(images)), advice=_ADVICE) as advance:
+            return fit(
+                self.plan.architecture,
+                images,
+                self.augmentation,
+                recipe,
+                form=settings.loss,
+                beta=settings.beta or 0,
+                seed=settings.seed,
+                device=device,
+                advance=advance,
+                after_epoch=log,
+            )
+
+
+def _check_balance(data: Data, settings: TrainSettings, progress: Progress) -> None:
+    if settings.metric == "minor_accuracy" and not minor_classes(data.counts).any():
+        raise InputError(f"{data.name} has no minor classes, so --metric minor_accuracy can't be measured.")
     if (settings.yoto or settings.beta) and data.counts.max() < 1.2 * data.counts.min():
         progress.warn(
             "The classes are balanced, so β has no effect to speak of. "
             "To see it work, make some classes rare, for example with --imbalance step:20."
         )
 
-    plan = Plan.of(settings, data, recipe_for(settings.model), Dial() if settings.yoto else None)
-    folder = Run.start("train", data.name, _record(dataset, data, plan, augmentation, settings), run)
-    if (folder.path / WEIGHTS).exists():
-        progress.say(f"This training is already finished in {folder.path}. For another, change --seed or --run.")
-        return Trained(folder.path, load_model(folder.path, device=settings.device), data.classes)
-    if augmentation.policy:
-        save_policy(augmentation.policy, folder.path / "policy.json")
 
-    loss = "YOTO" if settings.yoto else f"β = {settings.beta}" if settings.beta else "plain cross-entropy"
-    progress.say(
-        f"Training {settings.model if isinstance(settings.model, str) else 'your model'} on {device} for "
-        f"{plan.recipe.epochs} epochs, with {loss} and the {augmentation.name} policy, into {folder.path}."
-    )
-    history: list[Epoch] = []
-
-    def log(epoch: Epoch) -> None:
-        history.append(epoch)
-        write_atomically(folder.path / "history.csv", pd.DataFrame(history).to_csv(index=False))
-
-    advice = "To shorten it, lower --epochs, --width (16 is over ten times faster than 64), --subset or --image-size."
-    with progress.stage("Training", plan.recipe.images_seen(len(data.train)), advice=advice) as advance:
-        model = fit(
-            plan.architecture,
-            data.train,
-            augmentation,
-            plan.recipe,
-            beta=settings.beta or 0,
-            seed=settings.seed,
-            device=device,
-            advance=advance,
-            after_epoch=log,
-        )
-    write_atomically(folder.path / WEIGHTS, save_weights(model))
-    return Trained(folder.path, model, data.classes)
-
-
-def dataset_behind(augmentation: Augmentation, settings: DataSettings) -> tuple[DatasetLike, DataSettings]:
-    """The data set that a policy was searched on, and its imbalance unless `settings` has one."""
-    searched = augmentation.policy.provenance.get("dataset") if augmentation.policy else None
-    source = searched.get("source") if isinstance(searched, dict) else None
-    if not searched or not isinstance(source, str):
-        raise InputError(f"The {augmentation.name} policy doesn't say which data set it is for. Pass --dataset.")
-    imbalance = settings.imbalance or searched.get("imbalance")
-    settings = DataSettings(**settings.model_dump(exclude={"imbalance"}), imbalance=imbalance)
-    if source in NAMES:
-        return source, settings
-    if not augmentation.file or not (folder := augmentation.file.resolve().parent / source).is_dir():
-        raise InputError(
-            f"The policy was searched on {source}, relative to its file, but that isn't there. Pass --dataset."
-        )
-    return folder, settings
+def _plan(settings: TrainSettings, data: Data) -> Plan:
+    if settings.paper:
+        return Plan.of(settings, data, REFERENCE, Dial() if settings.yoto else None)
+    dial = Dial.spanning(int(data.counts.min()), int(data.counts.max())) if settings.yoto else None
+    return Plan.of(settings, data, recipe_for(settings.model, len(data.train), settings.epochs), dial)
 
 
 def _record(
     dataset: DatasetLike, data: Data, plan: Plan, augmentation: Augmentation, settings: TrainSettings
 ) -> dict[str, Any]:
     folder, data_dir = folder_of(dataset), data.settings.data_dir
+    choice = settings.model_dump(include={"metric", "hold_out", "retrain"})
     return {
         "data": data.record(),
         "source": {
@@ -144,24 +167,8 @@ def _record(
         "counts": data.counts.tolist(),
         **plan.record(),
         "policy": {"name": augmentation.name, "fingerprint": augmentation.program.fingerprint()},
+        "loss": settings.loss,
         "beta": None if settings.yoto else settings.beta or 0.0,
+        "choice": choice | {"validation": data.validation and data.validation.fingerprint()} if settings.yoto else None,
         "seed": settings.seed,
     }
-
-
-def load_model(run: str | os.PathLike[str], *, model: ModelBuilder | None = None, device: str = "auto") -> Classifier:
-    """Load a trained model in evaluation mode. One that your own function built needs that function again."""
-    folder = Run.open("train", run)
-    if not (folder.path / WEIGHTS).exists():
-        raise InputError(f"The training in {run} hasn't finished, so it has no model. Run its `faa train` again.")
-    stored = folder.settings["architecture"]
-    if stored["model"] not in MODELS and model is None:
-        raise InputError(
-            f"{run} holds a network of your own. Open it from Python, with model=<the function that builds it>."
-        )
-    try:
-        classifier = TypeAdapter(Architecture).validate_python(stored | {"model": model or stored["model"]}).build()
-        classifier.load_state_dict(safetensors.torch.load_file(folder.path / WEIGHTS))
-    except (ValidationError, safetensors.SafetensorError, RuntimeError) as error:
-        raise InputError(f"The model in {run} is damaged, or doesn't fit its run.json: {error}") from error
-    return classifier.to(pick_device(device)).eval()

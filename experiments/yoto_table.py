@@ -1,0 +1,149 @@
+"""The YOTO tables and curve of docs/results.md: the reference's three cases, and long-tailed CIFAR at ratio 100.
+
+    python experiments/yoto_table.py
+
+Full size on a GPU, and scaled down on a CPU. Needs cifar10 and cifar100 in $FAA_DATA, and cifar10-15k when scaled. Rows
+that the results file already holds are not run again, so this can be stopped and continued.
+"""
+
+import argparse
+import os
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from faa import Policy, evaluate, search_policy, train_model
+from faa.cli.terminal import TerminalProgress
+from faa.data.images import Source
+from faa.data.loading import DataSettings, read_source
+from faa.data.splits import proportional_subset
+from faa.devices import pick_device
+from faa.report.plots import save
+
+
+class Case(NamedTuple):
+    dataset: str
+    imbalance: str
+    model: str
+    epochs: int  # at full size
+
+
+CASES = {
+    "case1": Case("cifar10", "step:20", "resnet18", 100),
+    "case2": Case("cifar100", "half:20", "resnet18", 100),
+    "case3": Case("cifar100", "half:10", "resnet18", 100),
+    "cifar10-lt": Case("cifar10", "longtail:100", "resnet32", 200),
+    "cifar100-lt": Case("cifar100", "longtail:100", "resnet32", 200),
+}
+SEARCHED = "searched"  # stands for a policy searched on the case's imbalanced training images
+ARMS: dict[str, dict[str, Any]] = {
+    "plain": {"preset": "paper", "policy": "crop-flip"},
+    "reference YOTO": {"preset": "paper", "yoto": True},
+    "YOTO, policy": {"yoto": True, "policy": SEARCHED},
+    "YOTO, crop-flip": {"yoto": True, "policy": "crop-flip"},
+    # These three see the same images and differ in the loss alone: fixed-β models for the two ends of the dial.
+    "YOTO, policy, all images": {"yoto": True, "policy": SEARCHED, "hold_out": 0},
+    "plain, policy": {"policy": SEARCHED},
+    "fixed β, policy": {"beta": 1, "policy": SEARCHED},
+}
+EVERY_CASE = list(ARMS)[:3]  # once each; Case 1 has all arms and three seeds
+
+
+@cache
+def source(name: str, scaled: bool) -> Source:
+    """Scaled down, that is 10,000 training and 5,000 test images before any class is thinned."""
+    dataset = Path(os.environ["FAA_DATA"], "cifar10-15k") if scaled and name == "cifar10" else name
+    whole = read_source(dataset, DataSettings(), TerminalProgress())
+    sizes, rng = {"train": 10_000, "test": 5_000}, np.random.default_rng(0)
+    parts = {split: part[proportional_subset(part.labels, sizes[split], rng)] for split, part in whole.splits.items()}
+    return whole._replace(splits=parts) if scaled else whole
+
+
+@cache
+def searched(name: str, scaled: bool, workers: int | None) -> Policy:
+    case, out = CASES[name], f"runs/table/{name}{'-scaled' * scaled}.json"
+    images = source(case.dataset, scaled)
+    return search_policy(images, imbalance=case.imbalance, out=out, workers=workers, progress=TerminalProgress())
+
+
+def measure(name: str, arm: str, seed: int, scaled: bool, workers: int | None) -> Iterator[dict[str, Any]]:
+    """A row for each β of a model and, for a plain one, for each τ of post-hoc adjustment."""
+    case, progress = CASES[name], TerminalProgress()
+    options = ARMS[arm] | ({"width": 16, "epochs": 30} if scaled else {"epochs": case.epochs})
+    if options.get("policy") == SEARCHED:
+        options["policy"] = searched(name, scaled, workers)
+    images = source(case.dataset, scaled)
+    trained = train_model(images, imbalance=case.imbalance, model=case.model, seed=seed, progress=progress, **options)
+    result = evaluate(trained.run, dataset=images, progress=progress)
+    points = [(arm, beta, beta == result.chosen_beta, scores) for beta, scores in result.sweep.items()]
+    if result.chosen_beta == 0 and len(points) == 1:
+        points += [(f"{arm}, post-hoc", tau, tau == 1, scores) for tau, scores in result.post_hoc.items()]
+    for label, setting, chosen, scores in points:
+        parts = {"all": scores.balanced_accuracy, "major": scores.major_accuracy, "minor": scores.minor_accuracy}
+        row = {"case": name, "arm": label, "seed": seed, "setting": setting, "chosen": chosen}
+        yield row | {part: round(100 * value, 2) for part, value in parts.items()}
+
+
+def markdown(results: pd.DataFrame) -> str:
+    """Accuracy on all / major / minor classes, as means over seeds, with the standard deviation of the first."""
+
+    def cell(rows: pd.DataFrame) -> str:
+        spread = f" ± {rows['all'].std():.1f}" * (len(rows) > 1)
+        return f"{rows['all'].mean():.1f}{spread} / {rows.major.mean():.1f} / {rows.minor.mean():.1f}"
+
+    lines = [["Case", "Arm", "Seeds", "Chosen setting", "Smallest β", "Largest β"], ["---"] * 6]
+    for name in CASES:
+        for arm in (trained + suffix for trained in ARMS for suffix in ("", ", post-hoc")):
+            if len(rows := results[(results.case == name) & (results.arm == arm)]):
+                ends = (rows[rows.setting == end] for end in (rows.setting.min(), rows.setting.max()))
+                cells = [cell(end) if "YOTO" in arm else "" for end in ends]
+                lines.append([name, arm, str(rows.seed.nunique()), cell(rows[rows.chosen]), *cells])
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def curve(results: pd.DataFrame) -> Figure:
+    figure = Figure(figsize=(8.5, 4.6), layout="constrained")
+    axes = figure.subplots()
+    for arm, rows in results[(results.case == "case1") & ~results.arm.isin(["plain", "plain, policy"])].groupby("arm"):
+        means = rows.groupby("setting")[["major", "minor"]].mean()
+        style = "o-" if "YOTO" in arm else ".--" if "post-hoc" in arm else "k*"
+        axes.plot(means.major, means.minor, style, label=arm, markersize=12 if style == "k*" else 5)
+    axes.set(xlabel="Major classes, %", ylabel="Minor classes, %", xlim=(50, None))
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(frameon=False, loc="outside right upper")
+    return figure
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument(
+        "--size", choices=("scaled", "full"), default="scaled" if pick_device().type == "cpu" else "full"
+    )
+    parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
+    parser.add_argument(
+        "--arms", nargs="+", choices=ARMS, help="default: all for case1, the first three for the others"
+    )
+    parser.add_argument("--seeds", nargs="+", type=int, help="default: 0 1 2 for case1, and 0 for the others")
+    parser.add_argument("--workers", type=int, help="of the searches")
+    parser.add_argument("--results", type=Path)
+    arguments = parser.parse_args()
+    file = arguments.results or Path(__file__).parent / "results" / f"yoto_{arguments.size}.csv"
+    for name in arguments.cases:
+        for seed in arguments.seeds or range(3 if name == "case1" else 1):
+            for arm in arguments.arms or (ARMS if name == "case1" else EVERY_CASE):
+                if not file.exists() or (name, arm, seed) not in pd.read_csv(file, index_col=[0, 1, 2]).index.tolist():
+                    rows = pd.DataFrame(measure(name, arm, seed, arguments.size == "scaled", arguments.workers))
+                    rows.to_csv(file, mode="a", header=not file.exists(), index=False)
+    results = pd.read_csv(file)
+    print(markdown(results))
+    if (results.case == "case1").any():
+        save(curve(results), file.with_suffix(".png"))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,86 @@
+"""The picture that `faa eval` draws."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from faa.training.evaluation import Evaluation
+
+_MOST_NAMES = 30
+
+
+def evaluation_plot(evaluation: Evaluation) -> Figure:
+    figure = Figure(figsize=(11, 8.5), layout="constrained")
+    for draw, axes in zip((_trade_off, _along_the_dial, _recalls, _confusion), figure.subplots(2, 2).flat, strict=True):
+        draw(axes, evaluation)
+        axes.spines[["top", "right"]].set_visible(False)
+    return figure
+
+
+def _trade_off(axes: Axes, evaluation: Evaluation) -> None:
+    """Major against minor accuracy: the dial, beside what shifting the logits gives for free."""
+    axes.set(title="The trade-off", xlabel="Major classes, %", ylabel="Minor classes, %")
+    first = evaluation.post_hoc[0]
+    if first.minor_accuracy is None or first.major_accuracy is None:
+        axes.text(0.5, 0.5, "Needs both major and minor classes", ha="center", transform=axes.transAxes)
+        return
+    for label, symbol, sweep, style, marked in (
+        ("Turning β" if len(evaluation.sweep) > 1 else "The model", "β", evaluation.sweep, "o-", evaluation.shown_beta),
+        ("Post-hoc adjustment", "τ", evaluation.post_hoc, ".--", 1.0),
+    ):
+        points = 100 * np.array([(scores.major_accuracy, scores.minor_accuracy) for scores in sweep.values()])
+        (line,) = axes.plot(*points.T, style, label=f"{label} (ring: {symbol} = {marked:.12g})")
+        axes.plot(*points[list(sweep).index(marked)], "o", color=line.get_color(), markersize=13, fillstyle="none")
+    least = 100 * min(scores.major_accuracy or 0 for scores in (*evaluation.sweep.values(), evaluation.post_hoc[1]))
+    axes.set_xlim(max(axes.get_xlim()[0], least - 10), min(axes.get_xlim()[1], 101))  # a large τ may leave the picture
+    axes.legend(frameon=False)
+
+
+def _along_the_dial(axes: Axes, evaluation: Evaluation) -> None:
+    betas, sweep = list(evaluation.sweep), list(evaluation.sweep.values())
+    positions = -np.log10(np.maximum(1 - np.array(betas), 1e-12))
+    for label, field, style in (
+        ("Major", "major_accuracy", "o-"),
+        ("Minor", "minor_accuracy", "o-"),
+        ("Balanced", "balanced_accuracy", "s-"),
+        ("Overall", "accuracy", "k.:"),
+    ):
+        if getattr(sweep[0], field) is not None:
+            axes.plot(positions, [100 * getattr(scores, field) for scores in sweep], style, label=label)
+    axes.set_xticks(positions, [f"{beta:.12g}" for beta in betas], rotation=45, ha="right")
+    axes.set(title="Along the dial", xlabel="β", ylabel="Test accuracy, %")
+    axes.legend(frameon=False, ncols=2)
+
+
+def _by_size(evaluation: Evaluation) -> np.ndarray:
+    return np.argsort(np.negative(evaluation.train_counts), kind="stable")
+
+
+def _recalls(axes: Axes, evaluation: Evaluation) -> None:
+    order, betas = _by_size(evaluation), evaluation.landmarks()
+    width = 0.8 / len(betas)
+    for place, beta in enumerate(betas):
+        recall = 100 * np.array(evaluation.sweep[beta].recall, dtype=float)[order]
+        offset = width * (place - (len(betas) - 1) / 2)
+        axes.bar(np.arange(len(order)) + offset, recall, width, label=f"β = {beta:.12g}")
+    if len(order) <= _MOST_NAMES:
+        names = [f"{evaluation.classes[index]} ({evaluation.train_counts[index]:,})" for index in order]
+        axes.set_xticks(range(len(order)), names, rotation=45, ha="right", parse_math=False)
+    axes.set(xlabel="Classes, by number of training images", ylabel="Recall, %", ylim=(0, 100))
+    axes.legend(frameon=False, ncols=3, loc="lower center", bbox_to_anchor=(0.5, 1))
+
+
+def _confusion(axes: Axes, evaluation: Evaluation) -> None:
+    order = _by_size(evaluation)
+    counts = np.array(evaluation.confusion)[np.ix_(order, order)]
+    shares = counts / counts.sum(1, keepdims=True).clip(min=1)
+    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
+    axes.set(title=f"Test images at β = {evaluation.shown_beta:.12g}", xlabel="Predicted", ylabel="True")
+    if len(order) <= _MOST_NAMES:
+        names = [evaluation.classes[index] for index in order]
+        axes.set_xticks(range(len(order)), names, rotation=45, ha="right", parse_math=False)
+        axes.set_yticks(range(len(order)), names, parse_math=False)
+    if len(order) <= _MOST_NAMES // 2:
+        for row, column in np.argwhere(counts):
+            colour = "white" if shares[row, column] > 0.5 else "black"
+            axes.text(column, row, str(counts[row, column]), ha="center", va="center", color=colour, fontsize=8)

@@ -1,0 +1,76 @@
+"""Choosing a YOTO model's β, on images that it was not trained on and will not be tested on."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from faa.data.images import Images, Indices
+from faa.data.splits import hold_out
+from faa.models.classifier import Classifier
+from faa.progress import Progress
+from faa.training.metrics import minor_classes, predict, score
+
+Metric = Literal["balanced_accuracy", "accuracy", "macro_f1", "worst_recall", "minor_accuracy"]
+STOPS = 9
+_FEWEST = 5  # a class with fewer training images needs them all
+
+
+@dataclass(frozen=True)
+class Choice:
+    beta: float
+    metric: Metric
+    images: int  # of validation; with none, β is an end of the dial
+    sweep: list[dict[str, Any]]  # the metric at each β
+
+    def in_words(self) -> str:
+        metric = self.metric.replace("_", " ")
+        if not self.images:
+            return f"No validation images of rare classes, so β = {self.beta:.12g}: the end that suits {metric}."
+        value = next(row[self.metric] for row in self.sweep if row["beta"] == self.beta)
+        return f"Chose β = {self.beta:.12g}: {metric} {value:.1%} on {self.images:,} validation images."
+
+
+def set_aside(images: Images, share: float) -> tuple[Images, Images | None]:
+    """Return training and validation images. If no rare class can spare one, none is taken: it would not help."""
+    counts = np.bincount(images.labels)
+    kept, held = hold_out(images.labels, images.originals(), share, np.random.default_rng(3), fewest=_FEWEST)
+    return (images[kept], images[held]) if share and _can_judge(images[held], counts) else (images, None)
+
+
+def _can_judge(validation: Images, counts: Indices) -> bool:
+    minor = minor_classes(counts)
+    return bool(len(validation)) and bool(minor[validation.labels].any() or not minor.any())
+
+
+def choose_beta(
+    model: Classifier, validation: Images | None, counts: Indices, metric: Metric, progress: Progress
+) -> Choice:
+    assert model.dial
+    # The end that is best in theory comes first: plain training for accuracy, and else equal classes.
+    betas = sorted(model.dial.stops(STOPS), reverse=metric != "accuracy")
+    if validation is None or not _can_judge(validation, counts):
+        return Choice(betas[0], metric, 0, [])
+    with progress.stage("Choosing β", len(betas) * len(validation)) as advance:
+        predictions = np.stack([predict(model, validation, beta, advance=advance).argmax(1) for beta in betas])
+    values, first = first_as_good_as_the_best(validation.labels, predictions, counts, metric)
+    sweep = [{"beta": beta, metric: value} for beta, value in sorted(zip(betas, values, strict=True))]
+    return Choice(betas[first], metric, len(validation), sweep)
+
+
+def first_as_good_as_the_best(
+    labels: Indices, predictions: Indices, counts: Indices, metric: Metric
+) -> tuple[list[float], int]:
+    """Return the metric of each row of `predictions`, and the first row that the best one doesn't clearly beat.
+
+    Rare classes have few validation images, so the plain maximum often rests on one of them. "Clearly" is in nine of
+    ten bootstrap samples.
+    """
+
+    def measure(rows: Indices) -> list[float]:
+        return [getattr(score(labels[rows], row[rows], counts), metric) or 0.0 for row in predictions]
+
+    values, rng = measure(np.arange(len(labels))), np.random.default_rng(0)
+    samples = np.array([measure(rng.integers(len(labels), size=len(labels))) for _ in range(200)])
+    beaten = (samples < samples[:, [np.argmax(values)]]).mean(0) > 0.9
+    return values, int(np.argmin(beaten))

@@ -1,0 +1,42 @@
+"""What training does to float images (n, C, side, side) after the policy. Each image draws for itself."""
+
+import math
+from collections.abc import Callable
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from faa.augment.baselines import Framing
+
+
+def random_crop(images: Tensor, stream: torch.Generator) -> Tensor:
+    """Mirror an eighth of the side all round, and cut each image's own window out of that."""
+    count, _, side, _ = images.shape
+    pad = round(side / 8)
+    top, left = torch.randint(2 * pad + 1, (2, count), generator=stream).to(images.device)
+    windows = F.pad(images, (pad,) * 4, mode="reflect").unfold(2, side, 1).unfold(3, side, 1)
+    return windows[torch.arange(count, device=images.device), :, top, left]
+
+
+def shift_scale_rotate(images: Tensor, stream: torch.Generator) -> Tensor:
+    """The YOTO reference's: for half of the images, one warp of up to 0.15 of the side, 15% and 15°."""
+    chosen = (torch.rand(len(images), generator=stream) < 0.5).to(images.device)
+    x, y, zoom, turn = 2 * torch.rand(4, len(images), generator=stream) - 1
+    scale, angle = 1 + 0.15 * zoom, math.radians(15) * turn
+    cos, sin = angle.cos() / scale, angle.sin() / scale
+    warped = _resample(images, torch.stack([cos, -sin, 0.3 * x, sin, cos, 0.3 * y], 1))
+    return torch.where(chosen.view(-1, 1, 1, 1), warped, images)
+
+
+def _resample(images: Tensor, affine: Tensor) -> Tensor:
+    """`affine` is (n, 6), from output to input places, in half-sides from the centre."""
+    grid = F.affine_grid(affine.view(-1, 2, 3).to(images), list(images.shape), align_corners=False)
+    return F.grid_sample(images, grid, padding_mode="reflection", align_corners=False)
+
+
+FRAMINGS: dict[Framing, Callable[[Tensor, torch.Generator], Tensor]] = {
+    "none": lambda images, stream: images,
+    "crop": random_crop,
+    "shift-scale-rotate": shift_scale_rotate,
+}

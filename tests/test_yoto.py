@@ -1,0 +1,196 @@
+import json
+import math
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+import torchvision
+from conftest import GPUS, write_folder
+from torch import nn
+from torch.utils.data import TensorDataset
+
+from faa import InputError, evaluate, fold_film, load_model, train_model
+from faa.data.images import Images
+from faa.models.architecture import Architecture
+from faa.models.dial import Dial
+from faa.training.choice import first_as_good_as_the_best, set_aside
+from faa.training.loss import BalancedLoss, class_weights
+
+
+def beta(*values):
+    return torch.tensor(values, dtype=torch.float64)
+
+
+def test_the_loss_matches_a_hand_calculation():
+    # At β = 0.5 the effective numbers of 1 and 3 images are 1 and 1.75, so the weights are 14/11 and 8/11.
+    logits, labels = torch.tensor([[math.log(3), 0], [0, 0], [0, 0]]), torch.tensor([0, 1, 1])
+    loss = BalancedLoss("weights", torch.tensor([1, 3]))(logits, labels, beta(0.5, 0.5, 0))
+    assert loss.item() == pytest.approx((14 / 11 * math.log(4 / 3) + 8 / 11 * math.log(2) + math.log(2)) / 3)
+
+
+def test_the_loss_is_cross_entropy_at_beta_zero():
+    logits, labels = torch.randn(16, 3), torch.randint(3, (16,))
+    loss = BalancedLoss("weights", torch.tensor([5000, 250, 1]))(logits, labels, beta(0))
+    torch.testing.assert_close(loss, F.cross_entropy(logits, labels))
+
+
+def test_the_weights_reach_inverse_frequency_at_beta_one():
+    counts = torch.tensor([5000, 250])
+    torch.testing.assert_close(class_weights(counts, beta(1, 1 - 1e-13)), beta(2 / 21, 40 / 21).expand(2, 2))
+    assert BalancedLoss("weights", counts)(torch.zeros(1, 2), torch.tensor([1]), beta(1)) == pytest.approx(
+        40 / 21 * math.log(2)
+    )
+
+
+def test_the_offset_runs_from_cross_entropy_to_balanced_softmax():
+    logits, labels, counts = torch.randn(16, 3), torch.randint(3, (16,)), torch.tensor([5000, 250, 1])
+    loss = BalancedLoss("offset", counts)
+    torch.testing.assert_close(loss(logits, labels, beta(0)), F.cross_entropy(logits, labels))
+    torch.testing.assert_close(loss(logits, labels, beta(1)), F.cross_entropy(logits + counts.log(), labels))
+
+
+def test_label_smoothing_never_hands_a_common_image_to_a_very_rare_class():
+    logits, loss = torch.zeros(1, 2, requires_grad=True), BalancedLoss("offset", torch.tensor([1000, 1]), 0.1)
+    optimiser = torch.optim.Adam([logits], 0.1)
+    for _ in range(300):
+        optimiser.zero_grad()
+        loss(logits, torch.tensor([0]), beta(1)).backward()
+        optimiser.step()
+    assert logits[0, 0] > logits[0, 1] + 1
+
+
+def test_the_dial_is_log_uniform_and_scaled_to_plus_and_minus_one():
+    gaps = Dial().gap(torch.tensor([0, 0.5, 1]))
+    torch.testing.assert_close(gaps, beta(0.1, 1e-3, 1e-5))
+    torch.testing.assert_close(Dial().condition(gaps), torch.tensor([1.0, 0, -1]))
+
+
+@pytest.mark.parametrize("counts", [(20, 200), (250, 5000), (1, 40)])
+def test_the_default_dial_spans_the_whole_change_in_weights_and_wastes_little(counts):
+    weights = class_weights(torch.tensor(counts), beta(*Dial.spanning(*counts).stops(9)))
+    share = (weights[:, 0] / weights[:, 1]).log() / math.log(counts[1] / counts[0])
+    assert share[0] < 0.06
+    assert share[-1] > 0.95
+    assert share[1] < 0.25 < 0.6 < share[-3] < 0.93
+
+
+def yoto(model, **options):
+    return Architecture(model=model, classes=10, channels=3, image_size=16, dial=Dial(), **options).build()
+
+
+def stirred(model):
+    for weight in model.film.parameters():
+        nn.init.normal_(weight, std=0.05)
+    model(torch.rand(8, 3, 16, 16), 0.99)  # moves the BatchNorm statistics
+    return model.eval()
+
+
+def test_film_starts_as_the_identity_and_then_follows_each_images_own_beta():
+    model, images = yoto("resnet18", width=4).eval(), torch.rand(2, 3, 16, 16)
+    assert torch.equal(model(images, 0.9), model(images, 0.99999))
+    stirred(model)
+    apart = torch.cat([model(images[:1], 0.9), model(images[1:], 0.99999)])
+    torch.testing.assert_close(model(images, beta(0.9, 0.99999)), apart)
+    assert not torch.allclose(model(images, 0.9), apart, atol=1e-4)
+
+
+def test_threads_can_share_a_model_at_different_betas():
+    model, images, betas = stirred(yoto("resnet18", width=4)), torch.rand(2, 3, 16, 16), [0.9, 0.99999] * 10
+    with ThreadPoolExecutor(4) as threads:
+        together = list(threads.map(lambda value: model(images, value), betas))
+    torch.testing.assert_close(together, [model(images, value) for value in betas])
+
+
+@pytest.mark.parametrize(
+    ("name", "width"),
+    [
+        ("resnet18", 4),
+        ("resnet32", 4),
+        ("wrn-28-10", 4),
+        (lambda classes: torchvision.models.ResNet(torchvision.models.resnet.BasicBlock, [1] * 4, classes), None),
+    ],
+)
+def test_folding_gives_the_plain_network_with_the_same_outputs(name, width):
+    model, images = stirred(yoto(name, width=width)), torch.rand(3, 3, 16, 16)
+    plain = Architecture(model=name, classes=10, channels=3, image_size=16, width=width).build().eval()
+    plain.load_state_dict(fold_film(model, 0.999).state_dict())
+    torch.testing.assert_close(plain(images), model(images, 0.999), atol=1e-4, rtol=1e-4)
+    assert not any(module._forward_hooks for module in fold_film(model, 0.999).modules())
+
+
+def test_a_network_without_residual_blocks_is_refused():
+    with pytest.raises(InputError, match="ResNet"):
+        yoto(lambda classes: nn.Linear(3, classes))
+
+
+@pytest.mark.parametrize("loss", ["offset", "weights"])
+@pytest.mark.parametrize("device", ["cpu", *GPUS])
+def test_turning_beta_up_lifts_the_rare_class(device, loss):
+    # Two classes that overlap, so that the best guess depends on their weights.
+    labels = (torch.arange(1500) % 10 == 0).long()
+    images = (0.45 + 0.1 * labels + 0.1 * torch.randn(1500)).view(-1, 1, 1, 1) + 0.01 * torch.randn(1500, 1, 4, 4)
+    dataset = TensorDataset(images.clamp(0, 1), labels)
+    metric = "accuracy" if loss == "weights" else "balanced_accuracy"
+    trained = train_model(dataset, "none", yoto=True, width=4, epochs=8, loss=loss, metric=metric, device=device)
+    low, high = evaluate(trained.run, [0, 1], dataset=dataset).sweep.values()
+    assert high.minor_accuracy > low.minor_accuracy + 0.3
+    assert high.major_accuracy < low.major_accuracy
+    assert (trained.model.chosen_beta > 0.998) == (metric == "balanced_accuracy")
+
+
+@pytest.mark.parametrize(("counts", "held"), [([200, 20, 5, 4], [20, 2, 1, 0]), ([200, 4], None)])
+def test_validation_images_come_only_from_classes_that_can_spare_them(counts, held):
+    labels = np.repeat(np.arange(len(counts)), counts)
+    train, validation = set_aside(Images(np.arange(len(labels), dtype=np.uint8).reshape(-1, 1, 1, 1), labels), 0.1)
+    assert (validation and validation.counts(len(counts)).tolist()) == held
+    assert len(train) + sum(held or []) == sum(counts)
+
+
+@pytest.mark.parametrize(("wrong", "chosen"), [(1, 0), (8, 1)])
+def test_the_first_beta_gives_way_to_evidence_and_not_to_one_image(wrong, chosen):
+    labels = np.repeat([0, 1], [50, 5])
+    first = np.where(np.arange(55) < wrong, 1, labels)
+    values, index = first_as_good_as_the_best(labels, np.stack([first, labels]), np.array([500, 50]), "accuracy")
+    assert (values, index) == ([(55 - wrong) / 55, 1], chosen)
+
+
+def test_beta_is_chosen_on_the_validation_split_stored_and_kept_through_retraining(tmp_path, heard):
+    for seed, (split, counts) in enumerate({"train": (30, 6), "val": (4, 4), "test": (3, 3)}.items()):
+        write_folder(tmp_path / "set" / split, dict(zip("ab", counts, strict=True)), seed)
+    options = {"yoto": True, "width": 2, "epochs": 2, "device": "cpu", "progress": heard}
+    once, twice = (train_model(tmp_path / "set", retrain=again, **options) for again in (False, True))
+    assert [heard.text.count(f"on {count} images") for count in (36, 44)] == [2, 1]
+    assert "8 validation images" in heard.text
+    stored, images = load_model(twice.run, device="cpu"), torch.rand(2, 3, 12, 12)
+    assert stored.chosen_beta == once.model.chosen_beta == evaluate(twice.run).chosen_beta
+    torch.testing.assert_close(stored(images), twice.model(images, once.model.chosen_beta))
+
+
+def test_the_paper_preset_is_the_reference_recipe(tmp_path, heard):
+    root = write_folder(tmp_path / "set", {"a": 30, "b": 10})
+    run = train_model(root, preset="paper", yoto=True, width=2, epochs=1, progress=heard).run
+    settings = json.loads((run / "run.json").read_text())["settings"]
+    assert (settings["loss"], settings["policy"]["name"]) == ("weights", "reference")
+    assert settings["architecture"]["dial"] == {"widest": 0.1, "narrowest": 1e-5}
+    expected = {
+        "batch_size": 128,
+        "learning_rate": 0.1,
+        "weight_decay": 5e-4,
+        "schedule": "steps",
+        "label_smoothing": 0,
+    }
+    assert expected.items() <= settings["recipe"].items()
+    assert "on 32 images" in heard.text
+
+
+@pytest.mark.parametrize("name", ["yoto", "wrn"])
+def test_run_folders_of_format_1_give_the_figures_that_they_gave_then(name):
+    run = Path(shutil.copytree(Path(__file__).parent / "format_1" / name, name))
+    then = json.loads((run / "eval.json").read_text())
+    now = evaluate(run, [row["beta"] for row in then["sweep"]], device="cpu")
+    assert now.chosen_beta == then["chosen_beta"]
+    assert [scores.recall for scores in now.sweep.values()] == [row["recall"] for row in then["sweep"]]
