@@ -7,7 +7,6 @@ run again, so this can be stopped and continued; to measure afresh, name a new f
 """
 
 import argparse
-import json
 import os
 import shutil
 from functools import cache
@@ -64,7 +63,7 @@ def papers_algorithm(bench: Bench, default: Found, workers: int | None) -> Polic
     data, device, folder = bench.data, pick_device(), default.run.with_name(f"{default.run.name}-paper")
     shutil.copytree(default.run / "folds", folder / "folds", dirs_exist_ok=True)
     context = Context(
-        data.train, Plan.of(settings, data, fold_recipe(SearchSettings(), len(data.train))), settings, device
+        data.train.loaded(), Plan.of(settings, data, fold_recipe(SearchSettings(), len(data.train))), settings, device
     )
     with open_pool(settings, device, settings.folds) as pool:
         return Search(context, data.classes, folder, pool, TerminalProgress()).fast_autoaugment()
@@ -85,7 +84,7 @@ def measure(name: str, wanted: list[tuple[str, int]], workers: int | None) -> pd
             case "default":
                 return default().policy
             case "screen":
-                return screen_without_tpe(Screen(**json.loads((default().run / "screen.json").read_bytes())))
+                return screen_without_tpe(Screen.read(default().run))
             case "paper":
                 return papers_algorithm(bench, default(), workers)
         return arm

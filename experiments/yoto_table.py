@@ -17,13 +17,14 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from faa import Policy, evaluate, search_policy, train_model
+from faa import Policy, evaluate, search_policy
 from faa.cli.terminal import TerminalProgress
 from faa.data.images import Source
-from faa.data.loading import DataSettings, read_source
+from faa.data.loading import THUMBNAILS, DataSettings, read_source
 from faa.data.splits import proportional_subset
 from faa.devices import pick_device
 from faa.report.plots import save
+from faa.training.run import run_training
 
 
 class Case(NamedTuple):
@@ -58,10 +59,10 @@ EVERY_CASE = list(ARMS)[:3]  # once each; Case 1 has all arms and three seeds
 def source(name: str, scaled: bool) -> Source:
     """Scaled down, that is 10,000 training and 5,000 test images before any class is thinned."""
     dataset = Path(os.environ["FAA_DATA"], "cifar10-15k") if scaled and name == "cifar10" else name
-    whole = read_source(dataset, DataSettings(), TerminalProgress())
+    whole = read_source(dataset, DataSettings(), TerminalProgress(), THUMBNAILS)
     sizes, rng = {"train": 10_000, "test": 5_000}, np.random.default_rng(0)
     parts = {split: part[proportional_subset(part.labels, sizes[split], rng)] for split, part in whole.splits.items()}
-    return whole._replace(splits=parts) if scaled else whole
+    return Source(whole.classes, parts) if scaled else whole
 
 
 @cache
@@ -78,7 +79,7 @@ def measure(name: str, arm: str, seed: int, scaled: bool, workers: int | None) -
     if options.get("policy") == SEARCHED:
         options["policy"] = searched(name, scaled, workers)
     images = source(case.dataset, scaled)
-    trained = train_model(images, imbalance=case.imbalance, model=case.model, seed=seed, progress=progress, **options)
+    trained = run_training(images, imbalance=case.imbalance, model=case.model, seed=seed, progress=progress, **options)
     result = evaluate(trained.run, dataset=images, progress=progress)
     points = [(arm, beta, beta == result.chosen_beta, scores) for beta, scores in result.sweep.items()]
     if result.chosen_beta == 0 and len(points) == 1:

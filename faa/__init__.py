@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 from faa.errors import InputError, RunError
 
 if TYPE_CHECKING:
+    from faa.api import compare_policy, search_policy, train_model
     from faa.augment.files import load_policy, save_policy
     from faa.augment.policy import Policy, Step
     from faa.augment.transform import PolicyTransform
-    from faa.compare import compare_policy
+    from faa.export.run import export_model
     from faa.models.classifier import fold_film
-    from faa.search.run import search_policy
     from faa.training.evaluation import evaluate
-    from faa.training.run import train_model
+    from faa.training.prediction import predict_files
     from faa.training.stored import load_model
 
 __version__ = "0.2.0"
@@ -25,9 +25,11 @@ __all__ = [
     "Step",
     "compare_policy",
     "evaluate",
+    "export_model",
     "fold_film",
     "load_model",
     "load_policy",
+    "predict_files",
     "save_policy",
     "search_policy",
     "train_model",
@@ -38,14 +40,16 @@ _HOMES = {
     "Policy": "augment.policy",
     "PolicyTransform": "augment.transform",
     "Step": "augment.policy",
-    "compare_policy": "compare",
+    "compare_policy": "api",
     "evaluate": "training.evaluation",
+    "export_model": "export.run",
     "fold_film": "models.classifier",
     "load_model": "training.stored",
     "load_policy": "augment.files",
+    "predict_files": "training.prediction",
     "save_policy": "augment.files",
-    "search_policy": "search.run",
-    "train_model": "training.run",
+    "search_policy": "api",
+    "train_model": "api",
 }
 
 

@@ -91,7 +91,7 @@ class Bench:
                 open_pool(self.settings, device, len(missing)) as pool,
                 progress.stage(f"{len(missing)} training(s)", total, advice=advice) as advance,
             ):
-                shared = _Shared(self.plan, self.data.train, self.data.test, device)
+                shared = _Shared(self.plan, self.data.train.loaded(), self.data.test.loaded(), device)
                 pool(_train_and_predict, shared, missing, _store, advance)
         return {key: np.array(json.loads(file.read_bytes())) for key, file in files.items()}
 
@@ -133,12 +133,14 @@ class Comparison:
     arms: list[Arm]  # the policy, then its rivals
     seeds: list[int]
     file: Path
+    data: Data
+    augmentation: Augmentation  # the policy's
 
     def record(self) -> dict[str, Any]:
         return {"seeds": self.seeds, "arms": [vars(arm) for arm in self.arms]}
 
 
-def compare_policy(
+def run_comparison(
     dataset: DatasetLike | None,
     policy: PolicyLike,
     *,
@@ -146,7 +148,6 @@ def compare_policy(
     progress: Progress | None = None,
     **options: Any,
 ) -> Comparison:
-    """Train with `policy` and with each free alternative on the same seeds. `options` are `faa compare`'s flags."""
     progress = progress or Progress()
     data_settings = DataSettings.take_from(options, subset=4000)
     settings = CompareSettings(**options)
@@ -161,7 +162,7 @@ def compare_policy(
     }
     if dataset is None:
         dataset, data_settings = dataset_behind(trainings["policy", seeds[0]].augmentation, data_settings)
-    data = load_data(dataset, data_settings, progress, largest=32)
+    data = load_data(dataset, data_settings, progress)
     bench = Bench.open(data, settings, run)
     predictions = bench.predictions(trainings, progress)
 
@@ -171,6 +172,7 @@ def compare_policy(
     ours = accuracies("policy")
     arms = [Arm("policy", ours, float(np.mean(ours))), *(Arm.against(name, accuracies(name), ours) for name in RIVALS)]
     compared = [(training.augmentation.program.fingerprint(), training.seed) for training in trainings.values()]
-    comparison = Comparison(arms, seeds, bench.run.path / f"comparison-{digest(compared)}.json")
+    file = bench.run.path / f"comparison-{digest(compared)}.json"
+    comparison = Comparison(arms, seeds, file, data, trainings["policy", seeds[0]].augmentation)
     write_json(comparison.file, comparison.record())
     return comparison

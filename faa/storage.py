@@ -3,6 +3,7 @@
 import json
 import os
 import tempfile
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -25,15 +26,40 @@ def check_output(file: Path) -> None:
     check_writable(file.parent)
 
 
+def read_limited(path: Path, limit: int) -> bytes:
+    try:
+        with path.open("rb") as file:
+            if os.fstat(file.fileno()).st_size <= limit and len(content := file.read(limit + 1)) <= limit:
+                return content
+    except OSError as error:
+        raise InputError(f"Can't read {path}: {error.strerror}.") from error
+    raise InputError(f"{path} is over the limit of {limit // 2**20} MB. Check that it is the right file.")
+
+
+def _encoded(content: str | bytes) -> bytes:
+    """A file name that isn't valid Unicode comes out as escapes, which JSON reads back."""
+    return content.encode(errors="backslashreplace") if isinstance(content, str) else content
+
+
 def write_atomically(path: Path, content: str | bytes) -> None:
     """Readers of `path` see the old content or the new, never a part."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
-        partial.write_bytes(content.encode() if isinstance(content, str) else content)
+        partial.write_bytes(_encoded(content))
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_keeping(path: Path, content: str | bytes) -> Path | None:
+    """Write to a path that the user named. Any other content there is kept as `<name>.<number>`, which is returned."""
+    kept = None
+    if path.exists() and (old := path.read_bytes()) != _encoded(content):
+        kept = next(free for n in count(1) if not (free := path.with_stem(f"{path.stem}.{n}")).exists())
+        write_atomically(kept, old)
+    write_atomically(path, content)
+    return kept
 
 
 def write_json(path: Path, content: Any) -> None:

@@ -1,10 +1,16 @@
 import numpy as np
 import pytest
 import torch
+from hypothesis import HealthCheck, settings
 from PIL import Image
 
 from faa.cli.app import main
 from faa.progress import Progress
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
 
 GPUS = [
     pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")),
@@ -17,6 +23,9 @@ def isolated(tmp_path, monkeypatch):
     """Every test has an empty working folder and data folder, and the same random state."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("FAA_DATA", str(tmp_path / "data"))
+    monkeypatch.setenv("FAA_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("ORT_DISABLE_TELEMETRY", "1")
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     monkeypatch.setenv("COLUMNS", "120")
     torch.manual_seed(0)
 

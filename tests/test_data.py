@@ -9,9 +9,9 @@ from torch.utils.data import TensorDataset
 
 from faa import InputError
 from faa.data.decoding import decode_files
+from faa.data.images import Images
 from faa.data.loading import DataSettings, load_data
 from faa.data.splits import even_subset, hold_out, proportional_subset, thin
-from faa.progress import ignore
 
 
 def load(dataset, heard=None, **settings):
@@ -28,14 +28,12 @@ def rng():
 
 def decoded(image, path, **options):
     image.save(path, **options)
-    pixels, broken = decode_files([path], 16, ignore)
-    assert not broken
-    return pixels[0].astype(int)
+    return decode_files([path], 16)[0].pixels.astype(int)
 
 
 def test_holding_out_is_stratified_and_never_empties_a_class():
     labels = labels_of(50, 3, 2, 1)
-    kept, held = hold_out(labels, np.arange(56), 0.4, rng())
+    kept, held = hold_out(Images(np.arange(56, dtype=np.uint8).reshape(56, 1, 1, 1), labels), 0.4, rng())
     assert sorted([*kept, *held]) == list(range(56))
     assert np.bincount(labels[kept]).tolist() == [30, 2, 1, 1]
 
@@ -68,8 +66,8 @@ def test_the_drawn_test_split_is_the_same_at_every_size_and_keeps_copies_togethe
     assert data.test.counts(2).tolist() == [8, 4]
     assert not set(data.train.hashes()) & set(data.test.hashes())
     assert "20 image(s) are copies" in heard.text
-    larger = load(root, image_size=24).test.pixels
-    np.testing.assert_allclose(larger.mean((2, 3)), data.test.pixels.mean((2, 3)), atol=0.3)
+    larger = np.asarray(load(root, image_size=24).test.pixels)
+    np.testing.assert_allclose(larger.mean((2, 3)), np.asarray(data.test.pixels).mean((2, 3)), atol=0.3)
 
 
 def test_split_folders_in_any_case_with_sub_folders_and_clutter(tmp_path):

@@ -13,9 +13,10 @@ LAYERS = [
     {"augment"},
     {"data", "models", "runs"},
     {"training"},
-    {"search"},
+    {"search", "export"},
     {"compare"},
     {"report"},
+    {"api"},
     {"cli"},
     {"__init__", "__main__"},
 ]

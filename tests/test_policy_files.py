@@ -1,10 +1,16 @@
 import json
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
-from faa import InputError, Policy, Step, load_policy, save_policy
+from faa import InputError, Policy, PolicyTransform, Step, load_policy, save_policy
+from faa.augment import files
 from faa.augment.files import shipped_policies
+from faa.augment.operations import OPERATIONS
 
 TEXT = """{
   "format": "faa-policy",
@@ -93,3 +99,41 @@ def test_shipped_policies_load_by_name_and_hold_no_path():
         assert "/" not in json.dumps(policy.provenance)
     with pytest.raises(InputError, match="cifar10"):
         load_policy("cifar11")
+
+
+def test_an_oversized_policy_is_refused():
+    with Path("p.json").open("wb") as file:
+        file.truncate(files.LIMIT + 1)
+    with pytest.raises(InputError, match="limit of 16 MB"):
+        load_policy("p.json")
+    Path("p.json").write_text(json.dumps([[["Invert", 1, 0]] * 101]))
+    with pytest.raises(InputError, match="limit of 100 steps"):
+        load_policy("p.json")
+
+
+STEPS = st.lists(
+    st.builds(Step, op=st.sampled_from(list(OPERATIONS)), p=st.floats(0, 1), magnitude=st.floats(0, 1), sign=st.none()),
+    max_size=3,
+)
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text() | st.sampled_from(list(OPERATIONS)),
+    lambda inner: (
+        st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(["op", "p", "magnitude", "sign"]), inner)
+    ),
+)
+
+
+@given(STEPS, st.lists(STEPS, max_size=3), st.text())
+def test_any_policy_comes_back_as_it_was_saved(always, sub_policies, note):
+    policy = Policy(always=always, sub_policies=sub_policies, provenance={"note": note})
+    Path("p.json").unlink(missing_ok=True)
+    save_policy(policy, "p.json")
+    assert load_policy("p.json") == policy
+
+
+@given(st.sampled_from([None, *Policy.model_fields]), VALUES)
+def test_any_value_in_any_place_gives_a_policy_that_runs_or_an_input_error(key, value):
+    content = {"format": "faa-policy", "version": 1, "sub_policies": [], key: value} if key else value
+    Path("p.json").write_text(json.dumps(content))
+    with suppress(InputError):
+        assert PolicyTransform("p.json")(torch.rand(2, 3, 4, 4)).isfinite().all()

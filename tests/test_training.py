@@ -1,4 +1,5 @@
 import json
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -125,12 +126,14 @@ def test_a_finished_run_is_never_overwritten(tmp_path, heard):
         load_model("mine")
 
 
-def test_a_drawn_test_split_is_not_trusted_once_the_folder_has_changed(tmp_path):
+def test_a_run_keeps_its_drawn_test_split_as_the_folder_grows_and_refuses_once_it_is_gone(tmp_path):
     root = write_folder(tmp_path / "set", {"a": 10, "b": 10})
     trained = train_model(root, model="small", epochs=1)
+    before = evaluate(trained.run)
+    write_folder(root / "a", {"more": 20}, seed=1)
     (root / "a/broken.png").touch()
-    assert evaluate(trained.run, skip_broken=True).test_counts == [2, 2]
-    (root / "a/broken.png").unlink()
-    (root / "a/0.png").unlink()
+    shutil.rmtree(tmp_path / "cache")
+    assert evaluate(trained.run) == before
+    (root / json.loads((trained.run / "split.json").read_text())["test"][0]).unlink()
     with pytest.raises(InputError, match="has changed since the training"):
         evaluate(trained.run)

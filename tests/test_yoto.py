@@ -135,7 +135,7 @@ def test_turning_beta_up_lifts_the_rare_class(device, loss):
     images = (0.45 + 0.1 * labels + 0.1 * torch.randn(1500)).view(-1, 1, 1, 1) + 0.01 * torch.randn(1500, 1, 4, 4)
     dataset = TensorDataset(images.clamp(0, 1), labels)
     metric = "accuracy" if loss == "weights" else "balanced_accuracy"
-    trained = train_model(dataset, "none", yoto=True, width=4, epochs=8, loss=loss, metric=metric, device=device)
+    trained = train_model(dataset, "none", yoto=True, width=4, epochs=20, loss=loss, metric=metric, device=device)
     low, high = evaluate(trained.run, [0, 1], dataset=dataset).sweep.values()
     assert high.minor_accuracy > low.minor_accuracy + 0.3
     assert high.major_accuracy < low.major_accuracy

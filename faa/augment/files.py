@@ -3,7 +3,6 @@
 import json
 import os
 from importlib import resources
-from itertools import count
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,7 +10,9 @@ from pydantic import AfterValidator, Field, TypeAdapter, ValidationError
 
 from faa.augment.policy import SYMMETRIES, Fraction, OperationName, Policy, Step
 from faa.errors import InputError
-from faa.storage import write_atomically
+from faa.storage import read_limited, write_keeping
+
+LIMIT = 16 * 2**20  # bytes: a hundred thousand sub-policies
 
 _AuthorsStep = Annotated[tuple[OperationName, Fraction, Fraction], AfterValidator(lambda step: Step.from_level(*step))]
 _AUTHORS_FORMAT: TypeAdapter[Any] = TypeAdapter(Annotated[list[list[_AuthorsStep]], Field(min_length=1)])
@@ -35,14 +36,15 @@ def find_policy(source: str | os.PathLike[str]) -> Path:
 def load_policy(source: str | os.PathLike[str]) -> Policy:
     """Load a file, in our format or the Fast AutoAugment authors', or a shipped policy by name."""
     path = find_policy(source)
+    stored = read_limited(path, LIMIT)
     try:
-        content = json.loads(path.read_bytes())
+        content = json.loads(stored)
     except json.JSONDecodeError as error:
         raise InputError(
             f"{path}, line {error.lineno}, column {error.colno}: not valid JSON ({error.msg}). "
             "Mend it there or, if the file was cut off, copy it again."
         ) from error
-    except (OSError, ValueError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise InputError(f"Can't read {path} as a policy: {error}. Give a JSON file saved as UTF-8.") from error
     try:
         if isinstance(content, list):
@@ -76,6 +78,8 @@ def _explain(error: ValidationError) -> str:
             problem = f"found {first['input']!r:.60}; write a number from 0 to 1"
         case "tuple_type" | "list_type":
             problem = f"found {first['input']!r:.60}; write a list in square brackets"
+        case "too_long":
+            problem = "over the limit of 100 steps; split them among sub-policies"
         case "model_type":
             problem = f'found {first["input"]!r:.60}; write a step as {{"op": "Rotate", "p": 0.5, "magnitude": 0.5}}'
         case _:
@@ -85,12 +89,7 @@ def _explain(error: ValidationError) -> str:
 
 def save_policy(policy: Policy, path: str | os.PathLike[str]) -> Path | None:
     """Write `policy`. Any other content at `path` is kept as `<name>.<number>.json`, whose path is returned."""
-    path, text, kept = Path(path), _to_json(policy), None
-    if path.exists() and (old := path.read_bytes()) != text.encode():
-        kept = next(free for n in count(1) if not (free := path.with_stem(f"{path.stem}.{n}")).exists())
-        write_atomically(kept, old)
-    write_atomically(path, text)
-    return kept
+    return write_keeping(Path(path), _to_json(policy))
 
 
 def _to_json(policy: Policy) -> str:

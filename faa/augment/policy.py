@@ -44,7 +44,7 @@ class Step(BaseModel):
         return cls(op=op, p=p, magnitude=magnitude, sign=sign)
 
 
-SubPolicy = tuple[Step, ...]
+SubPolicy = Annotated[tuple[Step, ...], Field(max_length=100)]  # a program's table is as wide as the longest one
 
 # Flips and turns, at the probabilities that make all of their outcomes equally likely.
 SYMMETRIES = {op: Step(op=op, p=p, magnitude=0) for op, p in (("FlipX", 0.5), ("FlipY", 0.5), ("Rotate90", 0.75))}

@@ -10,24 +10,29 @@ def flag(text: str, panel: str | None = None, *, default: str | bool = False, **
     return typer.Option(help=text, rich_help_panel=panel, show_default=default, **more)
 
 
-_DATASET = "cifar10, cifar100, svhn, fashion-mnist, digits, or a folder with one sub-folder of images for each class."
+_DATASET = "cifar10, cifar100, svhn, fashion-mnist, digits, a folder with a sub-folder for each class, or a CSV file."
 POLICY = "A policy file, a shipped policy's name, or a baseline: none, crop, crop-flip, trivial, random."
-MODELS = "small, resnet18, resnet32, wrn-40-2 or wrn-28-10."
+MODELS = "small, resnet18, resnet32, wrn-40-2, wrn-28-10, or a timm network's name."
 METRICS = "balanced_accuracy, accuracy, macro_f1, worst_recall or minor_accuracy."
 
 Dataset = Annotated[str, flag(_DATASET, "Data")]
 PolicysDataset = Annotated[str | None, flag(_DATASET, "Data", default="the one that the policy was searched on")]
 DataDir = Annotated[Path | None, flag("Where named data sets live.", "Data", default="$FAA_DATA, or your cache folder")]
 ImageSize = Annotated[int | None, flag("Side in pixels.", "Data", default="the images' own, up to 32")]
-TrainingSize = Annotated[int | None, flag("Side in pixels.", "Data", default="the images' own, up to 64")]
+TrainingSize = Annotated[
+    int | None, flag("Side in pixels.", "Data", default="the images' own, up to 128; timm: 96 to 224")
+]
 Imbalance = Annotated[str | None, flag("Thin the training split: step:20, half:20 or longtail:100.", "Data")]
 Subset = Annotated[int | None, flag("Use at most this many training images, stratified.", "Data", default="4000")]
 TrainingSubset = Annotated[int | None, flag("Use at most this many training images, stratified.", "Data")]
 SkipBroken = Annotated[bool, typer.Option("--skip-broken", help="Leave out unreadable files.", rich_help_panel="Data")]
 
 Exclude = Annotated[str | None, flag("Operations to keep out, such as FlipX,Invert.", metavar="OP,...")]
-Epochs = Annotated[int | None, flag("Length of the schedule.", default="100; wrn-*: 200")]
+Epochs = Annotated[int | None, flag("Length of the schedule.", default="100; wrn-*: 200; pretrained: 8 or more")]
 Width = Annotated[int | None, flag("Channels of the network's first stage.", default="the published one")]
+
+TrainedRun = Annotated[Path, typer.Argument(help="A folder that `faa train` wrote.", show_default=False)]
+OneBeta = Annotated[float | None, flag("The class balance, from 0 to 1.", default="the one chosen in training")]
 
 Seed = Annotated[int, flag("Seeds the weights and every random draw.", "Run", default=True)]
 Device = Annotated[str, flag("auto, cpu, cuda, cuda:N or mps.", "Run", default=True)]

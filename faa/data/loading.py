@@ -10,17 +10,21 @@ import platformdirs
 from pydantic import AfterValidator, Field
 from torch.utils.data import Dataset
 
-from faa.data.folders import holds_images, read_folder
+from faa.data.decoding import Sides, report_broken
+from faa.data.files import read_files
+from faa.data.folders import holds_images, list_folder
+from faa.data.held_out import draw_test
 from faa.data.images import Images, Indices, Source
+from faa.data.manifest import list_manifest
 from faa.data.named import NAMES, read_named
-from faa.data.splits import check_imbalance, hold_out, proportional_subset, thin
+from faa.data.splits import check_imbalance, proportional_subset, thin
 from faa.data.torch_dataset import read_dataset
 from faa.errors import InputError
 from faa.progress import Progress
 from faa.settings import Count, Settings
 
 DatasetLike = str | os.PathLike[str] | Dataset[Any] | Source
-TEST_SHARE = 0.2
+THUMBNAILS = Sides(1, 32)  # enough for a search
 
 
 class DataSettings(Settings):
@@ -65,64 +69,78 @@ class Data:
             "subset": self.settings.subset,
         }
 
+    def split_record(self) -> dict[str, Any] | None:
+        """The files of a test split that we drew."""
+        if not self.test_is_drawn or self.test.names is None:
+            return None
+        return {"fingerprint": self.test.fingerprint(), "test": self.test.names.tolist()}
+
     def summary(self) -> str:
         low, high = self.counts.min(), self.counts.max()
         return (
             f"{self.name}{f' ({self.settings.imbalance})' if self.settings.imbalance else ''}: {len(self.train):,} "
             f"training images at {self.image_size} px in {len(self.classes)} classes "
-            f"({f'{low:,} to ' if low < high else ''}{high:,} each), and {len(self.test):,} "
+            f"({f'{low:,} to ' if low < high else ''}{high:,} each), "
+            f"{f'{len(self.validation):,} for validation, ' if self.validation else ''}and {len(self.test):,} "
             f"{'held out for testing' if self.test_is_drawn else 'test images'}."
         )
 
 
-def folder_of(dataset: DatasetLike) -> Path | None:
-    """The folder that `dataset` gives by its path; None for a name or a torch Dataset."""
+def path_of(dataset: DatasetLike) -> Path | None:
+    """The folder or manifest that `dataset` gives by its path; None for a name or a torch Dataset."""
     return Path(dataset) if isinstance(dataset, str | os.PathLike) and dataset not in NAMES else None
 
 
 def name_of(dataset: DatasetLike) -> str:
-    if folder := folder_of(dataset):
-        return folder.resolve().name
+    if path := path_of(dataset):
+        return path.stem if path.is_file() else path.resolve().name
     return dataset if isinstance(dataset, str) else type(dataset).__name__.lower()
 
 
-def read_source(dataset: DatasetLike, settings: DataSettings, progress: Progress, largest: int = 64) -> Source:
-    """Decode a data set. With no `image_size`, images keep their typical size, up to `largest`."""
+def _location(dataset: DatasetLike, settings: DataSettings) -> Path:
+    data_dir = Path(settings.data_dir or os.environ.get("FAA_DATA") or platformdirs.user_cache_dir("faa"))
+    return path_of(dataset) or data_dir.expanduser() / name_of(dataset)
+
+
+def read_source(dataset: DatasetLike, settings: DataSettings, progress: Progress, sides: Sides) -> Source:
+    """Decode a data set. With no `image_size`, images keep their typical size as far as `sides` allows."""
+    sides = Sides(settings.image_size, settings.image_size) if settings.image_size else sides
     if isinstance(dataset, Source):
         return dataset
     if not isinstance(dataset, str | os.PathLike):
-        return read_dataset(dataset, settings.image_size, largest)
-    folder = folder_of(dataset)
-    if folder is None:
-        data_dir = Path(settings.data_dir or os.environ.get("FAA_DATA") or platformdirs.user_cache_dir("faa"))
-        folder = data_dir.expanduser() / dataset
-        if not holds_images(folder):
-            return read_named(str(dataset), folder.parent, settings.image_size)
-    if not folder.is_dir():
-        raise InputError(f"--dataset {dataset} is not a folder. Give an image folder, or one of {', '.join(NAMES)}.")
-    return read_folder(folder, settings.image_size, largest, settings.skip_broken, progress)
+        return read_dataset(dataset, sides)
+    path = _location(dataset, settings)
+    if not path_of(dataset) and not holds_images(path):
+        return read_named(str(dataset), path.parent, sides)
+    if not path.is_dir() and not path.is_file():
+        raise InputError(f"--dataset {dataset} is not a folder or a CSV file. Give one, or one of {', '.join(NAMES)}.")
+    return read_files(path, list_folder(path) if path.is_dir() else list_manifest(path), sides, progress)
 
 
-def load_data(dataset: DatasetLike, settings: DataSettings, progress: Progress, largest: int = 64) -> Data:
+def load_data(dataset: DatasetLike, settings: DataSettings, progress: Progress, sides: Sides = THUMBNAILS) -> Data:
     """Decode and split a data set.
 
     These draws ignore `--seed`, so that every command and every seed sees the same training and test images.
     """
-    classes, splits = read_source(dataset, settings, progress, largest)
-    train, test = splits["train"], splits.get("test")
+    source = read_source(dataset, settings, progress, sides)
+    report_broken(source.broken, settings.skip_broken, progress)
+    classes, (train, validation, test) = source.classes, map(source.splits.get, ("train", "validation", "test"))
+    assert train is not None
     if empty := _names(classes, train.counts(len(classes)) == 0):
         raise InputError(f"These classes have no training images: {empty}. Add some, or remove the classes.")
     _report_copies(train, test, progress)
     if test is None:
-        kept, held = hold_out(train.labels, train.originals(), TEST_SHARE, np.random.default_rng(0))
-        train, test = train[kept], train[held]
+        train, test = draw_test(train, _location(dataset, settings))
+    if validation:  # β must not be chosen on a test image
+        tested = set(test.hashes())
+        validation = validation[np.flatnonzero([key not in tested for key in validation.hashes()])] or None
     if settings.imbalance:
         train = train[thin(train.labels, settings.imbalance, np.random.default_rng(1))]
     if settings.subset:
         if settings.subset < 2 * len(classes):
             raise InputError(f"--subset {settings.subset} is too small for {len(classes)} classes. Allow two for each.")
         train = train[proportional_subset(train.labels, settings.subset, np.random.default_rng(2))]
-    data = Data(name_of(dataset), classes, train, splits.get("validation"), test, "test" not in splits, settings)
+    data = Data(name_of(dataset), classes, train, validation, test, "test" not in source.splits, settings)
     progress.say(data.summary())
     if single := _names(classes, data.counts == 1):
         progress.warn(f"Only one training image of: {single}. It stays in training, and is never held out.")

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from faa.data.decoding import to_array
+from faa.data.decoding import Sides, to_array
 from faa.data.images import Images, Source
 from faa.errors import InputError
 from faa.storage import write_atomically
@@ -21,16 +21,16 @@ _DIGITS = tuple("0123456789")
 _TORCHVISION = {"cifar10": "CIFAR10", "cifar100": "CIFAR100", "svhn": "SVHN", "fashion-mnist": "FashionMNIST"}
 
 
-def read_named(name: str, data_dir: Path, side: int | None) -> Source:
+def read_named(name: str, data_dir: Path, sides: Sides) -> Source:
     if name == "digits":
         from sklearn.datasets import load_digits
 
         digits = load_digits()
-        return Source(_DIGITS, {"train": _images((digits.images * 255 / 16).round(), digits.target, side)})
+        return Source(_DIGITS, {"train": _images((digits.images * 255 / 16).round(), digits.target, sides)})
     timeout = socket.getdefaulttimeout()
     socket.setdefaulttimeout(60)  # torchvision sets none, and would wait for ever on a silent server
     try:
-        return _from_torchvision(name, data_dir, side)
+        return _from_torchvision(name, data_dir, sides)
     except (OSError, RuntimeError, EOFError, HTTPException, tarfile.TarError) as error:
         folder, urls = _manual_download(name, data_dir)
         raise InputError(
@@ -47,17 +47,17 @@ def _loader(name: str) -> Any:
     return getattr(datasets, _TORCHVISION[name])
 
 
-def _from_torchvision(name: str, data_dir: Path, side: int | None) -> Source:
+def _from_torchvision(name: str, data_dir: Path, sides: Sides) -> Source:
     if name == "fashion-mnist":
         _unpack(_manual_download(name, data_dir)[0])
     splits = {}
     for split in ("train", "test"):
         if name == "svhn":
             svhn = _loader(name)(data_dir, split, download=True)
-            classes, splits[split] = _DIGITS, _images(svhn.data.transpose(0, 2, 3, 1), svhn.labels, side)
+            classes, splits[split] = _DIGITS, _images(svhn.data.transpose(0, 2, 3, 1), svhn.labels, sides)
         else:
             part = _loader(name)(data_dir, train=split == "train", download=True)
-            classes, splits[split] = tuple(part.classes), _images(part.data, part.targets, side)
+            classes, splits[split] = tuple(part.classes), _images(part.data, part.targets, sides)
     return Source(classes, splits)
 
 
@@ -78,8 +78,9 @@ def _manual_download(name: str, data_dir: Path) -> tuple[Path, list[str]]:
     return data_dir, [loader.url]
 
 
-def _images(pixels: Any, labels: Any, side: int | None) -> Images:
+def _images(pixels: Any, labels: Any, sides: Sides) -> Images:
     """`pixels` is (n, H, W) or (n, H, W, 3), from 0 to 255."""
     pixels = np.asarray(pixels).astype(np.uint8, copy=False)
-    arrays = [to_array(Image.fromarray(image), side or len(image)) for image in pixels]
+    side = sides.typical([pixels.shape[1:3]])
+    arrays = [to_array(Image.fromarray(image), side) for image in pixels]
     return Images(np.ascontiguousarray(arrays), np.asarray(labels).astype(np.int64))

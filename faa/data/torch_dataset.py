@@ -8,17 +8,17 @@ import torch
 from PIL import Image
 from torch.utils.data import Dataset, IterableDataset
 
-from faa.data.decoding import to_array, typical_side
+from faa.data.decoding import Sides, to_array
 from faa.data.images import Images, Source
 from faa.errors import InputError
 from faa.images import to_8_bit
 
 
-def read_dataset(dataset: Dataset[Any], side: int | None, largest: int) -> Source:
+def read_dataset(dataset: Dataset[Any], sides: Sides) -> Source:
     """Read every item once. Unlike in a folder, grey images keep one channel, as their owner's model expects."""
     rows: Any = dataset
     items = rows if isinstance(dataset, IterableDataset) else (rows[index] for index in range(len(rows)))
-    arrays, labels = [], []
+    arrays, labels, side = [], [], 0
     for index, item in enumerate(items):
         try:
             image, label = _as_pillow(item[0]), operator.index(item[1])
@@ -27,7 +27,7 @@ def read_dataset(dataset: Dataset[Any], side: int | None, largest: int) -> Sourc
                 f"Item {index} of the Dataset: {error}. Each must be (image, class index), the image a PIL image, or a "
                 "uint8 or [0, 1] float tensor of shape (C, H, W) that has not been normalised."
             ) from error
-        side = side or typical_side([image.size], largest)
+        side = side or sides.typical([image.size])
         arrays.append(to_array(image, side, image.mode))
         labels.append(label)
     if len(set(labels)) < 2 or min(labels) < 0:

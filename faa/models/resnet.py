@@ -1,4 +1,4 @@
-"""ResNets for small images (He et al., 2016): a 3×3 stem and no max-pool."""
+"""ResNets for small images (He et al., 2016): a 3×3 stem, unless it has a stride, and no max-pool."""
 
 from collections.abc import Callable, Sequence
 
@@ -41,10 +41,11 @@ class _Block(nn.Module):
 class ResNet(nn.Module):
     """`widths` are the channels of each block. Where they double, the image is halved."""
 
-    def __init__(self, channels: int, classes: int, widths: Sequence[int], shortcut: Shortcut) -> None:
+    def __init__(self, channels: int, classes: int, widths: Sequence[int], shortcut: Shortcut, stride: int) -> None:
         super().__init__()
         first = widths[0]
-        self.stem = nn.Sequential(nn.Conv2d(channels, first, 3, 1, 1, bias=False), nn.BatchNorm2d(first), nn.ReLU(True))
+        stem = nn.Conv2d(channels, first, 2 * stride + 1, stride, stride, bias=False)
+        self.stem = nn.Sequential(stem, nn.BatchNorm2d(first), nn.ReLU(True))
         self.blocks = nn.Sequential(
             *(_Block(inputs, outputs, shortcut) for inputs, outputs in zip([first, *widths], widths, strict=False))
         )
@@ -54,9 +55,9 @@ class ResNet(nn.Module):
         return self.fc(F.adaptive_avg_pool2d(self.blocks(self.stem(images)), 1).flatten(1))
 
 
-def resnet18(channels: int, classes: int, width: int) -> ResNet:
-    return ResNet(channels, classes, [width * 2**stage for stage in range(4) for _ in range(2)], _projected)
+def resnet18(channels: int, classes: int, width: int, stride: int) -> ResNet:
+    return ResNet(channels, classes, [width * 2**stage for stage in range(4) for _ in range(2)], _projected, stride)
 
 
-def resnet32(channels: int, classes: int, width: int) -> ResNet:
-    return ResNet(channels, classes, [width * 2**stage for stage in range(3) for _ in range(5)], _Padded)
+def resnet32(channels: int, classes: int, width: int, stride: int) -> ResNet:
+    return ResNet(channels, classes, [width * 2**stage for stage in range(3) for _ in range(5)], _Padded, stride)

@@ -12,10 +12,10 @@ def _layer(inputs: int, outputs: int, kernel: int = 3, stride: int = 1, pool: bo
 class SmallCNN(nn.Sequential):
     """Five convolutions; `width` is the second one's channels."""
 
-    def __init__(self, channels: int, classes: int, width: int, image_size: int) -> None:
+    def __init__(self, channels: int, classes: int, width: int, stride: int, image_size: int) -> None:
         stem = max(width // 2, 1)
         super().__init__(
-            *(_layer(channels, stem, kernel=4, stride=2) if image_size >= 24 else _layer(channels, stem)),
+            *(_layer(channels, stem, 4 * stride, 2 * stride) if image_size >= 24 else _layer(channels, stem)),
             *_layer(stem, width, pool=True),
             *_layer(width, 2 * width, pool=True),
             *_layer(2 * width, 3 * width),

@@ -23,14 +23,14 @@ class _Block(nn.Module):
 class WideResNet(nn.Sequential):
     """`width` is the first stage's channels: 16 times the widening factor in the network's name."""
 
-    def __init__(self, channels: int, classes: int, width: int, depth: int) -> None:
+    def __init__(self, channels: int, classes: int, width: int, stride: int, depth: int) -> None:
         blocks, inputs = [], 16
         for stage in range(3):
             for index in range((depth - 4) // 6):
                 blocks.append(_Block(inputs, width * 2**stage, stride=2 if stage and not index else 1))
                 inputs = width * 2**stage
         super().__init__(
-            nn.Conv2d(channels, 16, 3, 1, 1, bias=False),
+            nn.Conv2d(channels, 16, 2 * stride + 1, stride, stride, bias=False),
             *blocks,
             nn.BatchNorm2d(inputs),
             nn.ReLU(inplace=True),

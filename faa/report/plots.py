@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 
 from faa.storage import write_atomically
@@ -24,6 +25,27 @@ def png(figure: Figure) -> bytes:
 
 def save(figure: Figure, path: Path) -> None:
     write_atomically(path, png(figure))
+
+
+def history_plot(history: pd.DataFrame) -> Figure:
+    figure = Figure(figsize=(9, 2.8), layout="constrained")
+    curves = {"Training loss": history.loss, "Accuracy on augmented batches, %": 100 * history.accuracy}
+    for axes, (label, values) in zip(figure.subplots(1, 2), curves.items(), strict=True):
+        axes.plot(history.epoch, values, ".-")
+        axes.set(xlabel="Epoch", title=label)
+        axes.locator_params("x", integer=True)
+        axes.spines[["top", "right"]].set_visible(False)
+    return figure
+
+
+def trials_plot(trials: pd.DataFrame) -> Figure:
+    figure = Figure(figsize=(7, 2.8), layout="constrained")
+    axes = figure.subplots()
+    for _, chain in trials.groupby(["fold", "round"]):
+        axes.plot(chain.trial + 1, chain.score.cummin(), color="C0", alpha=0.5)
+    axes.set(xlabel="Trial", title="Each chain's best score so far (lower is better)")
+    axes.spines[["top", "right"]].set_visible(False)
+    return figure
 
 
 def comparison_plot(comparison: "Comparison") -> Figure:

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from faa.augment.baselines import PolicyLike, resolve
 from faa.augment.policy import Excluded
 from faa.augment.program import Program, Use
+from faa.data.decoding import Sides
 from faa.data.loading import Data, DatasetLike, DataSettings, load_data
 from faa.data.splits import even_subset
 from faa.errors import InputError
@@ -44,10 +45,19 @@ def show_policy(
             dataset, _ = dataset_behind(augmentation, DataSettings())
         except InputError:
             return name, program.uses(), None
-    data = load_data(dataset, settings, progress)
+    data = load_data(dataset, settings, progress, Sides(1, 128))
     file = settings.out or Path("runs", f"show-{name}-{data.name}.png")
     save(policy_plot(program, data, settings.seed), file)
     return name, program.uses(), file
+
+
+def before_and_after(program: Program, data: Data, seed: int) -> tuple[list[str], torch.Tensor]:
+    """The classes of a few training images, and (images, 1 + versions, C, H, W): each as it is, and then augmented."""
+    images = data.train[even_subset(data.train.labels, _ROWS, np.random.default_rng(seed))]
+    before, _ = images.tensors(torch.device("cpu"))
+    stream = generator(seed)
+    after = [program.on_batch(before, program.draw(len(before), stream)) for _ in range(_VERSIONS)]
+    return [data.classes[label] for label in images.labels], torch.stack([before, *after], 1)
 
 
 def policy_plot(program: Program, data: Data, seed: int) -> Figure:
@@ -55,20 +65,15 @@ def policy_plot(program: Program, data: Data, seed: int) -> Figure:
     figure = Figure(figsize=(13, 6.2), layout="constrained")
     pictures, often, hard = figure.subplots(1, 3, width_ratios=[7, 2, 2])
 
-    images = data.train[even_subset(data.train.labels, _ROWS, np.random.default_rng(seed))]
-    before, _ = images.tensors(torch.device("cpu"))
-    stream = generator(seed)
-    after = [program.on_batch(before, program.draw(len(before), stream)) for _ in range(_VERSIONS)]
-    for row, versions in enumerate(torch.stack([before, *after], 1)):
+    labels, rows = before_and_after(program, data, seed)
+    for row, versions in enumerate(rows):
         for column, image in enumerate(versions):
             left = column + 0.3 * (column > 0)
             pixels = image.expand(3, -1, -1).permute(1, 2, 0).clamp(0, 1).numpy()
             pictures.imshow(pixels, extent=(left, left + 0.94, row + 0.94, row), interpolation="nearest")
-    pictures.set(xlim=(0, _VERSIONS + 1.3), ylim=(len(images), 0), frame_on=False)
+    pictures.set(xlim=(0, _VERSIONS + 1.3), ylim=(len(rows), 0), frame_on=False)
     pictures.set_xticks([0.47, 1.3 + _VERSIONS / 2], ["Before", "After"])
-    pictures.set_yticks(
-        np.arange(len(images)) + 0.47, [data.classes[label] for label in images.labels], parse_math=False
-    )
+    pictures.set_yticks(np.arange(len(rows)) + 0.47, labels, parse_math=False)
     pictures.tick_params(length=0, labeltop=True, labelbottom=False)
 
     uses = program.uses()

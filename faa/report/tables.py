@@ -12,7 +12,9 @@ from faa.report.words import printable
 if TYPE_CHECKING:
     from faa.augment.program import Use
     from faa.compare import Comparison
+    from faa.data.inspection import Inspection
     from faa.training.evaluation import Evaluation
+    from faa.training.prediction import Prediction
 
 _MOST_CLASSES = 20
 
@@ -90,3 +92,17 @@ def uses_table(name: str, uses: Sequence["Use"]) -> Table:
         for use in uses
     )
     return _table(f"Operations of {name}", ["Operation", "Per 100 images", "Mean magnitude", "Largest"], rows)
+
+
+def predictions_table(predictions: Sequence["Prediction"]) -> Table:
+    rows = ([path, label, _percent(confidence)] for path, label, confidence in predictions)
+    return _table("Predictions", ["File", "Label", "Confidence, %"], rows)
+
+
+def counts_table(inspection: "Inspection") -> Table:
+    columns = [[*counts, sum(counts)] for counts in inspection.counts.values()]
+    rows = (
+        [name, *(f"{count:,}" for count in row)]
+        for name, *row in zip([*inspection.classes, "All"], *columns, strict=True)
+    )
+    return _table("Images", ["Class", *map(str.capitalize, inspection.counts)], rows)

@@ -15,6 +15,7 @@ from faa.search.chain import Chain, Trial, run_chain
 from faa.search.folds import Context, Fold, split, train_fold
 from faa.search.merge import best, best_varied, merge
 from faa.search.objective import OBJECTIVES
+from faa.search.screen import FILE as SCREEN
 from faa.search.screen import Screen
 from faa.search.space import Space
 from faa.search.workers import Pool
@@ -57,7 +58,7 @@ class Search:
         return [fold.trained(file.read_bytes()) for file, fold in files.items()]
 
     def screen(self, folds: list[Fold]) -> Screen:
-        file = self.folder / "screen.json"
+        file = self.folder / SCREEN
         if not file.exists():
             measured: dict[int, pd.DataFrame] = {}
             total = sum(probes.passes(self.context, fold) for fold in folds)
@@ -65,7 +66,7 @@ class Search:
                 self.pool(probes.measure, self.context, dict(enumerate(folds)), measured.__setitem__, advance)
             measurements = pd.concat([measured[index] for index in sorted(measured)], ignore_index=True)
             write_json(file, vars(Screen.of(measurements, self.classes, self.context.settings.exclude)))
-        screen = TypeAdapter(Screen).validate_json(file.read_bytes())
+        screen = Screen.read(self.folder)
         self.progress.say("\n".join(screen.in_words()))
         return screen
 

@@ -59,11 +59,7 @@ class Fold:
 
 
 def split(images: Images, count: int, seed: int) -> list[Fold]:
-    originals = images.originals()
-    folds = [
-        Fold(index, *hold_out(images.labels, originals, D_A_SHARE, np.random.default_rng([seed, index])))
-        for index in range(count)
-    ]
+    folds = [Fold(index, *hold_out(images, D_A_SHARE, np.random.default_rng([seed, index]))) for index in range(count)]
     if not len(folds[0].d_a):
         raise InputError("No class has two different training images, so none can be held out. Add images.")
     return folds

@@ -9,12 +9,13 @@ from typing import Any
 from faa import __version__
 from faa.augment.files import load_policy, save_policy
 from faa.augment.policy import Policy
-from faa.data.loading import DatasetLike, DataSettings, folder_of, load_data, name_of
+from faa.data.loading import Data, DatasetLike, DataSettings, load_data, name_of, path_of
 from faa.devices import pick_device
 from faa.progress import Progress
 from faa.runs import Run, check_run_folder
 from faa.search.algorithm import Search
 from faa.search.folds import Context, fold_recipe
+from faa.search.screen import Screen
 from faa.search.settings import PAPER_PRESET, SearchSettings
 from faa.search.workers import open_pool
 from faa.storage import check_output
@@ -26,15 +27,7 @@ class Found:
     policy: Policy
     file: Path
     run: Path
-
-
-def search_policy(dataset: DatasetLike, **options: Any) -> Policy:
-    """Search a policy, write it to `out`, and return it.
-
-    `options` are `faa search`'s flags, such as `folds=5` or `out="policy.json"`. `dataset` may also be a torch Dataset,
-    and `model` a function from the number of classes to a new network.
-    """
-    return run_search(dataset, **options).policy
+    data: Data
 
 
 def run_search(
@@ -54,7 +47,7 @@ def run_search(
     check_run_folder(run)
     source = _source(dataset, file)
 
-    data = load_data(dataset, data_settings, progress, largest=32)
+    data = load_data(dataset, data_settings, progress)
     plan = Plan.of(settings, data, fold_recipe(settings, len(data.train)))
     record = settings.model_dump(mode="json", exclude={"model", "width", "epochs", "workers", "device"}) | plan.record()
     searched = data.record()
@@ -70,11 +63,12 @@ def run_search(
         )
         with open_pool(settings, device, settings.folds * settings.rounds) as pool:
             policy = Search(
-                Context(data.train, plan, settings, device), data.classes, folder, pool, progress
+                Context(data.train.loaded(), plan, settings, device), data.classes, folder, pool, progress
             ).fast_autoaugment()
         provenance = {
             "dataset": searched,
             "settings": record,
+            "screen": [] if settings.paper else [line.strip() for line in Screen.read(folder).in_words()],
             "seed": settings.seed,
             "faa": __version__,
             "device": device.type,
@@ -86,12 +80,12 @@ def run_search(
     policy.provenance["dataset"]["source"] = source  # this depends on where the file goes
     if kept := save_policy(policy, file):
         progress.say(f"What was in {file} is now in {kept}.")
-    return Found(policy, file, folder)
+    return Found(policy, file, folder, data)
 
 
 def _source(dataset: DatasetLike, policy_file: Path) -> str | None:
     """How `faa train` finds the data set again: its name, or its path from the policy file."""
-    if folder := folder_of(dataset):
-        path = Path(os.path.relpath(folder.resolve(), policy_file.resolve().parent)).as_posix()
+    if given := path_of(dataset):
+        path = Path(os.path.relpath(given.resolve(), policy_file.resolve().parent)).as_posix()
         return path if path.startswith(".") else f"./{path}"
     return dataset if isinstance(dataset, str) else None

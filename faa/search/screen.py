@@ -5,9 +5,11 @@ Its measure is *damage*: the share of a model's confidence in the true class tha
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Self
 
 import pandas as pd
+from pydantic import TypeAdapter
 from scipy import stats
 
 from faa.augment.operations import OPERATIONS
@@ -17,6 +19,7 @@ from faa.augment.policy import SYMMETRIES
 SYMMETRY_LIMITS = (0.15, 0.3)
 STRENGTH_LIMITS = (0.35, 0.75)
 BLIND_CEILING = 0.2  # for fold models that are too weak to tell
+FILE = "screen.json"
 
 
 @dataclass(frozen=True)
@@ -75,6 +78,10 @@ class Screen:
             dropped=[op for op in tried if op not in ceilings],
             unchecked=[name for label, name in enumerate(classes) if images.get(label, 0) < 4],
         )
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        return TypeAdapter(cls).validate_json((folder / FILE).read_bytes())
 
     def in_words(self) -> list[str]:
         limited = [f"{op} {ceiling:.0%}" for op, ceiling in self.ceilings.items() if 0 < ceiling < 1]

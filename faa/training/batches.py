@@ -32,7 +32,7 @@ def epoch_batches(
     layout, chance = generator(seed, epoch, 0), generator(seed, epoch, 1)
     batch_size = min(batch_size, len(images))
     order = torch.randperm(len(images), generator=layout)[: len(images) // batch_size * batch_size]
-    batches_at_once = max(_PIXELS_AT_ONCE // (batch_size * images.pixels[0, 0].size), 1)
+    batches_at_once = max(_PIXELS_AT_ONCE // (batch_size * images.pixels.shape[-1] ** 2), 1)
     for rows in order.split(batches_at_once * batch_size):
         pixels, labels = images[rows.numpy()].tensors(device)
         pixels = augmentation.program.on_batch(pixels, augmentation.program.draw(len(rows), chance))

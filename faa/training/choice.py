@@ -34,7 +34,7 @@ class Choice:
 def set_aside(images: Images, share: float) -> tuple[Images, Images | None]:
     """Return training and validation images. If no rare class can spare one, none is taken: it would not help."""
     counts = np.bincount(images.labels)
-    kept, held = hold_out(images.labels, images.originals(), share, np.random.default_rng(3), fewest=_FEWEST)
+    kept, held = hold_out(images, share, np.random.default_rng(3), fewest=_FEWEST)
     return (images[kept], images[held]) if share and _can_judge(images[held], counts) else (images, None)
 
 

@@ -19,6 +19,20 @@ def random_crop(images: Tensor, stream: torch.Generator) -> Tensor:
     return windows[torch.arange(count, device=images.device), :, top, left]
 
 
+def random_resized_crop(images: Tensor, stream: torch.Generator) -> Tensor:
+    """Enlarge a window of half of the area or more, with sides in a ratio of up to 4 to 3."""
+    area, shape, x, y = torch.rand(4, len(images), generator=stream)
+    side, stretch = (0.5 + area / 2).sqrt(), (4 / 3) ** (shape - 0.5)
+    width, height, zero = (side * stretch).clamp(max=1), (side / stretch).clamp(max=1), torch.zeros(len(images))
+    x, y = (2 * x - 1) * (1 - width), (2 * y - 1) * (1 - height)
+    return _resample(images, torch.stack([width, zero, x, zero, height, y], 1))
+
+
+def _crop(images: Tensor, stream: torch.Generator) -> Tensor:
+    """Resampling would blur a thumbnail."""
+    return random_crop(images, stream) if images.shape[-1] <= 64 else random_resized_crop(images, stream)
+
+
 def shift_scale_rotate(images: Tensor, stream: torch.Generator) -> Tensor:
     """The YOTO reference's: for half of the images, one warp of up to 0.15 of the side, 15% and 15°."""
     chosen = (torch.rand(len(images), generator=stream) < 0.5).to(images.device)
@@ -37,6 +51,6 @@ def _resample(images: Tensor, affine: Tensor) -> Tensor:
 
 FRAMINGS: dict[Framing, Callable[[Tensor, torch.Generator], Tensor]] = {
     "none": lambda images, stream: images,
-    "crop": random_crop,
+    "crop": _crop,
     "shift-scale-rotate": shift_scale_rotate,
 }

@@ -17,6 +17,8 @@ from faa.training.batches import epoch_batches, seed_of
 from faa.training.loss import BalancedLoss, LossForm
 from faa.training.recipes import Recipe
 
+FILM_PACE = 0.2
+
 
 @dataclass(frozen=True)
 class Epoch:
@@ -41,12 +43,11 @@ def fit(
     after_epoch: Callable[[Epoch], None] = lambda epoch: None,
 ) -> Classifier:
     """Train a new model and return it as the last step left it. One with a dial draws a β for every image."""
+    images = images.loaded()
     with torch.random.fork_rng(range(torch.cuda.device_count()) if device.type == "cuda" else []):
         torch.manual_seed(seed)
         model = _untrained(architecture, images).to(device).train()
-        optimiser = torch.optim.SGD(
-            model.parameters(), momentum=0.9, nesterov=recipe.nesterov, weight_decay=recipe.weight_decay, foreach=True
-        )
+        optimiser = _optimiser(model, recipe)
         counts = torch.from_numpy(images.counts(architecture.classes)).clamp(min=1)
         criterion = BalancedLoss(form, counts, recipe.label_smoothing)
         betas = torch.tensor(beta, dtype=torch.float64)
@@ -57,7 +58,8 @@ def fit(
             torch.manual_seed(seed_of(seed, epoch, 2))  # for β and dropout: an epoch owes no chance to the one before
             totals = torch.zeros(2, device=device)
             for step, (x, y) in enumerate(epoch_batches(images, augmentation, recipe.batch_size, device, seed, epoch)):
-                optimiser.param_groups[0]["lr"] = recipe.rate_at((epoch + (step + 0.5) / steps) / recipe.epochs)
+                for group in optimiser.param_groups:
+                    group["lr"] = group["pace"] * recipe.rate_at((epoch + (step + 0.5) / steps) / recipe.epochs)
                 if model.dial:
                     betas = 1 - model.dial.gap(torch.rand(len(y)))
                 with torch.autocast(device.type, torch.bfloat16, enabled=halved):
@@ -76,9 +78,27 @@ def fit(
     return model.eval()
 
 
+def _optimiser(model: Classifier, recipe: Recipe) -> torch.optim.Optimizer:
+    # Adam moves every weight at full speed from the first step, and FiLM's wide layers add those moves up.
+    groups = [{"params": list(model.network.parameters()), "pace": 1.0}]
+    if model.film:
+        groups.append(
+            {"params": list(model.film.parameters()), "pace": FILM_PACE if recipe.optimiser == "adamw" else 1.0}
+        )
+    if recipe.optimiser == "adamw":
+        return torch.optim.AdamW(groups, weight_decay=recipe.weight_decay, fused=True)
+    return torch.optim.SGD(
+        groups, momentum=0.9, nesterov=recipe.nesterov, weight_decay=recipe.weight_decay, foreach=True
+    )
+
+
 def _untrained(architecture: Architecture, images: Images) -> Classifier:
-    model = architecture.build()
-    sample, _ = images[:: len(images) // 2000 + 1].tensors(torch.device("cpu"))
+    model = architecture.build(to_train=True)
+    if architecture.pretrained:  # it keeps the scaling that it was trained with
+        return model
+    sample, _ = images[:: len(images) // min(2000, 2**23 // architecture.image_size**2) + 1].tensors(
+        torch.device("cpu")
+    )
     model.mean.copy_(sample.mean((0, 2, 3)).view(-1, 1, 1))
     model.std.copy_(sample.std((0, 2, 3)).clamp(min=0.01).view(-1, 1, 1))
     return model

@@ -16,8 +16,8 @@ def dataset_behind(augmentation: Augmentation, settings: DataSettings) -> tuple[
     settings = DataSettings(**settings.model_dump(exclude={"imbalance"}), imbalance=imbalance)
     if source in NAMES:
         return source, settings
-    if not augmentation.file or not (folder := augmentation.file.resolve().parent / source).is_dir():
+    if not augmentation.file or not (path := augmentation.file.resolve().parent / source).exists():
         raise InputError(
             f"The policy was searched on {source}, relative to its file, but that isn't there. Pass --dataset."
         )
-    return folder, settings
+    return path, settings

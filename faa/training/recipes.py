@@ -4,18 +4,17 @@ import math
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
-from faa.models.architecture import ModelBuilder, ModelName
+from faa.models.architecture import MODELS, ModelBuilder
 
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
-    """SGD with momentum 0.9."""
-
+    optimiser: Literal["sgd", "adamw"] = "sgd"  # SGD has momentum 0.9
     epochs: int
     batch_size: int
     learning_rate: float
     weight_decay: float
-    nesterov: bool
+    nesterov: bool = False
     schedule: Literal["steps", "cosine", "linear"]
     warm_up: float = 0  # as a share of the run, so that a shortened run keeps the schedule's shape
     label_smoothing: float = 0
@@ -44,7 +43,7 @@ class Recipe:
 
 
 # statsu1990/yoto_class_balanced_loss
-REFERENCE = Recipe(epochs=100, batch_size=128, learning_rate=0.1, weight_decay=5e-4, nesterov=False, schedule="steps")
+REFERENCE = Recipe(epochs=100, batch_size=128, learning_rate=0.1, weight_decay=5e-4, schedule="steps")
 # Lim et al., Fast AutoAugment
 PAPER = Recipe(
     epochs=200, batch_size=128, learning_rate=0.1, weight_decay=2e-4, nesterov=True, schedule="cosine", warm_up=5 / 200
@@ -59,11 +58,28 @@ QUICK = Recipe(
     warm_up=0.2,
     label_smoothing=0.1,
 )
+FINE_TUNE = Recipe(
+    optimiser="adamw",
+    epochs=8,
+    batch_size=32,
+    learning_rate=1.5e-3,
+    weight_decay=0.02,
+    schedule="cosine",
+    warm_up=0.25,
+    label_smoothing=0.1,
+)
+_BOLD = ("resnet", "resnext", "seresne", "wide_resnet", "regnet", "efficientnet", "mobilenet", "densenet")
 
 
-def recipe_for(model: ModelName | ModelBuilder, images: int, epochs: int | None) -> Recipe:
+def recipe_for(model: str | ModelBuilder, images: int, epochs: int | None, pretrained: bool = False) -> Recipe:
     if not isinstance(model, str):
         return REFERENCE
+    if model not in MODELS:
+        if not pretrained:
+            return replace(FINE_TUNE, epochs=100, batch_size=64, learning_rate=1e-3)
+        # Networks without BatchNorm, such as transformers, forget their pretraining at a ResNet's rate.
+        recipe = FINE_TUNE if model.startswith(_BOLD) else replace(FINE_TUNE, learning_rate=1e-4)
+        return recipe.lasting(min(max(recipe.epochs, 300 // recipe.steps_per_epoch(images)), 50))
     if not model.startswith("resnet"):
         return QUICK if model == "small" else PAPER
     # Weight decay acts once a step. Long runs get less of it, so that its total stays near the reference's.

@@ -10,7 +10,7 @@ import pandas as pd
 from faa.augment.baselines import Augmentation, PolicyLike, reference_augmentation, resolve
 from faa.augment.files import save_policy
 from faa.data.images import Images
-from faa.data.loading import Data, DatasetLike, DataSettings, folder_of, load_data
+from faa.data.loading import Data, DatasetLike, DataSettings, load_data, path_of
 from faa.devices import pick_device
 from faa.errors import InputError
 from faa.models.classifier import Classifier, save_weights
@@ -24,8 +24,8 @@ from faa.training.metrics import minor_classes
 from faa.training.plan import Plan
 from faa.training.provenance import dataset_behind
 from faa.training.recipes import REFERENCE, recipe_for
-from faa.training.settings import PAPER_PRESET, TrainSettings
-from faa.training.stored import CHOICE, WEIGHTS, load_model, read_choice
+from faa.training.settings import TrainSettings
+from faa.training.stored import CHOICE, SPLIT, WEIGHTS, load_model, read_choice
 
 _ADVICE = "To shorten it, lower --epochs, --width (16 is over ten times faster than 64), --subset or --image-size."
 
@@ -34,10 +34,15 @@ _ADVICE = "To shorten it, lower --epochs, --width (16 is over ten times faster t
 class Trained:
     run: Path
     model: Classifier
-    classes: tuple[str, ...]
+    data: Data
+    augmentation: Augmentation
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.data.classes
 
 
-def train_model(
+def run_training(
     dataset: DatasetLike | None = None,
     policy: PolicyLike | None = None,
     *,
@@ -45,15 +50,9 @@ def train_model(
     progress: Progress | None = None,
     **options: Any,
 ) -> Trained:
-    """Train a classifier and store it in a run folder.
-
-    `options` are `faa train`'s flags, such as `yoto=True` or `epochs=30`. `dataset` may also be a torch Dataset, and
-    `model` a function from the number of classes to a new network.
-    """
     progress = progress or Progress()
     data_settings = DataSettings.take_from(options)
-    preset = PAPER_PRESET if options.get("preset") == "paper" else {}
-    settings = TrainSettings(**{"model": "resnet18"} | preset | options)
+    settings = TrainSettings.of(options)
     pick_device(settings.device)
     check_run_folder(run)
     if policy is None and settings.paper:
@@ -62,20 +61,22 @@ def train_model(
         augmentation = resolve("crop" if policy is None else policy, settings.seed, settings.exclude)
     if dataset is None:
         dataset, data_settings = dataset_behind(augmentation, data_settings)
-    data = load_data(dataset, data_settings, progress)
+    data = load_data(dataset, data_settings, progress, settings.sides)
     _check_balance(data, settings, progress)
 
     plan = _plan(settings, data)
     folder = Run.start("train", data.name, _record(dataset, data, plan, augmentation, settings), run).path
     if (folder / WEIGHTS).exists():
         progress.say(f"This training is already finished in {folder}. For another, change --seed or --run.")
-        return Trained(folder, load_model(folder, device=settings.device), data.classes)
+        return Trained(folder, load_model(folder, device=settings.device), data, augmentation)
     if augmentation.policy:
         save_policy(augmentation.policy, folder / "policy.json")
+    if split := data.split_record():
+        write_json(folder / SPLIT, split)
     training = _Training(plan, augmentation, settings, folder, progress)
     model = training.with_dial(data) if settings.yoto else training.fit(data.train)
     write_atomically(folder / WEIGHTS, save_weights(model))
-    return Trained(folder, model, data.classes)
+    return Trained(folder, model, data, augmentation)
 
 
 @dataclass(frozen=True)
@@ -146,20 +147,21 @@ def _check_balance(data: Data, settings: TrainSettings, progress: Progress) -> N
 
 def _plan(settings: TrainSettings, data: Data) -> Plan:
     if settings.paper:
-        return Plan.of(settings, data, REFERENCE, Dial() if settings.yoto else None)
+        return Plan.of(settings, data, REFERENCE, dial=Dial() if settings.yoto else None)
     dial = Dial.spanning(int(data.counts.min()), int(data.counts.max())) if settings.yoto else None
-    return Plan.of(settings, data, recipe_for(settings.model, len(data.train), settings.epochs), dial)
+    recipe = recipe_for(settings.model, len(data.train), settings.epochs, settings.pretrained)
+    return Plan.of(settings, data, recipe, dial=dial, pretrained=settings.pretrained, weights=settings.weights)
 
 
 def _record(
     dataset: DatasetLike, data: Data, plan: Plan, augmentation: Augmentation, settings: TrainSettings
 ) -> dict[str, Any]:
-    folder, data_dir = folder_of(dataset), data.settings.data_dir
+    path, data_dir = path_of(dataset), data.settings.data_dir
     choice = settings.model_dump(include={"metric", "hold_out", "retrain"})
     return {
         "data": data.record(),
         "source": {
-            "dataset": str(folder.resolve()) if folder else dataset if isinstance(dataset, str) else None,
+            "dataset": str(path.resolve()) if path else dataset if isinstance(dataset, str) else None,
             "data_dir": data_dir and str(data_dir.expanduser().resolve()),
             "skip_broken": data.settings.skip_broken,
         },

@@ -1,0 +1,98 @@
+"""A run as one HTML page that needs no other file."""
+
+import base64
+import io
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+import pandas as pd
+import torch
+from matplotlib.figure import Figure
+from PIL import Image
+from torch import Tensor
+
+from faa.augment.baselines import Augmentation, resolve
+from faa.compare import Comparison
+from faa.data.loading import Data
+from faa.report import plots
+from faa.report.policy import before_and_after
+from faa.search.run import Found
+from faa.storage import write_atomically
+from faa.training.evaluation import Evaluation
+from faa.training.run import Trained
+from faa.training.stored import CHOICE, read_choice
+
+PAGE = "report.html"
+
+
+def write_search_page(found: Found) -> None:
+    trials = pd.read_csv(found.run / "trials.csv")
+    plot = _figure(plots.trials_plot(trials)) if len(trials) else None
+    _write(found.run / PAGE, "Search", found.data, resolve(found.policy), trials=plot, policy="searched")
+
+
+def write_training_page(trained: Trained, evaluation: Evaluation) -> None:
+    test = trained.data.test
+    pixels, _ = test[np.array([mistake.row for mistake in evaluation.mistakes], np.int64)].tensors(torch.device("cpu"))
+    _write(
+        trained.run / PAGE,
+        "Training",
+        trained.data,
+        trained.augmentation,
+        evaluation=evaluation,
+        choice=read_choice(trained.run / CHOICE).in_words() if trained.model.dial else None,
+        stops=[vars(scores) | {"beta": f"{beta:.12g}"} for beta, scores in evaluation.sweep.items()],
+        start=list(evaluation.sweep).index(evaluation.shown_beta),
+        mistakes=[
+            (mistake, test.name_of(mistake.row), _picture(image))
+            for mistake, image in zip(evaluation.mistakes, pixels, strict=True)
+        ],
+        curves=_figure(plots.history_plot(pd.read_csv(trained.run / "history.csv"))),
+    )
+
+
+def write_comparison_page(comparison: Comparison) -> None:
+    file, plot = comparison.file.with_suffix(".html"), _figure(plots.comparison_plot(comparison))
+    _write(file, "Comparison", comparison.data, comparison.augmentation, arms=comparison.arms, curves=plot)
+
+
+def _write(file: Path, kind: str, data: Data, augmentation: Augmentation, **sections: Any) -> None:
+    splits = {"Train": data.train, "Validation": data.validation, "Test": data.test}
+    labels, versions = before_and_after(augmentation.program, data, seed=0)
+    screen = augmentation.policy.provenance.get("screen") if augmentation.policy else None
+    common = {
+        "title": f"{kind} on {data.name}",
+        "data": data,
+        "counts": {name: images.counts(len(data.classes)).tolist() for name, images in splits.items() if images},
+        "order": np.argsort(-data.counts, kind="stable").tolist(),
+        "screen": screen if isinstance(screen, list) else [],
+        "policy": augmentation.name,
+        "uses": augmentation.program.uses(),
+        "strips": [(label, _picture(_side_by_side(row))) for label, row in zip(labels, versions, strict=True)],
+    }
+    source = resources.files("faa.report").joinpath("page.html").read_text(encoding="utf-8")
+    write_atomically(file, jinja2.Template(source, autoescape=True).render(common | sections))
+
+
+def _side_by_side(images: Tensor) -> Tensor:
+    return torch.cat(list(torch.nn.functional.pad(images, (0, images.shape[-1] // 24 + 1), value=1)), 2)
+
+
+def _picture(image: Tensor) -> str:
+    """From floats (C, H, W)."""
+    picture, buffer = Image.fromarray((255 * image).round().byte().permute(1, 2, 0).squeeze(2).numpy()), io.BytesIO()
+    kind = "png" if picture.height <= 64 else "jpeg"
+    picture.thumbnail((2000, 160))
+    picture.save(buffer, kind, quality=85)
+    return _uri(kind, buffer.getvalue())
+
+
+def _figure(figure: Figure) -> str:
+    return _uri("png", plots.png(figure))
+
+
+def _uri(kind: str, content: bytes) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"

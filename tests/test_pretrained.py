@@ -1,0 +1,74 @@
+import json
+from pathlib import Path
+
+import pytest
+import timm
+import torch
+from conftest import write_folder
+
+from faa import InputError, fold_film, load_model, train_model
+from faa.models.architecture import Architecture
+from faa.models.classifier import save_weights
+from faa.models.dial import Dial
+from faa.training.batches import generator
+from faa.training.framing import random_resized_crop
+
+TINY = "test_resnet"  # timm's smallest, with both kinds of block
+
+
+@pytest.fixture
+def weights():
+    """Stands in for a download."""
+    network = timm.create_model(TINY, zero_init_last=False).eval()
+    Path("weights.safetensors").write_bytes(save_weights(network))
+    return network
+
+
+def test_the_first_step_sees_the_pretrained_network_unchanged_at_every_beta(weights):
+    options = {"classes": 1000, "channels": 3, "image_size": 32, "weights": Path("weights.safetensors")}
+    model = Architecture(model=TINY, dial=Dial(), pretrained=True, **options).build(to_train=True).eval()
+    images, config = torch.rand(2, 3, 32, 32), weights.pretrained_cfg
+    expected = weights(
+        (images - torch.tensor(config["mean"]).view(3, 1, 1)) / torch.tensor(config["std"]).view(3, 1, 1)
+    )
+    for beta in (0.9, 0.99999):
+        torch.testing.assert_close(model(images, beta), expected)
+
+
+def test_a_fine_tuned_model_loads_without_its_starting_weights_and_folds_into_timms_network(weights, tmp_path, heard):
+    root = write_folder(tmp_path / "set", {"a": 20, "b": 10})
+    trained = train_model(root, model=TINY, weights="weights.safetensors", yoto=True, epochs=2, progress=heard)
+    assert "at 96 px" in heard.text
+    assert json.loads((trained.run / "run.json").read_text())["settings"]["recipe"]["optimiser"] == "adamw"
+    Path("weights.safetensors").unlink()
+    folded, images = fold_film(load_model(trained.run, device="cpu")), torch.rand(2, 3, 96, 96)
+    torch.testing.assert_close(folded(images), trained.model.cpu()(images), atol=1e-4, rtol=1e-4)
+    timm.create_model(TINY, num_classes=2).load_state_dict(folded.network.state_dict())
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"model": "test_vit", "yoto": True}, "Use a ResNet"),
+        ({"model": "test_efficientnet", "yoto": True}, "Use a ResNet"),
+        ({"weights": "weights.safetensors"}, "doesn't hold weights of timm's resnet18"),
+        ({"model": lambda classes: torch.nn.Linear(5, classes)}, "fails on images of 12 px"),
+    ],
+)
+def test_a_network_that_cannot_work_is_refused_before_a_run_folder_is_made(weights, tmp_path, options, message):
+    with pytest.raises(InputError, match=message):
+        train_model(write_folder(tmp_path / "set", {"a": 5, "b": 5}), **options)
+    assert not Path("runs").exists()
+
+
+def test_photos_keep_their_size_and_get_a_stem_to_suit(tmp_path):
+    model = train_model(write_folder(tmp_path / "set", {"a": 3, "b": 3}, side=140), width=2, epochs=1).model.cpu()
+    assert model.network.stem(torch.rand(1, 3, 128, 128)).shape[2:] == (32, 32)
+
+
+def test_the_crop_of_a_photo_keeps_half_of_it_or_more_and_stays_inside():
+    ramp = torch.linspace(0, 1, 100).expand(200, 1, 100, 100)
+    rows = random_resized_crop(ramp, generator(0))[:, 0, 0]
+    widths = rows[:, -1] - rows[:, 0]
+    assert (rows.diff() >= 0).all()
+    assert 0.6 < widths.min() < 0.7 < 0.95 < widths.max()
