@@ -1,0 +1,57 @@
+"""The loading table of docs/results.md: time and memory as a folder of generated 64 px JPEG files grows.
+
+python experiments/loading.py
+"""
+
+import multiprocessing
+import os
+import resource
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+
+from faa.augment.baselines import resolve
+from faa.data.loading import DataSettings, load_data
+from faa.progress import Progress
+from faa.training.batches import epoch_batches
+
+COUNTS = (10_000, 30_000, 100_000)
+
+
+def measure(root: Path) -> list[float]:
+    """Seconds for the first load, a second load and an epoch's batches, and the peak resident memory in MB."""
+    marks = [time.perf_counter()]
+    for _ in range(2):
+        data = load_data(root, DataSettings(image_size=64), Progress())
+        marks.append(time.perf_counter())
+    images = data.train.loaded()
+    for _ in epoch_batches(images, resolve("none"), 64, torch.device("cpu"), seed=0, epoch=0):
+        pass
+    marks.append(time.perf_counter())
+    return [*np.diff(marks), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024]
+
+
+def main() -> None:
+    print("| Images | Pixels, MB | First load, s | Later loads, s | Reading an epoch, s | Peak memory, MB |")
+    print("|---" * 6 + "|")
+    rng = np.random.default_rng(0)
+    with tempfile.TemporaryDirectory() as folder:
+        root = Path(folder, "images")
+        for written, count in zip((0, *COUNTS), COUNTS, strict=False):
+            for number in range(written, count):
+                file = root / str(number % 10) / f"{number}.jpg"
+                file.parent.mkdir(parents=True, exist_ok=True)
+                Image.fromarray(rng.integers(256, size=(8, 8, 3), dtype=np.uint8)).resize((64, 64)).save(file)
+            os.environ["FAA_CACHE"] = str(Path(folder, f"cache-{count}"))
+            with multiprocessing.get_context("spawn").Pool(1) as pool:  # a process of its own, for its own peak
+                *seconds, memory = pool.apply(measure, [root])
+            cells = [f"{count:,}", f"{count * 3 * 64**2 / 2**20:,.0f}", *(f"{value:.1f}" for value in seconds)]
+            print(f"| {' | '.join(cells)} | {memory:,.0f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
