@@ -22,7 +22,6 @@ from faa.cli.terminal import TerminalProgress
 from faa.compare import Arm, Bench, CompareSettings, Training
 from faa.data.loading import DataSettings, load_data
 from faa.data.named import NAMES
-from faa.devices import pick_device
 from faa.search.algorithm import Search
 from faa.search.folds import Context, fold_recipe
 from faa.search.run import Found, run_search
@@ -57,15 +56,14 @@ def screen_without_tpe(screen: Screen) -> Policy:
     return Policy(fill=space.fill, always=space.always, sub_policies=rows)
 
 
-def papers_algorithm(bench: Bench, default: Found, workers: int | None) -> Policy:
+def papers_algorithm(default: Found, workers: int | None) -> Policy:
     """On the default search's fold models, with one round and 128 images of D_A so that a CPU can afford it."""
     settings = SearchSettings(preset="paper", objective="mean-loss", rounds=1, slice=128, workers=workers)
-    data, device, folder = bench.data, pick_device(), default.run.with_name(f"{default.run.name}-paper")
+    data, folder = default.data, default.run.with_name(f"{default.run.name}-paper")
     shutil.copytree(default.run / "folds", folder / "folds", dirs_exist_ok=True)
-    context = Context(
-        data.train.loaded(), Plan.of(settings, data, fold_recipe(SearchSettings(), len(data.train))), settings, device
-    )
-    with open_pool(settings, device, settings.folds) as pool:
+    plan = Plan.of(settings, data, fold_recipe(SearchSettings(), len(data.train)))
+    with open_pool(settings, "auto", settings.folds) as pool:
+        context = Context(data.train.loaded(), plan, settings, pool.device)
         return Search(context, data.classes, folder, pool, TerminalProgress()).fast_autoaugment()
 
 
@@ -73,7 +71,6 @@ def measure(name: str, wanted: list[tuple[str, int]], workers: int | None) -> pd
     dataset = name if name in NAMES else Path(os.environ["FAA_DATA"], name)
     options, progress = {"image_size": 32, "subset": CASES[name].subset}, TerminalProgress()
     data = load_data(dataset, DataSettings(**options), progress)
-    bench = Bench.open(data, CompareSettings(epochs=CASES[name].epochs, workers=workers))
 
     @cache
     def default() -> Found:
@@ -86,17 +83,19 @@ def measure(name: str, wanted: list[tuple[str, int]], workers: int | None) -> pd
             case "screen":
                 return screen_without_tpe(Screen.read(default().run))
             case "paper":
-                return papers_algorithm(bench, default(), workers)
+                return papers_algorithm(default(), workers)
         return arm
 
     trainings = {(arm, seed): Training(resolve(policy(arm), seed), seed) for arm, seed in wanted}
+    with Bench.open(data, CompareSettings(epochs=CASES[name].epochs, workers=workers)) as bench:
+        predicted = bench.predictions(trainings, progress)
     return pd.DataFrame(
         {"dataset": name, "arm": arm, "seed": seed}
         | {
             half: round(100 * score(data.test.labels[rows], predictions[rows], data.counts).balanced_accuracy, 2)
             for half, rows in HALVES.items()
         }
-        for (arm, seed), predictions in bench.predictions(trainings, progress).items()
+        for (arm, seed), predictions in predicted.items()
     )
 
 

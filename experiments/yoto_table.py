@@ -75,7 +75,9 @@ def searched(name: str, scaled: bool, workers: int | None) -> Policy:
 def measure(name: str, arm: str, seed: int, scaled: bool, workers: int | None) -> Iterator[dict[str, Any]]:
     """A row for each β of a model and, for a plain one, for each τ of post-hoc adjustment."""
     case, progress = CASES[name], TerminalProgress()
-    options = ARMS[arm] | ({"width": 16, "epochs": 30} if scaled else {"epochs": case.epochs})
+    options = ARMS[arm] | (
+        {"width": 16, "epochs": 30 if name == "case1" else 20} if scaled else {"epochs": case.epochs}
+    )
     if options.get("policy") == SEARCHED:
         options["policy"] = searched(name, scaled, workers)
     images = source(case.dataset, scaled)

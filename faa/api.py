@@ -11,6 +11,7 @@ from faa.report import page
 from faa.search.run import Found, run_search
 from faa.training.evaluation import score_model
 from faa.training.run import Trained, run_training
+from faa.training.team import is_follower
 
 
 def search(dataset: DatasetLike, **options: Any) -> Found:
@@ -35,7 +36,7 @@ def train_model(dataset: DatasetLike | None = None, policy: PolicyLike | None = 
     `model` a function from the number of classes to a new network.
     """
     trained = run_training(dataset, policy, **options)
-    if not (trained.run / page.PAGE).exists():
+    if not is_follower() and not (trained.run / page.PAGE).exists():
         data, progress = trained.data, options.get("progress") or Progress()
         page.write_training_page(trained, score_model(trained.model, data.test, data.classes, data.counts, progress))
     return trained

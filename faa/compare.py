@@ -2,7 +2,8 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -15,13 +16,12 @@ from faa.augment.baselines import Augmentation, PolicyLike, resolve
 from faa.augment.policy import Excluded
 from faa.data.images import Images, Indices
 from faa.data.loading import Data, DatasetLike, DataSettings, load_data
-from faa.devices import pick_device
 from faa.progress import Advance, Progress
 from faa.runs import Run, check_run_folder, digest
-from faa.search.workers import WorkerSettings, open_pool
+from faa.search.workers import WorkerSettings, check_device, open_pool
 from faa.settings import Count
 from faa.storage import write_atomically, write_json
-from faa.training.loop import fit
+from faa.training.loop import Trainer
 from faa.training.metrics import predict, score
 from faa.training.plan import ModelSettings, Plan
 from faa.training.provenance import dataset_behind
@@ -50,16 +50,10 @@ class _Shared:
 
 def _train_and_predict(shared: _Shared, training: Training, advance: Advance) -> Indices:
     plan = shared.plan
-    model = fit(
-        plan.architecture,
-        shared.train,
-        training.augmentation,
-        plan.recipe,
-        seed=training.seed,
-        device=shared.device,
-        advance=advance,
+    trainer = Trainer(
+        plan.architecture, shared.train, training.augmentation, plan.recipe, seed=training.seed, device=shared.device
     )
-    return predict(model, shared.test).argmax(1)
+    return predict(trainer.fit(advance), shared.test).argmax(1)
 
 
 @dataclass(frozen=True)
@@ -72,10 +66,14 @@ class Bench:
     settings: CompareSettings
 
     @classmethod
-    def open(cls, data: Data, settings: CompareSettings, folder: str | os.PathLike[str] | None = None) -> Self:
+    @contextmanager
+    def open(
+        cls, data: Data, settings: CompareSettings, folder: str | os.PathLike[str] | None = None
+    ) -> Iterator[Self]:
         plan = Plan.of(settings, data, recipe_for(settings.model, len(data.train), settings.epochs))
         record = {"data": data.record(), "test": data.test.fingerprint(), "threads": settings.threads, **plan.record()}
-        return cls(Run.start("compare", data.name, record, folder), data, plan, settings)
+        with Run.start("compare", data.name, record, folder) as run:
+            yield cls(run, data, plan, settings)
 
     def predictions(self, trainings: Mapping[Any, Training], progress: Progress) -> dict[Any, Indices]:
         """Each training's predicted class for every test image. Only those that aren't stored yet are run."""
@@ -84,15 +82,14 @@ class Bench:
         if reused := sum(file.exists() for file in files.values()):
             progress.say(f"Reusing {reused} finished training(s) from {self.run.path}.")
         if missing:
-            device = pick_device(self.settings.device)
             total = len(missing) * self.plan.recipe.images_seen(len(self.data.train))
             advice = "Lower --epochs, --seeds or --subset. If you stop, finished trainings are kept."
             with (
-                open_pool(self.settings, device, len(missing)) as pool,
+                open_pool(self.settings, self.settings.device, len(missing), self.settings.model == "small") as pool,
                 progress.stage(f"{len(missing)} training(s)", total, advice=advice) as advance,
             ):
-                shared = _Shared(self.plan, self.data.train.loaded(), self.data.test.loaded(), device)
-                pool(_train_and_predict, shared, missing, _store, advance)
+                shared = _Shared(self.plan, self.data.train.loaded(), self.data.test.loaded(), pool.device)
+                pool.run(_train_and_predict, shared, missing, _store, advance)
         return {key: np.array(json.loads(file.read_bytes())) for key, file in files.items()}
 
     def _file(self, training: Training) -> Path:
@@ -151,7 +148,7 @@ def run_comparison(
     progress = progress or Progress()
     data_settings = DataSettings.take_from(options, subset=4000)
     settings = CompareSettings(**options)
-    pick_device(settings.device)
+    check_device(settings, settings.device)
     check_run_folder(run)
     seeds = list(range(settings.seed, settings.seed + settings.seeds))
     sources = {"policy": policy} | {name: name for name in RIVALS}
@@ -163,8 +160,8 @@ def run_comparison(
     if dataset is None:
         dataset, data_settings = dataset_behind(trainings["policy", seeds[0]].augmentation, data_settings)
     data = load_data(dataset, data_settings, progress)
-    bench = Bench.open(data, settings, run)
-    predictions = bench.predictions(trainings, progress)
+    with Bench.open(data, settings, run) as bench:
+        predictions = bench.predictions(trainings, progress)
 
     def accuracies(name: str) -> list[float]:
         return [score(data.test.labels, predictions[name, seed], data.counts).balanced_accuracy for seed in seeds]

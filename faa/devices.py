@@ -1,8 +1,12 @@
 """Choosing where to compute."""
 
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 
-from faa.errors import InputError
+from faa.errors import InputError, RunError
 
 
 def pick_device(name: str = "auto") -> torch.device:
@@ -20,3 +24,18 @@ def has_fast_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+@contextmanager
+def enough_memory() -> Iterator[None]:
+    """Say what to do if the block runs out of it."""
+    try:
+        yield
+    except (RuntimeError, MemoryError) as error:
+        # Only CUDA has an error class for this.
+        if not isinstance(error, MemoryError) and not re.search("out of memory|can't allocate memory", str(error)):
+            raise
+        raise RunError(
+            f"Memory ran out ({str(error).partition('. ')[0]}). Lower --workers, --width or --image-size, or stop "
+            "other programs that use it. What was finished is kept."
+        ) from error

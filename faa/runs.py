@@ -3,13 +3,17 @@
 import hashlib
 import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Self
 
+import filelock
+
 from faa import __version__
 from faa.errors import InputError
-from faa.storage import check_writable, write_json
+from faa.storage import PARTIAL, check_writable, write_json
 
 Kind = Literal["search", "train", "compare"]
 VERSION = 2
@@ -24,6 +28,18 @@ def digest(settings: Any) -> str:
     return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:8]
 
 
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """The system frees the lock when its process ends, in whatever way."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        held = filelock.FileLock(folder / ".lock").acquire(timeout=0)
+    except filelock.Timeout:
+        raise InputError(f"Another process is working in {folder}. Wait for it, or choose another --run.") from None
+    with held:
+        yield
+
+
 @dataclass(frozen=True)
 class Run:
     path: Path
@@ -31,20 +47,28 @@ class Run:
     version: int = VERSION
 
     @classmethod
-    def start(cls, kind: Kind, name: str, settings: dict[str, Any], path: str | os.PathLike[str] | None) -> Self:
-        """Create a run folder, or return the one that these same settings made before. Any other is left alone."""
+    @contextmanager
+    def start(
+        cls, kind: Kind, name: str, settings: dict[str, Any], path: str | os.PathLike[str] | None
+    ) -> Iterator[Self]:
+        """Hold a new run folder, or the one that these same settings made before. Any other is left alone."""
         settings = json.loads(json.dumps(settings | {"faa": __version__}))
         folder = Path(path) if path else Path("runs", f"{kind}-{name}-{digest(settings)}")
         check_writable(folder)
-        if (folder / "run.json").exists():
-            stored = cls.open(kind, folder).settings
-            if changed := sorted(key for key in settings | stored if settings.get(key) != stored.get(key)):
-                raise InputError(f"{folder} holds a run that differs in: {', '.join(changed)}. Choose another --run.")
-        elif folder.exists() and any(not entry.name.startswith(".") for entry in folder.iterdir()):
+        if not (folder / "run.json").exists() and any(not entry.name.startswith(".") for entry in folder.glob("*")):
             raise InputError(f"{folder} holds other files. Give --run a new or empty folder.")
-        else:
-            write_json(folder / "run.json", {"format": f"faa-{kind}", "version": VERSION, "settings": settings})
-        return cls(folder, settings)
+        with _locked(folder):
+            if (folder / "run.json").exists():
+                stored = cls.open(kind, folder).settings
+                if changed := sorted(key for key in settings | stored if settings.get(key) != stored.get(key)):
+                    raise InputError(
+                        f"{folder} holds a run that differs in: {', '.join(changed)}. Choose another --run."
+                    )
+                for leftover in folder.rglob(f".*{PARTIAL}"):  # of a process that was killed as it wrote
+                    leftover.unlink()
+            else:
+                write_json(folder / "run.json", {"format": f"faa-{kind}", "version": VERSION, "settings": settings})
+            yield cls(folder, settings)
 
     @classmethod
     def open(cls, kind: Kind, path: str | os.PathLike[str]) -> Self:

@@ -3,11 +3,15 @@
 import json
 import os
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 from typing import Any
 
-from faa.errors import InputError
+from faa.errors import InputError, RunError
+
+PARTIAL = ".partial"
 
 
 def check_writable(folder: Path) -> None:
@@ -41,15 +45,34 @@ def _encoded(content: str | bytes) -> bytes:
     return content.encode(errors="backslashreplace") if isinstance(content, str) else content
 
 
-def write_atomically(path: Path, content: str | bytes) -> None:
-    """Readers of `path` see the old content or the new, never a part."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
     try:
-        partial.write_bytes(_encoded(content))
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield
+    except OSError as error:
+        raise RunError(
+            f"Can't write {path}: {error.strerror}. Make room or mend that, and run the same command to continue."
+        ) from error
+
+
+def write_atomically(path: Path, content: str | bytes) -> None:
+    """Readers of `path` see the old content or the new, never a part, even after a power cut."""
+    partial = path.with_name(f".{path.name}.{os.getpid()}{PARTIAL}")
+    with _writing(path):
+        try:
+            with partial.open("wb") as file:
+                file.write(_encoded(content))
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+def append(path: Path, content: bytes) -> None:
+    with _writing(path), path.open("ab") as file:
+        file.write(content)
 
 
 def write_keeping(path: Path, content: str | bytes) -> Path | None:

@@ -72,6 +72,8 @@ def test_a_fixed_beta_on_balanced_data_is_told_about_imbalance(faa):
         ("search --dataset digits --device tpu", "--device tpu"),
         ("search --dataset digits --out file/policy.json", "Can't write to file"),
         ("search --dataset digits --run file/run", "Can't write to file"),
+        ("search --dataset digits --time-budget 10", "such as 90s"),
+        ("search --dataset digits --ray-address local", "host:port"),
         ("search --dataset digits --out .", "is a folder"),
         ("train --dataset digits --yoto --beta 0.9", "only one"),
         ("train --dataset digits --retrain", "Add --yoto"),

@@ -8,7 +8,7 @@ import faa
 ROOT = Path(faa.__file__).parent
 # From the bottom up. A layer may import those below it, and not those beside it.
 LAYERS = [
-    {"errors", "progress"},
+    {"budget", "errors", "progress"},
     {"devices", "images", "settings", "storage"},
     {"augment"},
     {"data", "models", "runs"},
@@ -49,7 +49,7 @@ def test_imports_point_down():
 @pytest.mark.parametrize(
     ("library", "homes"),
     [
-        ("ray", ("search/cluster.py",)),
+        ("ray", ("search/cluster.py", "search/tuning.py")),
         ("hyperopt", ("search/",)),
         ("rich", ("cli/", "report/")),
         ("matplotlib", ("report/",)),

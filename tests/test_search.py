@@ -1,6 +1,3 @@
-import json
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +16,7 @@ from faa.search.chain import Trial, minimise
 from faa.search.folds import fold_recipe, split
 from faa.search.judge import Judge
 from faa.search.merge import best_varied
-from faa.search.objective import mean_loss
+from faa.search.objective import OBJECTIVES, Objective, mean_loss
 from faa.search.settings import PAPER_PRESET, SearchSettings
 from faa.search.space import Space
 from faa.training.batches import generator
@@ -48,7 +45,7 @@ def test_folds_are_disjoint_stratified_and_different():
 
 
 def test_tpe_beats_random_search_on_a_planted_optimum():
-    def distance(candidate):
+    def distance(number, candidate):
         planted = zip(candidate[0], [("Rotate", 0.8, 0.6), ("Solarize", 0.3, 0.2)], strict=True)
         return sum((step.op != op) + abs(step.p - p) + abs(step.magnitude - m) for step, (op, p, m) in planted)
 
@@ -59,7 +56,7 @@ def test_tpe_beats_random_search_on_a_planted_optimum():
     for seed in range(3):
         rng = np.random.default_rng(seed)
         tpe.append(sorted(trial.score for trial in minimise(distance, Space.of_paper(()), 1, 200, rng))[:10])
-        random.append(sorted(distance(at_random(rng)) for _ in range(200))[:10])
+        random.append(sorted(distance(0, at_random(rng)) for _ in range(200))[:10])
     assert np.mean(tpe) < 0.7 * np.mean(random)
 
 
@@ -76,9 +73,10 @@ def test_the_default_merge_prefers_a_worse_trial_to_a_repeat():
     assert [kept.score for kept in best_varied(trials, 3)] == [1, 4, 2]
 
 
-def test_a_score_that_is_not_a_number_stops_the_search():
-    with pytest.raises(RunError, match="nan"):
-        minimise(lambda candidate: float("nan"), Space.of_paper(()), 1, 5, np.random.default_rng(0))
+def test_a_score_that_is_not_a_number_stops_the_search(monkeypatch):
+    monkeypatch.setitem(OBJECTIVES, "budgeted", Objective(lambda judge, views: torch.tensor(torch.nan), 1))
+    with pytest.raises(RunError, match="score of nan"):
+        search_policy("digits", subset=100, **TINY)
 
 
 def test_the_papers_score_is_the_loss_on_every_sub_policys_copy_of_d_a():
@@ -131,36 +129,3 @@ def test_a_fold_that_turns_nan_leaves_no_policy():
     with pytest.raises(RunError, match="diverged"):
         search_policy("digits", model=build, **TINY | {"width": None})
     assert not Path("policies").exists()
-
-
-# Ray lives in a process of its own here: it changes the environment, and must not outlive a failed test.
-ON_RAY = """
-import json, sys, torch
-from faa import RunError, search_policy
-from faa.search.workers import WorkerSettings, open_pool
-
-settings = json.loads(sys.argv[1])
-search_policy("digits", out="one.json", run="one", **settings)
-assert "ray" not in sys.modules
-search_policy("digits", out="two.json", run="two", **settings | {"workers": 2})
-assert not sys.modules["ray"].is_initialized()
-
-def unit(shared, job, advance):
-    while job == "endless":
-        advance(1)
-    raise ZeroDivisionError("planted")
-
-try:
-    with open_pool(WorkerSettings(workers=2), torch.device("cpu"), 2) as pool:
-        pool(unit, None, {0: "endless", 1: "failing"}, print, lambda amount: None)
-except RunError as error:
-    print(error)
-"""
-
-
-def test_two_ray_workers_find_the_same_policy_as_one_process_and_stop_at_a_failure():
-    done = subprocess.run([sys.executable, "-c", ON_RAY, json.dumps(TINY)], capture_output=True, text=True, timeout=280)
-    assert (done.returncode, done.stdout) == (0, "A worker failed: planted\n"), done.stderr
-    assert load_policy("two.json").sub_policies == load_policy("one.json").sub_policies
-    assert Path("two/trials.csv").read_text() == Path("one/trials.csv").read_text()
-    assert {file.suffix for file in Path("two").rglob("*.*")} == {".json", ".csv", ".safetensors"}

@@ -15,7 +15,7 @@ from faa.data.images import Images
 from faa.models.architecture import Architecture
 from faa.training.batches import epoch_batches, generator
 from faa.training.framing import random_crop, shift_scale_rotate
-from faa.training.loop import fit
+from faa.training.loop import Trainer
 from faa.training.metrics import minor_classes, score
 from faa.training.recipes import PAPER, QUICK, REFERENCE
 
@@ -83,7 +83,7 @@ def test_a_diverging_loss_stops_the_training():
     images = Images(np.random.default_rng(0).integers(256, size=(8, 3, 8, 8), dtype=np.uint8), np.arange(8) % 2)
     architecture = Architecture(model="small", classes=2, channels=3, image_size=8)
     with pytest.raises(RunError, match="diverged"):
-        fit(architecture, images, resolve("none"), replace(QUICK, learning_rate=1e30), seed=0, device=CPU)
+        Trainer(architecture, images, resolve("none"), replace(QUICK, learning_rate=1e30), seed=0, device=CPU).fit()
 
 
 def test_a_stored_model_is_the_trained_one_whatever_the_test_labels_or_the_batch_size(tmp_path):

@@ -1,6 +1,7 @@
 """The list of commands, and their exit codes."""
 
 import sys
+import time
 from typing import Annotated
 
 import typer
@@ -30,7 +31,7 @@ for name, command in {
 
 def main() -> None:
     try:
-        app(prog_name="faa")
+        app(prog_name="faa", obj=time.time())  # a time budget includes the imports
     except (InputError, RunError, OSError) as error:
         from faa.cli.terminal import TerminalProgress
 

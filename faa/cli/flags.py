@@ -38,5 +38,7 @@ Seed = Annotated[int, flag("Seeds the weights and every random draw.", "Run", de
 Device = Annotated[str, flag("auto, cpu, cuda, cuda:N or mps.", "Run", default=True)]
 Workers = Annotated[int | None, flag("Units of work at once; 1 needs no Ray.", "Run", default="one per core or GPU")]
 Threads = Annotated[int | None, flag("CPU threads of each worker.", "Run", default="1")]
+RayAddress = Annotated[str | None, flag("A running Ray cluster to work on: host:port, or auto.", "Run")]
+TimeBudget = Annotated[str | None, flag("Size the work to take this long, such as 90s, 10m or 1h30m.", "Run")]
 RunFolder = Annotated[Path | None, flag("The run folder.", "Run", default="runs/<command>-<dataset>-<settings>")]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.", rich_help_panel="Run")]

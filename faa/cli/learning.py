@@ -34,16 +34,18 @@ def search(
     subset: flags.Subset = None,
     skip_broken: flags.SkipBroken = False,
     seed: flags.Seed = 0,
+    time_budget: flags.TimeBudget = None,
     device: flags.Device = "auto",
     workers: flags.Workers = None,
     threads: flags.Threads = None,
+    ray_address: flags.RayAddress = None,
     run: flags.RunFolder = None,
     as_json: flags.Json = False,
 ) -> None:
     """Search an augmentation policy for a data set, with Fast AutoAugment."""
     from faa import api
 
-    found = api.search(**given(context))
+    found = api.search(**given(context), began=context.obj)
     count, seconds = len(found.policy.sub_policies), found.policy.provenance["seconds"]
     output(
         as_json,
@@ -80,14 +82,20 @@ def train(
     subset: flags.TrainingSubset = None,
     skip_broken: flags.SkipBroken = False,
     seed: flags.Seed = 0,
+    time_budget: flags.TimeBudget = None,
     device: flags.Device = "auto",
     run: flags.RunFolder = None,
     as_json: flags.Json = False,
 ) -> None:
     """Train a classifier: with YOTO, a fixed β, or plain cross-entropy."""
     from faa.api import train_model
+    from faa.progress import Progress
+    from faa.training.team import is_follower
 
-    trained = train_model(**given(context))
+    quiet = {"progress": Progress()} if is_follower() else {}
+    trained = train_model(**given(context) | quiet, began=context.obj)
+    if is_follower():
+        return
     output(
         as_json,
         {"run": str(trained.run), "classes": trained.classes, "chosen_beta": trained.model.chosen_beta},
@@ -114,6 +122,7 @@ def compare(
     device: flags.Device = "auto",
     workers: flags.Workers = None,
     threads: flags.Threads = None,
+    ray_address: flags.RayAddress = None,
     run: flags.RunFolder = None,
     as_json: flags.Json = False,
 ) -> None:

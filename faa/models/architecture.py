@@ -39,6 +39,11 @@ class Architecture:
     pretrained: bool = False
     weights: Path | None = None  # where the pretrained weights are, unless timm downloads them
 
+    @property
+    def bears_bfloat16(self) -> bool:
+        """A user's network may not. Nor do tiny feature maps: oneDNN then leaves garbage in a 3×3 kernel's gradient."""
+        return isinstance(self.model, str) and self.image_size >= (24 if self.model in MODELS else 64)
+
     def build(self, *, to_train: bool = False) -> Classifier:
         """Only a model `to_train` needs its pretrained weights. Any other is about to be given stored ones."""
         pretrained = to_train and self.pretrained

@@ -51,7 +51,11 @@ def fold_film(model: Classifier, beta: float | None = None) -> Classifier:
 
 
 def save_weights(model: nn.Module) -> bytes:
+    return save_tensors(model.state_dict())
+
+
+def save_tensors(tensors: dict[str, Tensor]) -> bytes:
     """As safetensors, which unlike a pickle can't carry code."""
     return safetensors.torch.save(
-        {name: value.cpu().clone(memory_format=torch.contiguous_format) for name, value in model.state_dict().items()}
+        {name: value.cpu().clone(memory_format=torch.contiguous_format) for name, value in tensors.items()}
     )

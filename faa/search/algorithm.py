@@ -1,6 +1,7 @@
 """Fast AutoAugment (Lim et al., 2019)."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,14 +10,17 @@ import pandas as pd
 from pydantic import TypeAdapter
 
 from faa.augment.policy import Policy
-from faa.progress import Progress
+from faa.budget import Budget
+from faa.progress import Advance, Progress
 from faa.search import probes
 from faa.search.chain import Chain, Trial, run_chain
 from faa.search.folds import Context, Fold, split, train_fold
+from faa.search.journal import Journal
 from faa.search.merge import best, best_varied, merge
 from faa.search.objective import OBJECTIVES
 from faa.search.screen import FILE as SCREEN
 from faa.search.screen import Screen
+from faa.search.sizing import chain_deadlines
 from faa.search.space import Space
 from faa.search.workers import Pool
 from faa.storage import write_atomically, write_json
@@ -25,7 +29,7 @@ Chains = dict[tuple[int, int], list[Trial]]  # by fold and round
 
 _TRIALS = TypeAdapter(list[Trial])
 _PASSES_PER_TRAINING_IMAGE = 3  # a backward pass costs about two forward ones
-_ADVICE = "To shorten it, lower --epochs, --trials, --slice, --folds or --subset, or use --model small."
+_ADVICE = "To shorten it, pass --time-budget, lower --epochs, --trials, --slice or --folds, or use --model small."
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,7 @@ class Search:
     folder: Path
     pool: Pool
     progress: Progress
+    budget: Budget | None = None
 
     def fast_autoaugment(self) -> Policy:
         settings = self.context.settings
@@ -53,8 +58,10 @@ class Search:
         missing = {file: fold for file, fold in files.items() if not file.exists()}
         total = sum(self.context.plan.recipe.images_seen(len(fold.d_m)) for fold in missing.values())
         later = self._passes_of_chains(folds * self.context.settings.rounds) / _PASSES_PER_TRAINING_IMAGE
-        with self.progress.stage("Training fold models", total, later=later, advice=_ADVICE) as advance:
-            self.pool(train_fold, self.context, missing, write_atomically, advance)
+        with self.progress.stage(
+            "Training fold models", total, later=later * (not self.budget), advice=_ADVICE
+        ) as advance:
+            self.pool.run(train_fold, self.context, missing, write_atomically, advance)
         return [fold.trained(file.read_bytes()) for file, fold in files.items()]
 
     def screen(self, folds: list[Fold]) -> Screen:
@@ -63,7 +70,7 @@ class Search:
             measured: dict[int, pd.DataFrame] = {}
             total = sum(probes.passes(self.context, fold) for fold in folds)
             with self.progress.stage("Screening operations", total) as advance:
-                self.pool(probes.measure, self.context, dict(enumerate(folds)), measured.__setitem__, advance)
+                self.pool.run(probes.measure, self.context, dict(enumerate(folds)), measured.__setitem__, advance)
             measurements = pd.concat([measured[index] for index in sorted(measured)], ignore_index=True)
             write_json(file, vars(Screen.of(measurements, self.classes, self.context.settings.exclude)))
         screen = Screen.read(self.folder)
@@ -71,19 +78,47 @@ class Search:
         return screen
 
     def explore(self, chains: list[Chain]) -> Chains:
-        def store(file: Path, trials: list[Trial]) -> None:
-            write_atomically(file, _TRIALS.dump_json(trials))
-
         files = {
             self.folder / "chains" / f"{chain.fold.index}-{chain.round}.json": chain
             for chain in chains
             if chain.space.ceilings  # the screen may have left nothing to try
         }
-        missing = {file: chain for file, chain in files.items() if not file.exists()}
+        journals = {file: Journal(file.with_suffix(".jsonl")) for file in files if not file.exists()}
+        ends = chain_deadlines(len(journals), self.pool.workers, self.budget)
+        missing = {
+            file: files[file]._replace(known=tuple(journal.trials), until=until)
+            for (file, journal), until in zip(journals.items(), ends, strict=True)
+        }
+        if known := sum(len(journal.trials) for journal in journals.values()):
+            self.progress.say(f"Continuing after {known:,} trial(s) of unfinished chains.")
+
+        def store(file: Path, trials: list[Trial]) -> None:
+            write_atomically(file, _TRIALS.dump_json(trials))
+            journals[file].file.unlink()
+
         total = self._passes_of_chains([chain.fold for chain in missing.values()])
-        with self.progress.stage("Trying candidates", total, advice=_ADVICE) as advance:
-            self.pool(run_chain, self.context, missing, store, advance)
+        with self._stage("Trying candidates", total) as advance:
+            self.pool.run(
+                run_chain, self.context, missing, store, advance, lambda file, note: journals[file].add(*note)
+            )
         return {(c.fold.index, c.round): _TRIALS.validate_json(file.read_bytes()) for file, c in files.items()}
+
+    @contextmanager
+    def _stage(self, label: str, total: float) -> Iterator[Advance]:
+        """With a budget nobody knows the number of trials, so progress goes by the clock."""
+        if not (budget := self.budget):
+            with self.progress.stage(label, total, advice=_ADVICE) as advance:
+                yield advance
+            return
+        left = budget.left()
+
+        def tick(amount: float) -> None:
+            nonlocal left
+            before, left = left, budget.left()
+            advance(before - left)
+
+        with self.progress.stage(label, max(left, 1)) as advance:
+            yield tick
 
     def _passes_of_chains(self, folds: list[Fold]) -> int:
         settings = self.context.settings

@@ -1,7 +1,8 @@
 """Step 3 of the search: one chain of TPE trials, in sequence, against a model and images that stay loaded."""
 
 import math
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import hyperopt
@@ -9,17 +10,11 @@ import numpy as np
 import torch
 
 from faa.errors import RunError
-from faa.progress import Advance
 from faa.search.folds import Context, Fold
 from faa.search.objective import OBJECTIVES
 from faa.search.space import Candidate, Space
+from faa.search.workers import Report
 from faa.training.batches import generator
-
-
-class Chain(NamedTuple):
-    fold: Fold
-    round: int
-    space: Space
 
 
 class Trial(NamedTuple):
@@ -27,37 +22,72 @@ class Trial(NamedTuple):
     candidate: Candidate
 
 
+class Chain(NamedTuple):
+    fold: Fold
+    round: int
+    space: Space
+    known: Sequence[Trial] = ()  # what an earlier attempt has finished
+    until: float = math.inf  # by `time.time`
+
+
 def minimise(
-    score: Callable[[Candidate], float], space: Space, sub_policies: int, count: int, rng: np.random.Generator
+    score: Callable[[int, Candidate], float],
+    space: Space,
+    sub_policies: int,
+    count: int,
+    rng: np.random.Generator,
+    enough: Callable[[int], bool] = lambda done: False,
 ) -> list[Trial]:
-    """Return all `count` trials, in the order in which TPE proposed them."""
-    trials = []
+    """Return `count` trials, or as many as are `enough`, in the order in which TPE proposed them."""
+    trials: list[Trial] = []
 
     def objective(point: Any) -> float:
         candidate = space.candidate(point)
-        trials.append(Trial(score(candidate), candidate))
-        if not math.isfinite(trials[-1].score):  # HyperOpt would drop the trial without a word
-            raise RunError(f"A fold model gave a score of {trials[-1].score}, so no policy can be built on it.")
+        trials.append(Trial(score(len(trials), candidate), candidate))
         return trials[-1].score
 
-    dimensions = space.dimensions(sub_policies)
-    hyperopt.fmin(objective, dimensions, hyperopt.tpe.suggest, count, rstate=rng, verbose=False, show_progressbar=False)
+    hyperopt.fmin(
+        objective,
+        space.dimensions(sub_policies),
+        hyperopt.tpe.suggest,
+        count,
+        rstate=rng,
+        early_stop_fn=lambda _: (enough(len(trials)), []),
+        verbose=False,
+        show_progressbar=False,
+    )
     return trials
 
 
-def run_chain(context: Context, chain: Chain, advance: Advance) -> list[Trial]:
-    """Seeded from its own fold and round, so that the result doesn't depend on which worker runs it, or when."""
+def run_chain(context: Context, chain: Chain, report: Report) -> list[Trial]:
+    """Seeded from its own fold and round, so that the result doesn't depend on which worker runs it, or when.
+
+    Given the same scores TPE proposes the same candidates, so continuing a chain is replaying its known scores.
+    """
     settings, fold, space = context.settings, chain.fold, chain.space
     keys = (settings.seed, fold.index, chain.round + 1)
-    rng, stream = np.random.default_rng(keys), generator(*keys)
+    rng = np.random.default_rng(keys)
     judge = fold.judge(context, fold.slice(context, settings.slice, rng))
     objective = OBJECTIVES[settings.objective]
 
-    def score(candidate: Candidate) -> float:
+    def measure(number: int, candidate: Candidate) -> float:
         # When all candidates meet the same coins and signs, their scores differ by merit and not by luck.
-        draws = stream if settings.paper else generator(*keys)
+        draws = generator(*keys, number) if settings.paper else generator(*keys)
         views = torch.stack([judge.view(steps, space.fill, draws) for steps in candidate])
-        advance(len(candidate) * len(judge.labels))
-        return float(objective.score(judge, views))
+        value = float(objective.score(judge, views))
+        if not math.isfinite(value):  # HyperOpt would drop the trial without a word
+            raise RunError(
+                f"A fold model gave a score of {value}, so no policy can be built on it. Try another --seed."
+            )
+        return value
 
-    return minimise(score, space, objective.sub_policies, settings.trials, rng)
+    def score(number: int, candidate: Candidate) -> float:
+        replayed = number < len(chain.known) and chain.known[number].candidate == candidate
+        value = chain.known[number].score if replayed else measure(number, candidate)
+        report(len(candidate) * len(judge.labels), (number, Trial(value, candidate)))
+        return value
+
+    def out_of_time(done: int) -> bool:
+        return done >= max(settings.top, len(chain.known)) and time.time() > chain.until
+
+    return minimise(score, space, objective.sub_policies, settings.most_trials, rng, out_of_time)

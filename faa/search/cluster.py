@@ -1,7 +1,7 @@
-"""Ray Tune as a pool of workers. The only module that imports Ray.
+"""Starting a private Ray, or joining the user's.
 
 A plain `ray.init()` requests cloud metadata addresses, listens on every interface and joins any cluster that it
-finds. `_private_ray` prevents all three. It replaces a private function, so setup.cfg admits only the Ray versions
+finds. `guarded` prevents all three. It replaces a private function, so setup.cfg admits only the Ray versions
 with which that was traced (2.61).
 """
 
@@ -9,21 +9,19 @@ import logging
 import math
 import os
 import secrets
+import socket
 import sys
 import tempfile
-import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 from unittest import mock
 
 import torch
 
 from faa.errors import InputError, RunError
-from faa.progress import Advance
-from faa.search.workers import Pool, Unit, run_unit
+from faa.search.tuning import TunePool
+from faa.search.workers import WorkerSettings
 
 # Ray reads some of these once, at import, so they stay for the life of the process.
 _PRIVATE = {
@@ -34,30 +32,13 @@ _PRIVATE = {
     "RAY_ENABLE_AUTO_CONNECT": "0",
     "TUNE_DISABLE_AUTO_INIT": "1",
 }
-_QUIET_TUNE = {
-    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
-    "TUNE_DISABLE_SIGINT_HANDLER": "1",
-    "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
-    "RAY_CHDIR_TO_TRIAL_DIR": "0",
-    "RAY_AIR_NEW_OUTPUT": "0",
-}
-_REPORT_EVERY = 1.0  # seconds; each report is a round trip to the driver
+NODE: dict[str, Any] = {"include_dashboard": False, "resources": {"TPU": 0}}  # with no count, Ray asks the cloud
+_QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
 
 
 @contextmanager
-def ray_pool(workers: int, threads: int, device: torch.device) -> Iterator[Pool]:
-    """Use the Ray that the calling program has started, or else a private one for the length of the block."""
-    started = "ray" in sys.modules and sys.modules["ray"].is_initialized()
-    gpus = torch.cuda.device_count() if device.type == "cuda" else 0
-    if gpus and device.index is not None:
-        raise InputError(f"--device {device} needs --workers 1. To share one GPU, name it in CUDA_VISIBLE_DEVICES.")
-    resources = {"cpu": threads, "gpu": 1 / math.ceil(workers / gpus) if gpus else 0}
-    with nullcontext() if started else _private_ray(workers * threads, gpus):
-        yield partial(_run_on_tune, workers, threads, resources)
-
-
-@contextmanager
-def _private_ray(cpus: int, gpus: int) -> Iterator[None]:
+def guarded() -> Iterator[None]:
+    """Within this block, a Ray node that is started with `NODE` stays on this machine."""
     if "ray" in sys.modules and any(os.environ.get(name) != value for name, value in _PRIVATE.items()):
         raise InputError(
             "Ray was imported before faa could confine it to this machine. Import it after the search, start it "
@@ -75,89 +56,65 @@ def _private_ray(cpus: int, gpus: int) -> Iterator[None]:
         try:
             # That process makes the metadata requests, and no setting turns them off.
             with mock.patch.object(services, "start_api_server", return_value=(None, None)):
-                ray.init(
-                    address="local",
-                    include_dashboard=False,
-                    resources={"TPU": 0},
-                    num_cpus=cpus,
-                    num_gpus=gpus,
-                    logging_level=logging.ERROR,
-                    log_to_driver=False,
-                )
-            yield
+                yield
         finally:
             ray.shutdown()
             del os.environ["RAY_TMPDIR"]
 
 
-@dataclass(frozen=True)
-class _Sealed:
-    """Tune flattens and inspects what a trial reports, but passes an object that it doesn't know as it is."""
-
-    value: Any
+def _running() -> bool:
+    return "ray" in sys.modules and sys.modules["ray"].is_initialized()
 
 
-def _trial(config: dict[str, int], unit: Unit, shared: Any, jobs: list[Any], threads: int) -> None:
-    from ray import tune
+@contextmanager
+def local_pool(workers: int, threads: int, device: torch.device) -> Iterator[TunePool]:
+    """Use the Ray that the calling program has started, or else a private one for the length of the block."""
+    gpus = torch.cuda.device_count() if device.type == "cuda" else 0
+    if gpus and device.index is not None:
+        raise InputError(f"--device {device} needs --workers 1. To share one GPU, name it in CUDA_VISIBLE_DEVICES.")
+    with ExitStack() as stack:
+        if not _running():
+            stack.enter_context(guarded())
+            import ray
 
-    unreported, due = 0.0, 0.0
+            ray.init(address="local", num_cpus=workers * threads, num_gpus=gpus, **NODE, **_QUIET)
+        yield TunePool(workers, device, threads, gpu_share=1 / math.ceil(workers / gpus) if gpus else 0)
 
-    def advance(amount: float) -> None:
-        nonlocal unreported, due
-        unreported += amount
-        if time.monotonic() >= due:
-            tune.report({"advance": unreported})
-            unreported, due = 0, time.monotonic() + _REPORT_EVERY
+
+@contextmanager
+def joined_pool(settings: WorkerSettings, device: str, units: int, sharing: int) -> Iterator[TunePool]:
+    """On a cluster that is already running. Units go to its GPUs if it has any, whatever this node has."""
+    import ray
+
+    with ExitStack() as stack:
+        if not _running():
+            _join(str(settings.ray_address))
+            stack.callback(ray.shutdown)
+        total = ray.cluster_resources()
+        if device not in ("auto", "cpu", "cuda"):
+            raise InputError(f"--device {device}: on a cluster, choose from auto, cpu and cuda.")
+        on_gpus = device == "cuda" or (device == "auto" and "GPU" in total)
+        slots = min(total.get("CPU", 0) // settings.threads, total.get("GPU", 0) * sharing if on_gpus else units)
+        workers = min(settings.workers or int(slots), units)
+        pool = TunePool(workers, torch.device("cuda" if on_gpus else "cpu"), settings.threads, on_gpus / sharing)
+        if not pool.has_room():
+            raise InputError(
+                f"No node of the cluster has {settings.threads} CPU(s){' and a GPU' * on_gpus}. "
+                "Add one, or change --threads or --device."
+            )
+        yield pool
+
+
+def _join(address: str) -> None:
+    import ray
 
     try:
-        result = run_unit(unit, shared, jobs[config["index"]], advance, threads)
-    except Exception as error:
-        tune.report({"advance": 0, "failure": str(error) or repr(error)})  # Tune's callbacks aren't told the cause
-        raise
-    tune.report({"advance": unreported, "result": _Sealed(result)})
-
-
-def _run_on_tune(
-    workers: int,
-    threads: int,
-    resources: Mapping[str, float],
-    unit: Unit,
-    shared: Any,
-    jobs: Mapping[Any, Any],
-    finished: Callable[[Any, Any], None],
-    advance: Advance,
-) -> None:
-    from ray import tune
-
-    if not jobs:
-        return
-    keys = list(jobs)
-    failures: list[str] = []
-
-    class Relay(tune.Callback):
-        def on_trial_result(self, iteration: int, trials: Any, trial: Any, result: dict[str, Any], **_: Any) -> None:
-            advance(result["advance"])
-            if "failure" in result:
-                failures.append(result["failure"])
-            if "result" in result:
-                finished(keys[trial.config["index"]], result["result"].value)
-
-        def on_trial_error(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
-            failures.append("its process died, perhaps for lack of memory")
-
-    logging.getLogger("ray.tune").setLevel(logging.CRITICAL)  # we report a failure ourselves, once
-    with tempfile.TemporaryDirectory() as storage, mock.patch.dict(os.environ, _QUIET_TUNE):  # Tune stores pickles
-        tune.run(
-            tune.with_parameters(_trial, unit=unit, shared=shared, jobs=list(jobs.values()), threads=threads),
-            config={"index": tune.grid_search(list(range(len(keys))))},
-            resources_per_trial=resources,
-            max_concurrent_trials=workers,
-            reuse_actors=True,
-            fail_fast=True,
-            raise_on_failed_trial=False,
-            callbacks=[Relay()],
-            storage_path=storage,
-            verbose=0,
-        )
-    if failures:
-        raise RunError(f"A worker failed: {failures[0]}")
+        if address != "auto":  # Ray itself would keep trying for minutes
+            host, port = address.split(":")
+            socket.create_connection((host, int(port)), timeout=10).close()
+        ray.init(address=address, **_QUIET)
+    except (OSError, OverflowError, RuntimeError, ray.exceptions.RayError) as error:
+        raise InputError(
+            f"Can't join a Ray cluster at {address}: {str(error).strip().splitlines()[0]} "
+            "Run faa on one of its nodes, and check the address with `ray status`."
+        ) from error

@@ -16,7 +16,7 @@ from faa.progress import Advance
 from faa.search.judge import Judge
 from faa.search.settings import SearchSettings
 from faa.training.batches import seed_of
-from faa.training.loop import fit
+from faa.training.loop import Trainer
 from faa.training.plan import Plan
 from faa.training.recipes import PAPER, QUICK, Recipe
 
@@ -70,14 +70,16 @@ def fold_recipe(settings: SearchSettings, images: int) -> Recipe:
     return PAPER if settings.paper else QUICK.lasting(int(np.clip(48_000 / ((1 - D_A_SHARE) * images), 20, 60)))
 
 
-def train_fold(context: Context, fold: Fold, advance: Advance) -> bytes:
-    model = fit(
+def fold_trainer(context: Context, fold: Fold) -> Trainer:
+    return Trainer(
         context.plan.architecture,
         context.images[fold.d_m],
         resolve("none"),
         context.plan.recipe,
         seed=seed_of(context.settings.seed, fold.index),
         device=context.device,
-        advance=advance,
     )
-    return save_weights(model)
+
+
+def train_fold(context: Context, fold: Fold, advance: Advance) -> bytes:
+    return save_weights(fold_trainer(context, fold).fit(advance))

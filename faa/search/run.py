@@ -6,20 +6,25 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from faa import __version__
 from faa.augment.files import load_policy, save_policy
 from faa.augment.policy import Policy
+from faa.budget import Budget
 from faa.data.loading import Data, DatasetLike, DataSettings, load_data, name_of, path_of
-from faa.devices import pick_device
 from faa.progress import Progress
 from faa.runs import Run, check_run_folder
 from faa.search.algorithm import Search
 from faa.search.folds import Context, fold_recipe
 from faa.search.screen import Screen
 from faa.search.settings import PAPER_PRESET, SearchSettings
-from faa.search.workers import open_pool
+from faa.search.sizing import sized
+from faa.search.workers import check_device, open_pool
 from faa.storage import check_output
 from faa.training.plan import Plan
+
+_WORTH_RAY = 120  # seconds of budget; in less, starting workers for each stage costs more than they save
 
 
 @dataclass(frozen=True)
@@ -36,12 +41,14 @@ def run_search(
     out: str | os.PathLike[str] | None = None,
     run: str | os.PathLike[str] | None = None,
     progress: Progress | None = None,
+    began: float | None = None,
     **options: Any,
 ) -> Found:
-    began, progress = time.monotonic(), progress or Progress()
+    """A time budget counts from `began`, or else from now."""
+    began, progress = began or time.time(), progress or Progress()
     data_settings = DataSettings.take_from(options, subset=4000)
     settings = SearchSettings(**PAPER_PRESET | options if options.get("preset") == "paper" else options)
-    device = pick_device(settings.device)
+    check_device(settings, settings.device)
     file = Path(out or Path("policies", f"{name_of(dataset)}.json"))
     check_output(file)
     check_run_folder(run)
@@ -49,38 +56,50 @@ def run_search(
 
     data = load_data(dataset, data_settings, progress)
     plan = Plan.of(settings, data, fold_recipe(settings, len(data.train)))
-    record = settings.model_dump(mode="json", exclude={"model", "width", "epochs", "workers", "device"}) | plan.record()
-    searched = data.record()
-    folder = Run.start("search", data.name, {"data": searched, **record}, run).path
-
-    if (folder / "policy.json").exists():
-        progress.say(f"This search is already finished in {folder}. For another, change --seed or --run.")
-    else:
-        progress.say(
-            f"Searching on {device}: {settings.folds} fold model(s) of {plan.recipe.epochs} epochs, then "
-            f"{settings.rounds} × {settings.trials} trials on each, scored on "
-            f"{f'up to {settings.slice}' if settings.slice else 'all'} training images that its model hasn't seen."
-        )
-        with open_pool(settings, device, settings.folds * settings.rounds) as pool:
-            policy = Search(
-                Context(data.train.loaded(), plan, settings, device), data.classes, folder, pool, progress
-            ).fast_autoaugment()
-        provenance = {
-            "dataset": searched,
-            "settings": record,
-            "screen": [] if settings.paper else [line.strip() for line in Screen.read(folder).in_words()],
-            "seed": settings.seed,
-            "faa": __version__,
-            "device": device.type,
-            "seconds": round(time.monotonic() - began, 1),
-        }
-        save_policy(policy.model_copy(update={"provenance": provenance}), folder / "policy.json")
+    with Run.start("search", data.name, {"data": data.record(), **_record(settings, plan)}, run) as held:
+        folder = held.path
+        if (folder / "policy.json").exists():
+            progress.say(f"This search is already finished in {folder}. For another, change --seed or --run.")
+        else:
+            save_policy(_search(data, plan, settings, folder, began, progress), folder / "policy.json")
 
     policy = load_policy(folder / "policy.json")
     policy.provenance["dataset"]["source"] = source  # this depends on where the file goes
     if kept := save_policy(policy, file):
         progress.say(f"What was in {file} is now in {kept}.")
     return Found(policy, file, folder, data)
+
+
+def _record(settings: SearchSettings, plan: Plan) -> dict[str, Any]:
+    elsewhere = {"model", "width", "epochs", "workers", "device", "ray_address"}  # in the plan, or of no consequence
+    return settings.model_dump(mode="json", exclude=elsewhere) | {"trials": settings.most_trials} | plan.record()
+
+
+def _search(data: Data, plan: Plan, settings: SearchSettings, folder: Path, began: float, progress: Progress) -> Policy:
+    budget = Budget(settings.time_budget, began) if settings.time_budget else None
+    if budget and budget.seconds < _WORTH_RAY and not (settings.workers or settings.ray_address):
+        settings = settings.model_copy(update={"workers": 1})
+    with open_pool(settings, settings.device, settings.folds * settings.rounds, settings.model == "small") as pool:
+        context = Context(data.train.loaded(), plan, settings, pool.device)
+        context = sized(context, pool, budget, folder) if budget else context
+        plan, settings = context.plan, context.settings
+        trials, images = "as many as fit" if budget else settings.trials, settings.slice or "all"
+        progress.say(
+            f"Searching on {pool.device} with {settings.folds} fold model(s) of {plan.recipe.epochs} epochs, and "
+            f"{settings.rounds} chain(s) on each. Trials in a chain: {trials}. Held-out images to a trial: {images}."
+        )
+        policy = Search(context, data.classes, folder, pool, progress, budget).fast_autoaugment()
+    provenance = {
+        "dataset": data.record(),
+        "settings": _record(settings, plan),
+        "trials": len(pd.read_csv(folder / "trials.csv")),
+        "screen": [] if settings.paper else [line.strip() for line in Screen.read(folder).in_words()],
+        "seed": settings.seed,
+        "faa": __version__,
+        "device": pool.device.type,
+        "seconds": round(time.time() - began, 1),
+    }
+    return policy.model_copy(update={"provenance": provenance})
 
 
 def _source(dataset: DatasetLike, policy_file: Path) -> str | None:

@@ -6,6 +6,7 @@ from pydantic import Field, model_validator
 
 from faa.augment.operations import PAPER_OPERATIONS
 from faa.augment.policy import Excluded
+from faa.budget import Seconds
 from faa.search.objective import ObjectiveName
 from faa.search.workers import WorkerSettings
 from faa.settings import Count
@@ -23,11 +24,17 @@ class SearchSettings(ModelSettings, WorkerSettings):
     top: Count = 10
     slice: Annotated[int, Field(ge=2)] | None = 256  # images of D_A that score a candidate; None for all
     objective: ObjectiveName = "budgeted"
+    time_budget: Seconds | None = None
     exclude: Excluded = ()
 
     @property
     def paper(self) -> bool:
         return self.preset == "paper"
+
+    @property
+    def most_trials(self) -> int:
+        """With a time budget, only a `trials` that was asked for limits a chain."""
+        return 10**6 if self.time_budget and "trials" not in self.model_fields_set else self.trials
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

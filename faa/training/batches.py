@@ -9,6 +9,7 @@ from torch import Tensor
 from faa.augment.baselines import Augmentation
 from faa.data.images import Images
 from faa.training.framing import FRAMINGS
+from faa.training.team import ALONE, Team
 
 _PIXELS_AT_ONCE = 2**20  # many batches are augmented together, which spreads each kernel call's fixed cost
 
@@ -23,15 +24,22 @@ def generator(*keys: int) -> torch.Generator:
 
 
 def epoch_batches(
-    images: Images, augmentation: Augmentation, batch_size: int, device: torch.device, seed: int, epoch: int
+    images: Images,
+    augmentation: Augmentation,
+    batch_size: int,
+    device: torch.device,
+    seed: int,
+    epoch: int,
+    team: Team = ALONE,
 ) -> Iterator[tuple[Tensor, Tensor]]:
-    """Yield full batches; the few images left over differ from epoch to epoch.
+    """Yield this member's share of each full batch; the few images left over differ from epoch to epoch.
 
     The policy has a stream of its own, so runs with one seed and different policies share their order and crops.
     """
-    layout, chance = generator(seed, epoch, 0), generator(seed, epoch, 1)
-    batch_size = min(batch_size, len(images))
+    layout, chance = generator(seed, epoch, 0), generator(seed, epoch, 1, team.rank)
+    batch_size = min(batch_size, len(images)) // team.size * team.size
     order = torch.randperm(len(images), generator=layout)[: len(images) // batch_size * batch_size]
+    order, batch_size = order[team.rank :: team.size], batch_size // team.size
     batches_at_once = max(_PIXELS_AT_ONCE // (batch_size * images.pixels.shape[-1] ** 2), 1)
     for rows in order.split(batches_at_once * batch_size):
         pixels, labels = images[rows.numpy()].tensors(device)

@@ -1,14 +1,16 @@
 """The training loop."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import islice
 
 import torch
 
 from faa.augment.baselines import Augmentation
 from faa.data.images import Images
-from faa.devices import has_fast_bfloat16
+from faa.devices import enough_memory, has_fast_bfloat16
 from faa.errors import RunError
 from faa.models.architecture import Architecture
 from faa.models.classifier import Classifier
@@ -16,8 +18,9 @@ from faa.progress import Advance, ignore
 from faa.training.batches import epoch_batches, seed_of
 from faa.training.loss import BalancedLoss, LossForm
 from faa.training.recipes import Recipe
+from faa.training.team import ALONE, Team
 
-FILM_PACE = 0.2
+_CHECK_EVERY = 25  # steps; reading the loss makes a GPU wait
 
 
 @dataclass(frozen=True)
@@ -29,76 +32,96 @@ class Epoch:
     accuracy: float
 
 
-def fit(
-    architecture: Architecture,
-    images: Images,
-    augmentation: Augmentation,
-    recipe: Recipe,
-    *,
-    form: LossForm = "offset",
-    beta: float = 0,
-    seed: int,
-    device: torch.device,
-    advance: Advance = ignore,
-    after_epoch: Callable[[Epoch], None] = lambda epoch: None,
-) -> Classifier:
-    """Train a new model and return it as the last step left it. One with a dial draws a β for every image."""
-    images = images.loaded()
-    with torch.random.fork_rng(range(torch.cuda.device_count()) if device.type == "cuda" else []):
-        torch.manual_seed(seed)
-        model = _untrained(architecture, images).to(device).train()
-        optimiser = _optimiser(model, recipe)
-        counts = torch.from_numpy(images.counts(architecture.classes)).clamp(min=1)
-        criterion = BalancedLoss(form, counts, recipe.label_smoothing)
-        betas = torch.tensor(beta, dtype=torch.float64)
-        halved = has_fast_bfloat16(device) and isinstance(architecture.model, str)  # a user's network may not bear it
-        steps = recipe.steps_per_epoch(len(images))
+class Trainer:
+    """A model, its optimiser and its history. That is all the state: an epoch's chance comes from the seed."""
 
-        for epoch in range(recipe.epochs):
-            torch.manual_seed(seed_of(seed, epoch, 2))  # for β and dropout: an epoch owes no chance to the one before
-            totals = torch.zeros(2, device=device)
-            for step, (x, y) in enumerate(epoch_batches(images, augmentation, recipe.batch_size, device, seed, epoch)):
-                for group in optimiser.param_groups:
+    def __init__(
+        self,
+        architecture: Architecture,
+        images: Images,
+        augmentation: Augmentation,
+        recipe: Recipe,
+        *,
+        form: LossForm = "offset",
+        beta: float = 0,
+        seed: int,
+        device: torch.device,
+        team: Team = ALONE,
+    ) -> None:
+        self.images, self.augmentation, self.recipe = images.loaded(), augmentation, recipe
+        self.seed, self.device, self.team = seed, device, team
+        with self._seeded(seed):
+            self.model = _untrained(architecture, self.images).to(device)
+        self.model.chosen_beta = None if self.model.dial else beta
+        self.optimiser = _optimiser(self.model, recipe)
+        self.history: list[Epoch] = []
+        counts = torch.from_numpy(images.counts(architecture.classes)).clamp(min=1)
+        self._loss = BalancedLoss(form, counts, recipe.label_smoothing)
+        self._beta = torch.tensor(beta, dtype=torch.float64)
+        self._forward = team.averaging(self.model)
+        self._bfloat16 = has_fast_bfloat16(device) and architecture.bears_bfloat16
+
+    @property
+    def finished(self) -> bool:
+        return len(self.history) >= self.recipe.epochs
+
+    def fit(self, advance: Advance = ignore) -> Classifier:
+        """Return the model as the last step left it."""
+        while not self.finished:
+            self.run_epoch(advance)
+        return self.model
+
+    def run_epoch(self, advance: Advance = ignore) -> None:
+        """A model with a dial draws a β for every image."""
+        recipe, dial, team, epoch = self.recipe, self.model.dial, self.team, len(self.history)
+        steps, totals = recipe.steps_per_epoch(len(self.images)), torch.zeros(2, device=self.device)
+        batches = epoch_batches(self.images, self.augmentation, recipe.batch_size, self.device, self.seed, epoch, team)
+        self.model.train()
+        with self._seeded(seed_of(self.seed, epoch, 2, team.rank)):
+            for step, (x, y) in enumerate(islice(batches, steps)):
+                for group in self.optimiser.param_groups:
                     group["lr"] = group["pace"] * recipe.rate_at((epoch + (step + 0.5) / steps) / recipe.epochs)
-                if model.dial:
-                    betas = 1 - model.dial.gap(torch.rand(len(y)))
-                with torch.autocast(device.type, torch.bfloat16, enabled=halved):
-                    logits = model(x, betas).float()
-                loss = criterion(logits, y, betas)
-                optimiser.zero_grad()
+                betas = 1 - dial.gap(torch.rand(len(y))) if dial else self._beta
+                with torch.autocast(self.device.type, torch.bfloat16, enabled=self._bfloat16):
+                    logits = self._forward(x, betas).float()
+                loss = self._loss(logits, y, betas)
+                self.optimiser.zero_grad()
                 loss.backward()
-                optimiser.step()
+                self.optimiser.step()
                 totals += torch.stack([loss.detach(), (logits.argmax(1) == y).float().mean()])
-                advance(len(y))
-            mean_loss, accuracy = (totals / steps).tolist()
-            if not math.isfinite(mean_loss):
-                raise RunError(f"Training diverged: the loss became {mean_loss} in epoch {epoch + 1}.")
-            after_epoch(Epoch(epoch + 1, mean_loss, accuracy))
-    model.chosen_beta = None if model.dial else beta
-    return model.eval()
+                if (steps - 1 - step) % _CHECK_EVERY == 0 and not math.isfinite(total := float(totals[0])):
+                    raise RunError(
+                        f"Training diverged: the loss became {total} in epoch {epoch + 1}. "
+                        "Try another --seed or --model, or check your own network for a division by zero."
+                    )
+                advance(len(y) * team.size)
+        team.agree(self.model.eval())
+        self.history.append(Epoch(epoch + 1, *team.mean(totals / steps).tolist()))
+
+    @contextmanager
+    def _seeded(self, seed: int) -> Iterator[None]:
+        """The caller's random state is put back afterwards."""
+        gpus = range(torch.cuda.device_count()) if self.device.type == "cuda" else []
+        with torch.random.fork_rng(gpus), enough_memory():
+            torch.manual_seed(seed)
+            yield
 
 
 def _optimiser(model: Classifier, recipe: Recipe) -> torch.optim.Optimizer:
-    # Adam moves every weight at full speed from the first step, and FiLM's wide layers add those moves up.
+    adam, decay = recipe.optimiser == "adamw", recipe.weight_decay
     groups = [{"params": list(model.network.parameters()), "pace": 1.0}]
-    if model.film:
-        groups.append(
-            {"params": list(model.film.parameters()), "pace": FILM_PACE if recipe.optimiser == "adamw" else 1.0}
-        )
-    if recipe.optimiser == "adamw":
-        return torch.optim.AdamW(groups, weight_decay=recipe.weight_decay, fused=True)
-    return torch.optim.SGD(
-        groups, momentum=0.9, nesterov=recipe.nesterov, weight_decay=recipe.weight_decay, foreach=True
-    )
+    if model.film:  # Adam moves every weight at full speed, and FiLM's wide layers add those moves up
+        groups.append({"params": list(model.film.parameters()), "pace": 0.2 if adam else 1.0})
+    if adam:
+        return torch.optim.AdamW(groups, weight_decay=decay, fused=True)
+    return torch.optim.SGD(groups, momentum=0.9, nesterov=recipe.nesterov, weight_decay=decay, foreach=True)
 
 
 def _untrained(architecture: Architecture, images: Images) -> Classifier:
     model = architecture.build(to_train=True)
-    if architecture.pretrained:  # it keeps the scaling that it was trained with
-        return model
-    sample, _ = images[:: len(images) // min(2000, 2**23 // architecture.image_size**2) + 1].tensors(
-        torch.device("cpu")
-    )
-    model.mean.copy_(sample.mean((0, 2, 3)).view(-1, 1, 1))
-    model.std.copy_(sample.std((0, 2, 3)).clamp(min=0.01).view(-1, 1, 1))
+    if not architecture.pretrained:  # which keeps the scaling that it was trained with
+        enough = min(2000, 2**23 // architecture.image_size**2)
+        sample, _ = images[:: len(images) // enough + 1].tensors(torch.device("cpu"))
+        model.mean.copy_(sample.mean((0, 2, 3)).view(-1, 1, 1))
+        model.std.copy_(sample.std((0, 2, 3)).clamp(min=0.01).view(-1, 1, 1))
     return model

@@ -18,12 +18,13 @@ class Recipe:
     schedule: Literal["steps", "cosine", "linear"]
     warm_up: float = 0  # as a share of the run, so that a shortened run keeps the schedule's shape
     label_smoothing: float = 0
+    most_steps: int | None = None  # in an epoch, when a time budget allows no whole ones
 
     def lasting(self, epochs: int | None) -> Self:
         return replace(self, epochs=epochs or self.epochs)
 
     def steps_per_epoch(self, images: int) -> int:
-        return max(images // self.batch_size, 1)
+        return max(min(images // self.batch_size, self.most_steps or images), 1)
 
     def images_seen(self, images: int) -> int:
         return self.epochs * self.steps_per_epoch(images) * min(self.batch_size, images)

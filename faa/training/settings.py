@@ -5,12 +5,14 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, FilePath, model_validator
 
 from faa.augment.policy import Excluded
+from faa.budget import Seconds
 from faa.data.decoding import Sides
 from faa.models.architecture import MODELS
 from faa.models.library import RESNET18
 from faa.training.choice import Metric
 from faa.training.loss import LossForm
 from faa.training.plan import ModelSettings
+from faa.training.recipes import REFERENCE, Recipe, recipe_for
 
 Share = Annotated[float, Field(ge=0, le=0.5)]
 
@@ -28,6 +30,7 @@ class TrainSettings(ModelSettings):
     metric: Metric = "balanced_accuracy"
     hold_out: Share = 0.1
     retrain: bool = False
+    time_budget: Seconds | None = None
     exclude: Excluded = ()
 
     @classmethod
@@ -48,6 +51,9 @@ class TrainSettings(ModelSettings):
     @property
     def paper(self) -> bool:
         return self.preset == "paper"
+
+    def recipe(self, images: int, epochs: int | None) -> Recipe:
+        return (REFERENCE if self.paper else recipe_for(self.model, images, epochs, self.pretrained)).lasting(epochs)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

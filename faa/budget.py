@@ -1,0 +1,31 @@
+"""`--time-budget`."""
+
+import re
+import time
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+FILE = "budget.json"  # in the run folder: the sizes that were chosen
+_UNITS = {"h": 3600, "m": 60, "s": 1}
+
+
+def _to_seconds(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    if not re.fullmatch(r"(\d+(\.\d+)?[hms])+", text := value.lower().replace(" ", "")):
+        raise ValueError("write a time with its unit, such as 90s, 10m or 1h30m")
+    return sum(float(number) * _UNITS[unit] for number, unit in re.findall(r"([\d.]+)([hms])", text))
+
+
+Seconds = Annotated[float, Field(gt=0), BeforeValidator(_to_seconds)]
+
+
+@dataclass(frozen=True)
+class Budget:
+    seconds: float
+    began: float  # by `time.time`, which the nodes of a cluster share
+
+    def left(self) -> float:
+        return self.began + self.seconds - time.time()

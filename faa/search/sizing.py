@@ -1,0 +1,76 @@
+"""Fitting a search into `--time-budget`: folds are sized beforehand, and chains then run until their time is up."""
+
+import math
+import time
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from pydantic import TypeAdapter
+
+from faa.budget import FILE, Budget
+from faa.progress import Advance, ignore
+from faa.search import probes
+from faa.search.folds import Context, Fold, fold_trainer, split
+from faa.search.objective import OBJECTIVES
+from faa.search.workers import Pool
+from faa.storage import write_json
+from faa.training.pace import Pace, measure_pace
+
+_FOR_FOLDS = 0.6  # of the time; the screen is part of it
+_SMALLEST_SLICE = 32
+_USEFUL_TRIALS = 30  # HyperOpt draws its first 20 at random
+
+
+@dataclass(frozen=True)
+class Sizes:
+    folds: int
+    epochs: int
+    slice: int
+
+
+def sized(context: Context, pool: Pool, budget: Budget, folder: Path) -> Context:
+    """A search that is continued keeps the sizes that it has recorded."""
+    file = folder / FILE
+    if not file.exists():
+        write_json(file, asdict(_choose(context, pool, budget)))
+    sizes = TypeAdapter(Sizes).validate_json(file.read_bytes())
+    settings = context.settings.model_copy(update={"folds": sizes.folds, "slice": sizes.slice})
+    return replace(
+        context, settings=settings, plan=replace(context.plan, recipe=context.plan.recipe.lasting(sizes.epochs))
+    )
+
+
+def _measure(context: Context, job: tuple[Fold, float], advance: Advance) -> Pace:
+    return measure_pace(fold_trainer(context, job[0]), job[1])
+
+
+def _choose(context: Context, pool: Pool, budget: Budget) -> Sizes:
+    """Rather fewer folds than weaker ones, and rather a smaller slice than fewer epochs."""
+    settings, recipe, (fold,) = context.settings, context.plan.recipe, split(context.images, 1, context.settings.seed)
+    workers, paces, began = min(pool.workers, settings.folds), dict[int, Pace](), time.time()
+    # On all workers at once, since they slow each other down.
+    jobs = dict.fromkeys(range(workers), (fold, min(budget.seconds / 30, 10)))
+    pool.run(_measure, context, jobs, paces.__setitem__, ignore)
+    step, look = np.mean(list(paces.values()), 0)
+    left = max(budget.left() - 2 * (time.time() - began), 0)  # each later stage starts its workers as this one did
+
+    look *= 1.5  # for the augmentation
+    epoch, screen = step * recipe.steps_per_epoch(len(fold.d_m)), look * probes.passes(context, fold)
+    waves = _FOR_FOLDS * left / (recipe.epochs * epoch + screen)
+    folds, shrink = min(settings.folds, workers * max(int(waves), 1)), min(waves, 1) ** 2
+    views = (
+        math.ceil(folds * settings.rounds / pool.workers) * _USEFUL_TRIALS * OBJECTIVES[settings.objective].sub_policies
+    )
+    whole = fold.size(settings.slice)
+    size = min(max(int(min(shrink * whole, (1 - _FOR_FOLDS) * left / views / look)), _SMALLEST_SLICE), whole)
+    screen -= look * len(probes.probes(settings.exclude)) * (whole - size)
+    return Sizes(folds, int(np.clip((_FOR_FOLDS * left - screen) / epoch, 1, recipe.epochs)), size)
+
+
+def chain_deadlines(count: int, workers: int, budget: Budget | None) -> list[float]:
+    """Chains start in order, `workers` at a time, and each such wave gets the same share of the time."""
+    if budget is None:
+        return [math.inf] * count
+    waves, left = math.ceil(count / workers), budget.left() - 3  # to merge, draw the page and leave
+    return [time.time() + left * (index // workers + 1) / waves for index in range(count)]

@@ -1,0 +1,151 @@
+"""Ray lives in processes of its own here: it changes the environment, and must not outlive a failed test."""
+
+import ipaddress
+import json
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import pytest
+import torch
+
+from faa import load_policy, search_policy
+from faa.search.workers import local_workers
+
+SEARCH = {"folds": 2, "rounds": 2, "trials": 30, "top": 2, "epochs": 4, "width": 8, "slice": 32, "device": "cpu"}
+FLAGS = ["--dataset", "digits", *(str(part) for name, value in SEARCH.items() for part in (f"--{name}", value))]
+
+
+def python(code, *arguments):
+    done = subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, text=True, timeout=280)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def assert_same_as_in_one_process(run):
+    policy = search_policy("digits", run="one", workers=1, **SEARCH)
+    assert load_policy(f"{run}/policy.json").sub_policies == policy.sub_policies
+    assert Path(run, "trials.csv").read_text() == Path("one/trials.csv").read_text()
+    assert {file.suffix for file in Path(run).rglob("[!.]*.*")} == {".json", ".csv", ".safetensors", ".html"}
+
+
+def watch(until):
+    """Run a two-worker search `until` something holds. Return it, its descendants, and the hosts in their sockets."""
+    driver = psutil.Popen([sys.executable, "-m", "faa", "search", *FLAGS, "--workers", "2", "--run", "two"])
+    family, hosts, deadline = {driver}, set(), time.monotonic() + 280
+    while driver.poll() is None and not until() and time.monotonic() < deadline:
+        with suppress(psutil.NoSuchProcess):
+            family |= set(driver.children(recursive=True))
+        pids = {process.pid for process in family}
+        sockets = (socket for socket in psutil.net_connections() if socket.pid in pids)
+        hosts |= {end.ip for socket in sockets for end in (socket.laddr, socket.raddr) if end}
+        time.sleep(0.5)
+    return driver, family, hosts
+
+
+def alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="listing sockets needs root elsewhere")
+def test_a_local_search_stays_on_loopback_stops_at_ctrl_c_and_continues_to_the_same_policy():
+    driver, family, hosts = watch(until=lambda: any(Path("two/chains").glob("*")))
+    driver.send_signal(signal.SIGINT)
+    assert driver.wait(timeout=5) == 130
+    assert len(family) > 4
+    assert not list(filter(alive, psutil.wait_procs(family - {driver}, timeout=1)[1]))
+
+    driver, _, more = watch(until=lambda: False)
+    assert driver.wait() == 0
+    assert hosts
+    assert all(ipaddress.ip_address(host.removeprefix("::ffff:")).is_loopback for host in hosts | more)
+    assert_same_as_in_one_process("two")
+
+
+FAILING = """
+import os, sys
+from pathlib import Path
+from faa import RunError
+from faa.search.workers import WorkerSettings, open_pool
+
+def unit(folder, job, advance):
+    while job == "endless":
+        advance(1)
+    if job == "raising":
+        raise ZeroDivisionError("planted")
+    with (folder / "attempts").open("a") as file:
+        file.write("x")
+    os._exit(1)
+
+with open_pool(WorkerSettings(workers=2), "cpu", 2) as pool:
+    for job in ("raising", "dying"):
+        try:
+            pool.run(unit, Path.cwd(), {0: "endless", 1: job}, print, lambda amount: None)
+        except RunError as error:
+            print(error, file=sys.__stdout__)
+assert not sys.modules["ray"].is_initialized()
+"""
+
+
+def test_an_error_ends_the_run_at_once_and_a_dead_worker_after_two_retries():
+    raised, died = python(FAILING).splitlines()
+    assert raised == "A worker failed: planted"
+    assert died.startswith("A worker died 3 times")
+    assert Path("attempts").read_text() == "xxx"
+
+
+TWO_NODES = """
+import json, sys
+from contextlib import contextmanager
+from faa import search_policy
+from faa.progress import Progress
+from faa.search.cluster import NODE, guarded
+
+with guarded():
+    import ray
+    from ray.cluster_utils import Cluster
+
+    cluster = Cluster(initialize_head=True, head_node_args={"num_cpus": 1, **NODE})
+    second = cluster.add_node(num_cpus=1, **NODE)
+
+    class Saboteur(Progress):
+        @contextmanager
+        def stage(self, label, total, **_):
+            def advance(amount):
+                if label == "Trying candidates" and cluster.worker_nodes and not ray.available_resources().get("CPU"):
+                    cluster.remove_node(second, allow_graceful=False)
+                    print("removed a busy node", file=sys.__stdout__)
+
+            yield advance
+
+    try:
+        settings = json.loads(sys.argv[1])
+        search_policy("digits", run="cluster", ray_address=cluster.address, progress=Saboteur(), **settings)
+        assert not ray.is_initialized()
+    finally:
+        ray.shutdown()
+        cluster.shutdown()
+"""
+
+
+def test_a_cluster_that_loses_a_node_midway_finds_the_same_policy():
+    assert "removed a busy node" in python(TWO_NODES, json.dumps(SEARCH))
+    assert_same_as_in_one_process("cluster")
+
+
+def test_one_worker_needs_no_ray():
+    code = "import faa, sys; faa.search_policy('digits', folds=1, trials=10, epochs=1, subset=50, workers=1)"
+    assert python(f"{code}; print('ray' in sys.modules)") == "False\n"
+
+
+@pytest.mark.parametrize(("gpus", "sharing", "workers"), [(2, 1, 2), (2, 4, 8), (8, 4, 16)])
+def test_all_gpus_are_used_and_small_units_share_them(monkeypatch, gpus, sharing, workers):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
+    monkeypatch.setattr("os.sched_getaffinity", lambda pid: range(16), raising=False)
+    assert local_workers(torch.device("cuda"), 1, sharing) == workers
