@@ -51,6 +51,7 @@ ARMS: dict[str, dict[str, Any]] = {
     "YOTO, policy, all images": {"yoto": True, "policy": SEARCHED, "hold_out": 0},
     "plain, policy": {"policy": SEARCHED},
     "fixed β, policy": {"beta": 1, "policy": SEARCHED},
+    "plain, crop-flip": {"policy": "crop-flip"},  # unlike "plain", with our recipe
 }
 EVERY_CASE = list(ARMS)[:3]  # once each; Case 1 has all arms and three seeds
 
@@ -112,7 +113,9 @@ def markdown(results: pd.DataFrame) -> str:
 def curve(results: pd.DataFrame) -> Figure:
     figure = Figure(figsize=(8.5, 4.6), layout="constrained")
     axes = figure.subplots()
-    for arm, rows in results[(results.case == "case1") & ~results.arm.isin(["plain", "plain, policy"])].groupby("arm"):
+    for arm, rows in results[
+        (results.case == "case1") & ~results.arm.isin([arm for arm in ARMS if "plain" in arm])
+    ].groupby("arm"):
         means = rows.groupby("setting")[["major", "minor"]].mean()
         style = "o-" if "YOTO" in arm else ".--" if "post-hoc" in arm else "k*"
         axes.plot(means.major, means.minor, style, label=arm, markersize=12 if style == "k*" else 5)

@@ -36,7 +36,7 @@ def train_model(dataset: DatasetLike | None = None, policy: PolicyLike | None = 
     `model` a function from the number of classes to a new network.
     """
     trained = run_training(dataset, policy, **options)
-    if not is_follower() and not (trained.run / page.PAGE).exists():
+    if not is_follower() and not page.is_current(trained):
         data, progress = trained.data, options.get("progress") or Progress()
         page.write_training_page(trained, score_model(trained.model, data.test, data.classes, data.counts, progress))
     return trained

@@ -40,6 +40,12 @@ def _locked(folder: Path) -> Iterator[None]:
         yield
 
 
+def _check_same(folder: Path, stored: dict[str, Any], settings: dict[str, Any]) -> None:
+    if changed := sorted(key for key in settings | stored if settings.get(key) != stored.get(key)):
+        own = " (work with a network of your own is never reused)" * ("'custom-" in str(settings.get("architecture")))
+        raise InputError(f"{folder} holds a run that differs in: {', '.join(changed)}{own}. Choose another --run.")
+
+
 @dataclass(frozen=True)
 class Run:
     path: Path
@@ -55,19 +61,17 @@ class Run:
         settings = json.loads(json.dumps(settings | {"faa": __version__}))
         folder = Path(path) if path else Path("runs", f"{kind}-{name}-{digest(settings)}")
         check_writable(folder)
-        if not (folder / "run.json").exists() and any(not entry.name.startswith(".") for entry in folder.glob("*")):
+        if (folder / "run.json").exists():
+            cls.open(kind, folder)  # it may be another program's
+        elif any(not entry.name.startswith(".") for entry in folder.glob("*")):
             raise InputError(f"{folder} holds other files. Give --run a new or empty folder.")
         with _locked(folder):
-            if (folder / "run.json").exists():
-                stored = cls.open(kind, folder).settings
-                if changed := sorted(key for key in settings | stored if settings.get(key) != stored.get(key)):
-                    raise InputError(
-                        f"{folder} holds a run that differs in: {', '.join(changed)}. Choose another --run."
-                    )
-                for leftover in folder.rglob(f".*{PARTIAL}"):  # of a process that was killed as it wrote
-                    leftover.unlink()
-            else:
+            if any(entry.name != "run.json" and not entry.name.startswith(".") for entry in folder.iterdir()):
+                _check_same(folder, cls.open(kind, folder).settings, settings)
+            else:  # no work is stored here, so none can be lost
                 write_json(folder / "run.json", {"format": f"faa-{kind}", "version": VERSION, "settings": settings})
+            for leftover in folder.rglob(f".*{PARTIAL}"):  # of a process that was killed as it wrote
+                leftover.unlink()
             yield cls(folder, settings)
 
     @classmethod

@@ -84,6 +84,22 @@ def test_split_folders_in_any_case_with_sub_folders_and_clutter(tmp_path):
     assert data.test.labels.tolist() == [2, 2]
 
 
+def test_a_class_may_be_called_train_and_nothing_is_left_out_unsaid(tmp_path, heard):
+    root = write_folder(tmp_path / "vehicles", {"bus": 3, "train": 3})
+    assert load(root).classes == ("bus", "train")
+    write_folder(root / "train", {"by day": 1}, seed=1)
+    with pytest.raises(InputError, match="bus beside it may be classes"):
+        load(root)
+
+    for seed, split in enumerate(("Training", "Testing", "extra")):
+        write_folder(tmp_path / "set" / split, {"a": 2, "b": 2}, seed)
+    shutil.copytree(tmp_path / "set/Training", tmp_path / "set/val")
+    (tmp_path / "set/Training/a/phone.HEIC").touch()
+    data = load(tmp_path / "set", heard)
+    assert (data.classes, len(data.test), data.validation) == (("a", "b"), 4, None)
+    assert all(text in heard.text for text in ("class: extra", "1 .heic in Training/a", "4 validation image(s)"))
+
+
 def test_a_class_only_in_the_test_split_is_named(tmp_path):
     write_folder(tmp_path / "set/train", {"a": 2, "b": 2})
     write_folder(tmp_path / "set/test", {"a": 1, "stranger": 1})

@@ -88,6 +88,8 @@ def test_any_bytes_give_whole_entries_or_an_input_error(header, body):
 def test_no_group_is_on_both_sides_of_any_split(tmp_path):
     root = write_folder(tmp_path / "set", {"a": 100, "b": 20})
     rows = [f"{file.relative_to(root)},{file.parent.name},p{int(file.stem) % 20}" for file in sorted(root.glob("*/*"))]
+    (root / "m.csv").write_text("\n".join(["path,label,unused", *rows]))
+    load_data(root / "m.csv", DataSettings(), Heard())  # records a split that knows of no groups
     (root / "m.csv").write_text("\n".join(["path,label,group", *rows]))
     data = load_data(root / "m.csv", DataSettings(), Heard())
     folds = split(data.train, 3, seed=0)

@@ -38,7 +38,7 @@ def run(tmp_path_factory):
 
 
 def held_out(run):
-    return [run.parent / name for name in json.loads((run / "split.json").read_text())["test"]]
+    return [run.parent / name for _, _, name in json.loads((run / "split.json").read_text())["test"]]
 
 
 @pytest.mark.parametrize("beta", [0, 1])

@@ -134,6 +134,22 @@ def test_a_run_keeps_its_drawn_test_split_as_the_folder_grows_and_refuses_once_i
     (root / "a/broken.png").touch()
     shutil.rmtree(tmp_path / "cache")
     assert evaluate(trained.run) == before
-    (root / json.loads((trained.run / "split.json").read_text())["test"][0]).unlink()
+    (root / json.loads((trained.run / "split.json").read_text())["test"][0][2]).unlink()
     with pytest.raises(InputError, match="has changed since the training"):
         evaluate(trained.run)
+
+
+def test_a_model_is_tested_on_a_new_folder_but_never_on_what_it_learned_from(tmp_path):
+    root = write_folder(tmp_path / "set/train", {"a": 5, "b": 5, "c": 5}).parent
+    write_folder(root / "test", {"a": 2, "b": 2}, seed=1)
+    run = train_model(root, model="small", epochs=1).run
+    assert evaluate(run, dataset=write_folder(tmp_path / "new", {"b": 3, "c": 4}, seed=2)).test_counts == [0, 3, 4]
+    (root / "train/a/0.png").rename(root / "test/a/moved.png")
+    with pytest.raises(InputError, match="has learned from 1 of the images"):
+        evaluate(run)
+
+
+def test_a_function_that_always_returns_one_network_is_refused(tmp_path):
+    shared = nn.Sequential(nn.Flatten(), nn.Linear(3 * 12 * 12, 2))
+    with pytest.raises(InputError, match="same network"):
+        train_model(write_folder(tmp_path / "set", {"a": 5, "b": 5}), model=lambda classes: shared)

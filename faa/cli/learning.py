@@ -51,7 +51,7 @@ def search(
         as_json,
         {"policy": str(found.file), "run": str(found.run), "sub_policies": count, "seconds": seconds},
         f"Wrote {count} sub-policies to {found.file}. Report: {found.run / 'report.html'}",
-        f"Next: faa train --policy {shlex.quote(str(found.file))} --yoto",
+        f"Next: faa train --policy {shlex.quote(str(found.file))} --yoto" + " --skip-broken" * skip_broken,
     )
 
 

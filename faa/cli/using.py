@@ -15,7 +15,7 @@ def evaluate(
     beta: Annotated[
         list[float] | None, flag("A β to score at; may be repeated.", default="nine along the dial")
     ] = None,
-    dataset: Annotated[str | None, flag("Where the run's data set is, if it has moved.", "Data")] = None,
+    dataset: Annotated[str | None, flag("The run's data set if it has moved, or new labelled images.", "Data")] = None,
     data_dir: flags.DataDir = None,
     skip_broken: flags.SkipBroken = False,
     device: flags.Device = "auto",

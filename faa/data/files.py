@@ -12,7 +12,11 @@ from faa.data.images import Images, Source
 from faa.errors import InputError
 from faa.progress import Progress
 
-SPLITS = {"train": "train", "val": "validation", "valid": "validation", "validation": "validation", "test": "test"}
+SPLITS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation"), "validation"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
 
 
 class Entry(NamedTuple):

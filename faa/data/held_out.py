@@ -22,17 +22,18 @@ def draw_test(images: Images, dataset: Path | None) -> tuple[Images, Images]:
     """Return the training and the test images."""
     _, rows = hold_out(images, TEST_SHARE, np.random.default_rng(0))
     held = np.isin(np.arange(len(images)), rows)
+    if not held.any():
+        raise InputError("No image can be held out for testing without emptying a class. Add images, or more groups.")
     if dataset and images.names is not None:
-        file = cache_file(dataset, "split.json")
+        # Sides that were drawn with no regard to groups can't be kept once there are some.
+        file = cache_file(dataset, "split.json" if images.groups is None else "grouped-split.json")
         sides = _read(file)
         held = _as_recorded(images, held, np.array([sides.get(name, "") for name in images.names]))
+        if not held.any():
+            raise InputError(f"No test image that {file} records is left. Delete it to draw a new split.")
         updated = sides | dict(zip(images.names, np.where(held, "test", "train").tolist(), strict=True))
         if updated != sides:
             write_json(file, {"format": "faa-split", "version": 1, "sides": updated})
-    if not held.any():
-        raise InputError(
-            "No image can be held out for testing without emptying a class. Add images, or groups if you gave groups."
-        )
     return images[np.flatnonzero(~held)], images[np.flatnonzero(held)]
 
 

@@ -69,12 +69,6 @@ class Data:
             "subset": self.settings.subset,
         }
 
-    def split_record(self) -> dict[str, Any] | None:
-        """The files of a test split that we drew."""
-        if not self.test_is_drawn or self.test.names is None:
-            return None
-        return {"fingerprint": self.test.fingerprint(), "test": self.test.names.tolist()}
-
     def summary(self) -> str:
         low, high = self.counts.min(), self.counts.max()
         return (
@@ -112,9 +106,9 @@ def read_source(dataset: DatasetLike, settings: DataSettings, progress: Progress
     path = _location(dataset, settings)
     if not path_of(dataset) and not holds_images(path):
         return read_named(str(dataset), path.parent, sides)
-    if not path.is_dir() and not path.is_file():
+    if dataset == "" or not (path.is_dir() or path.is_file()):
         raise InputError(f"--dataset {dataset} is not a folder or a CSV file. Give one, or one of {', '.join(NAMES)}.")
-    return read_files(path, list_folder(path) if path.is_dir() else list_manifest(path), sides, progress)
+    return read_files(path, list_folder(path, progress) if path.is_dir() else list_manifest(path), sides, progress)
 
 
 def load_data(dataset: DatasetLike, settings: DataSettings, progress: Progress, sides: Sides = THUMBNAILS) -> Data:
@@ -131,9 +125,12 @@ def load_data(dataset: DatasetLike, settings: DataSettings, progress: Progress, 
     _report_copies(train, test, progress)
     if test is None:
         train, test = draw_test(train, _location(dataset, settings))
-    if validation:  # β must not be chosen on a test image
-        tested = set(test.hashes())
-        validation = validation[np.flatnonzero([key not in tested for key in validation.hashes()])] or None
+    if validation:
+        elsewhere = {*train.hashes(), *test.hashes()}
+        fresh = np.flatnonzero([key not in elsewhere for key in validation.hashes()])
+        if copies := len(validation) - len(fresh):
+            progress.warn(f"{copies:,} validation image(s) are also training or test images, and won't choose β.")
+        validation = validation[fresh] or None
     if settings.imbalance:
         train = train[thin(train.labels, settings.imbalance, np.random.default_rng(1))]
     if settings.subset:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 from PIL import Image
-from torch.utils.data import Dataset, IterableDataset
+from torch.utils.data import DataLoader, Dataset, IterableDataset
 
 from faa.data.decoding import Sides, to_array
 from faa.data.images import Images, Source
@@ -16,6 +16,8 @@ from faa.images import to_8_bit
 
 def read_dataset(dataset: Dataset[Any], sides: Sides) -> Source:
     """Read every item once. Unlike in a folder, grey images keep one channel, as their owner's model expects."""
+    if isinstance(dataset, DataLoader):
+        raise InputError("Pass the Dataset itself, such as loader.dataset, and not a DataLoader.")
     rows: Any = dataset
     items = rows if isinstance(dataset, IterableDataset) else (rows[index] for index in range(len(rows)))
     arrays, labels, side = [], [], 0

@@ -43,7 +43,10 @@ def export_model(
 ) -> Exported:
     """Write a run's model, fixed at `beta` or else at its chosen β. With no `format`, the suffix of `out` decides."""
     file = Path(out)
-    format = format or next((name for name, known in FORMATS.items() if known.suffix == file.suffix), None)
+    implied = next((name for name, known in FORMATS.items() if known.suffix == file.suffix), None)
+    if format and implied and format != implied:
+        raise InputError(f"--format {format} doesn't go with the suffix of {file}. Change one of them.")
+    format = format or implied
     if format not in FORMATS:
         raise InputError("Pass --format onnx or --format torch, or an --out that ends in .onnx or .pt2.")
     check_output(file)

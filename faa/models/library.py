@@ -40,7 +40,7 @@ def timm_network(
     except Exception as error:  # the hub's client, torch and safetensors each have errors of their own
         cause = " ".join(str(error).split())[:300]
         if file:
-            raise InputError(f"{file} doesn't hold weights of timm's {name}: {cause}") from error
+            raise InputError(f"{file} doesn't hold weights of timm's {name}: {cause.partition('. ')[0]}.") from error
         raise InputError(
             f"Can't get the weights of {name}: {cause}\nWith no internet, copy its model.safetensors from "
             "huggingface.co/timm, and pass it as --weights."

@@ -34,6 +34,12 @@ def write_search_page(found: Found) -> None:
     _write(found.run / PAGE, "Search", found.data, resolve(found.policy), trials=plot, policy="searched")
 
 
+def is_current(trained: Trained) -> bool:
+    """Test images may have been added since the page was written."""
+    file = trained.run / PAGE
+    return file.exists() and trained.data.test.fingerprint().encode() in file.read_bytes()
+
+
 def write_training_page(trained: Trained, evaluation: Evaluation) -> None:
     test = trained.data.test
     pixels, _ = test[np.array([mistake.row for mistake in evaluation.mistakes], np.int64)].tensors(torch.device("cpu"))

@@ -15,9 +15,9 @@ from faa.data.loading import Data, DatasetLike, DataSettings, load_data
 from faa.data.splits import even_subset
 from faa.errors import InputError
 from faa.progress import Progress
-from faa.report.plots import save
+from faa.report.plots import png
 from faa.settings import Seed
-from faa.storage import check_output
+from faa.storage import check_output, write_atomically, write_keeping
 from faa.training.batches import generator
 from faa.training.provenance import dataset_behind
 
@@ -47,7 +47,9 @@ def show_policy(
             return name, program.uses(), None
     data = load_data(dataset, settings, progress, Sides(1, 128))
     file = settings.out or Path("runs", f"show-{name}-{data.name}.png")
-    save(policy_plot(program, data, settings.seed), file)
+    write = write_keeping if settings.out else write_atomically
+    if kept := write(file, png(policy_plot(program, data, settings.seed))):
+        progress.say(f"What was in {file} is now in {kept}.")
     return name, program.uses(), file
 
 

@@ -12,7 +12,7 @@ from faa import __version__
 from faa.augment.files import load_policy, save_policy
 from faa.augment.policy import Policy
 from faa.budget import Budget
-from faa.data.loading import Data, DatasetLike, DataSettings, load_data, name_of, path_of
+from faa.data.loading import Data, DatasetLike, DataSettings, load_data, name_of
 from faa.progress import Progress
 from faa.runs import Run, check_run_folder
 from faa.search.algorithm import Search
@@ -23,6 +23,7 @@ from faa.search.sizing import sized
 from faa.search.workers import check_device, open_pool
 from faa.storage import check_output
 from faa.training.plan import Plan
+from faa.training.provenance import reference_to
 
 _WORTH_RAY = 120  # seconds of budget; in less, starting workers for each stage costs more than they save
 
@@ -52,7 +53,7 @@ def run_search(
     file = Path(out or Path("policies", f"{name_of(dataset)}.json"))
     check_output(file)
     check_run_folder(run)
-    source = _source(dataset, file)
+    source = reference_to(dataset, file)
 
     data = load_data(dataset, data_settings, progress)
     plan = Plan.of(settings, data, fold_recipe(settings, len(data.train)))
@@ -100,11 +101,3 @@ def _search(data: Data, plan: Plan, settings: SearchSettings, folder: Path, bega
         "seconds": round(time.time() - began, 1),
     }
     return policy.model_copy(update={"provenance": provenance})
-
-
-def _source(dataset: DatasetLike, policy_file: Path) -> str | None:
-    """How `faa train` finds the data set again: its name, or its path from the policy file."""
-    if given := path_of(dataset):
-        path = Path(os.path.relpath(given.resolve(), policy_file.resolve().parent)).as_posix()
-        return path if path.startswith(".") else f"./{path}"
-    return dataset if isinstance(dataset, str) else None

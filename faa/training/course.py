@@ -61,6 +61,8 @@ class Training:
             model = self._fit(everything, CHECKPOINTS[1], STOPS * len(data.test))
         elif held:
             self.progress.say("To keep this β and learn from those images too, add --retrain: it takes as long again.")
+        elif settings.retrain:
+            self.progress.say("No image was held out, so --retrain has nothing to add.")
         model.chosen_beta = choice.beta
         return model
 

@@ -1,6 +1,5 @@
 """`faa eval`: a trained model's figures on the test split, along its β dial."""
 
-import json
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,15 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from faa.data.images import Images, Source
-from faa.data.loading import THUMBNAILS, DatasetLike, DataSettings, load_data, read_source
-from faa.errors import InputError
+from faa.data.images import Images
+from faa.data.loading import DatasetLike
 from faa.models.architecture import ModelBuilder
 from faa.models.classifier import Classifier
 from faa.progress import Progress
 from faa.runs import Run
 from faa.training.metrics import BATCH_SIZE, Scores, confusion_matrix, minor_classes, predict, score
-from faa.training.stored import SPLIT, betas_to_score, load_model
+from faa.training.stored import betas_to_score, load_model
+from faa.training.unseen import find_test_images
 
 TAUS = (0.0, 0.25, 0.5, 0.75, 1.0, 1.25, 1.5)
 _MISTAKES = 24
@@ -58,7 +57,7 @@ class Evaluation:
 
 def evaluate(
     run: str | os.PathLike[str],
-    betas: Sequence[float] = (),
+    betas: Sequence[float] | float = (),
     *,
     dataset: DatasetLike | None = None,
     data_dir: Path | None = None,
@@ -68,11 +67,11 @@ def evaluate(
     batch_size: int = BATCH_SIZE,
     progress: Progress | None = None,
 ) -> Evaluation:
-    """Score a run at `betas`, or else all along its dial. `dataset` says where its data is, if that has moved."""
+    """Score a run at `betas`, or else all along its dial. `dataset` is its data if that has moved, or new data."""
     progress = progress or Progress()
     classifier = load_model(run, model=model, device=device)
-    betas, folder = betas_to_score(classifier, betas), Run.open("train", run)
-    test = _test_images(folder, dataset, data_dir, skip_broken, progress)
+    betas, folder = betas_to_score(classifier, np.atleast_1d(betas).tolist()), Run.open("train", run)
+    test = find_test_images(folder, dataset, data_dir, skip_broken, progress)
     classes, counts = folder.settings["classes"], np.array(folder.settings["counts"])
     return score_model(classifier, test, classes, counts, progress, betas, batch_size)
 
@@ -108,48 +107,3 @@ def score_model(
         confusion=confusion_matrix(test.labels, predictions, len(counts)).tolist(),
         mistakes=[Mistake(row, int(test.labels[row]), int(predictions[row]), float(confidence[row])) for row in wrong],
     )
-
-
-def _test_images(
-    run: Run, dataset: DatasetLike | None, data_dir: Path | None, skip_broken: bool, progress: Progress
-) -> Images:
-    source, trained_on = run.settings["source"], run.settings["data"]
-    dataset = source["dataset"] if dataset is None else dataset
-    if dataset is None:
-        raise InputError(
-            "This model was trained on a torch Dataset. Evaluate it from Python, with dataset=<that Dataset>."
-        )
-    settings = DataSettings(
-        data_dir=data_dir or source["data_dir"],
-        skip_broken=skip_broken or source["skip_broken"],
-        **{name: trained_on[name] for name in ("image_size", "imbalance", "subset")},
-    )
-    if (run.path / SPLIT).exists():
-        return _recorded(run, read_source(dataset, settings, progress, THUMBNAILS))
-    data = load_data(dataset, settings, progress)
-    _check_classes(run, data.classes)
-    if data.test_is_drawn and data.train.fingerprint() != trained_on["fingerprint"]:
-        raise InputError(
-            f"{data.name} has changed since the training, so images held out from it now may have been trained on. "
-            "Point --dataset at the original images, or train again."
-        )
-    return data.test
-
-
-def _check_classes(run: Run, classes: Sequence[str]) -> None:
-    if list(classes) != run.settings["classes"]:
-        raise InputError("The data set's classes differ from those that the model was trained on. Check --dataset.")
-
-
-def _recorded(run: Run, source: Source) -> Images:
-    """The files that the training held out, whatever has been added beside them."""
-    _check_classes(run, source.classes)
-    recorded, images = json.loads((run.path / SPLIT).read_bytes()), source.splits["train"]
-    rows = {images.name_of(row): row for row in range(len(images))}
-    test = images[np.array([rows[name] for name in recorded["test"] if name in rows], dtype=np.int64)]
-    if not len(test) or test.fingerprint() != recorded["fingerprint"]:
-        raise InputError(
-            f"An image that {run.path / SPLIT} lists for testing is gone or has changed since the training. "
-            "Point --dataset at the original images, or train again."
-        )
-    return test

@@ -75,9 +75,15 @@ def _try_out(architecture: Architecture) -> None:
     side = architecture.image_size
     with torch.random.fork_rng([]), torch.no_grad():
         model = architecture.build(to_train=True).cpu().eval()
+        if callable(architecture.model) and architecture.model(architecture.classes) is model.network:
+            raise InputError(
+                "The function given as model returns the same network every time. Have it build a new one."
+            )
         try:
             shape = model(torch.zeros(2, architecture.channels, side, side), 0.0).shape
         except (RuntimeError, AssertionError, AttributeError) as error:
-            raise InputError(f"The network fails on images of {side} px: {error}. Try another --image-size.") from error
+            raise InputError(
+                f"The network fails on images of {side} px with {architecture.channels} channel(s): {error}"
+            ) from error
     if shape != (2, architecture.classes):
         raise InputError(f"For 2 images of {architecture.classes} classes, the network gives {tuple(shape)} logits.")

@@ -21,10 +21,11 @@ from faa.storage import write_atomically, write_json
 from faa.training.course import CHECKPOINTS, Training
 from faa.training.metrics import minor_classes
 from faa.training.plan import Plan
-from faa.training.provenance import dataset_behind
+from faa.training.provenance import dataset_behind, moved_to
 from faa.training.settings import TrainSettings
-from faa.training.stored import SPLIT, WEIGHTS, load_model
+from faa.training.stored import WEIGHTS, load_model
 from faa.training.team import join_team
+from faa.training.unseen import SPLIT, split_record
 
 
 @dataclass(frozen=True)
@@ -75,20 +76,19 @@ def run_training(
             progress.say(f"This training is already finished in {folder}. For another, change --seed or --run.")
             model = team.lead(lambda: load_model(folder, device="cpu")).to(pick_device(settings.device))
         else:
-            team.lead(lambda: _store_inputs(folder, data, augmentation))
             budget = Budget(settings.time_budget, began) if settings.time_budget else None
             model = Training(plan, data, augmentation, settings, folder, team, budget, progress).run()
-            team.lead(lambda: write_atomically(folder / WEIGHTS, save_weights(model)))
+            team.lead(lambda: _store(folder, model, data, augmentation))
         for name in CHECKPOINTS if team.leads else ():
             (folder / name).unlink(missing_ok=True)
     return Trained(folder, model, data, augmentation)
 
 
-def _store_inputs(folder: Path, data: Data, augmentation: Augmentation) -> None:
+def _store(folder: Path, model: Classifier, data: Data, augmentation: Augmentation) -> None:
     if augmentation.policy:
-        save_policy(augmentation.policy, folder / "policy.json")
-    if split := data.split_record():
-        write_json(folder / SPLIT, split)
+        save_policy(moved_to(augmentation, folder / "policy.json"), folder / "policy.json")
+    write_json(folder / SPLIT, split_record(data))
+    write_atomically(folder / WEIGHTS, save_weights(model))
 
 
 def _check_balance(data: Data, settings: TrainSettings, progress: Progress) -> None:

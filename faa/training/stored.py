@@ -17,7 +17,6 @@ from faa.training.choice import STOPS, Choice
 
 WEIGHTS = "model.safetensors"  # written last, so it marks a finished training
 CHOICE = "choice.json"
-SPLIT = "split.json"
 
 
 def read_choice(file: Path) -> Choice:
