@@ -16,17 +16,14 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for name, command in {
-    "inspect": looking.inspect,
-    "search": learning.search,
-    "show": looking.show,
-    "compare": learning.compare,
-    "train": learning.train,
-    "eval": using.evaluate,
-    "predict": using.predict,
-    "export": using.export,
-}.items():
-    app.command(name)(command)
+app.command()(looking.inspect)
+app.command()(learning.search)
+app.command()(looking.show)
+app.command()(learning.compare)
+app.command()(learning.train)
+app.command("eval")(using.evaluate)
+app.command()(using.predict)
+app.command()(using.export)
 
 
 def main() -> None:

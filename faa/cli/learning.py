@@ -89,13 +89,14 @@ def train(
 ) -> None:
     """Train a classifier: with YOTO, a fixed β, or plain cross-entropy."""
     from faa.api import train_model
-    from faa.progress import Progress
     from faa.training.team import is_follower
 
-    quiet = {"progress": Progress()} if is_follower() else {}
-    trained = train_model(**given(context) | quiet, began=context.obj)
-    if is_follower():
+    options = given(context)
+    if is_follower():  # under torchrun, the first process speaks for all
+        del options["progress"]
+        train_model(**options)
         return
+    trained = train_model(**options, began=context.obj)
     output(
         as_json,
         {"run": str(trained.run), "classes": trained.classes, "chosen_beta": trained.model.chosen_beta},

@@ -41,7 +41,7 @@ def predict_files(
     classifier, classes, side = load_fixed(run, beta, model=model, device=device)
     files = list(_files([paths] if isinstance(paths, str | os.PathLike) else paths))
     mode, step = "L" if len(classifier.mean) == 1 else "RGB", files_at_once(side)
-    predictions, broken = [], {}
+    predictions, broken = [], dict[str, str]()
     with progress.stage("Predicting", len(files)) as advance:
         for chunk in (files[start : start + step] for start in range(0, len(files), step)):
             decoded = list(zip(chunk, decode_files(chunk, side, mode), strict=True))

@@ -36,7 +36,9 @@ class TrainSettings(ModelSettings):
     @classmethod
     def of(cls, options: dict[str, Any]) -> Self:
         """Fill in what some flags imply for others."""
-        values = {"model": "resnet18"} | (PAPER_PRESET if options.get("preset") == "paper" else {}) | options
+        values: dict[str, Any] = (
+            {"model": "resnet18"} | (PAPER_PRESET if options.get("preset") == "paper" else {}) | options
+        )
         if values.get("pretrained") or values.get("weights"):
             values |= {"pretrained": True, "model": RESNET18 if values["model"] == "resnet18" else values["model"]}
         return cls(**values)
