@@ -37,10 +37,10 @@ def list_manifest(file: Path) -> list[Entry]:
         split = SPLITS.get(cells.get("split", "train").lower())
         if split is None:
             raise InputError(f"{file}, row {row}: unknown split {cells['split']!r}. Write train, validation or test.")
-        label = unicodedata.normalize("NFC", cells["label"])
-        entries.append(Entry(cells["path"].replace("\\", "/"), label, split, cells.get("group", "")))
+        label, group = (unicodedata.normalize("NFC", cells.get(column, "")) for column in ("label", "group"))
+        entries.append(Entry(cells["path"].replace("\\", "/"), label, split, group))
         agree("image", entries[-1].name, label, row, "Give each image one label.")
-        if group := entries[-1].group:
+        if group:
             agree("group", group, split, row, "Keep each group in one split, or remove the split column.")
     if not entries:
         raise InputError(f"{file} has a header but no images under it. Add a row for each.")
