@@ -53,7 +53,7 @@ ARMS: dict[str, dict[str, Any]] = {
     "fixed β, policy": {"beta": 1, "policy": SEARCHED},
     "plain, crop-flip": {"policy": "crop-flip"},  # unlike "plain", with our recipe
 }
-EVERY_CASE = list(ARMS)[:3]  # once each; Case 1 has all arms and three seeds
+AFFORDABLE = ("plain", "reference YOTO", "YOTO, crop-flip")  # on a CPU, beyond Case 1; the last is the best there
 
 
 @cache
@@ -73,12 +73,15 @@ def searched(name: str, scaled: bool, workers: int | None) -> Policy:
     return search_policy(images, imbalance=case.imbalance, out=out, workers=workers, progress=TerminalProgress())
 
 
-def measure(name: str, arm: str, seed: int, scaled: bool, workers: int | None) -> Iterator[dict[str, Any]]:
+def measure(
+    name: str, arm: str, seed: int, scaled: bool, epochs: int | None, workers: int | None
+) -> Iterator[dict[str, Any]]:
     """A row for each β of a model and, for a plain one, for each τ of post-hoc adjustment."""
     case, progress = CASES[name], TerminalProgress()
     options = ARMS[arm] | (
         {"width": 16, "epochs": 30 if name == "case1" else 20} if scaled else {"epochs": case.epochs}
     )
+    options["epochs"] = epochs or options["epochs"]
     if options.get("policy") == SEARCHED:
         options["policy"] = searched(name, scaled, workers)
     images = source(case.dataset, scaled)
@@ -131,23 +134,25 @@ def main() -> None:
         "--size", choices=("scaled", "full"), default="scaled" if pick_device().type == "cpu" else "full"
     )
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
-    parser.add_argument(
-        "--arms", nargs="+", choices=ARMS, help="default: all for case1, the first three for the others"
-    )
+    parser.add_argument("--arms", nargs="+", choices=ARMS, help="default: all, but only three beyond case1 when scaled")
     parser.add_argument("--seeds", nargs="+", type=int, help="default: 0 1 2 for case1, and 0 for the others")
+    parser.add_argument("--epochs", type=int, help="in place of the case's own; the rows go to a file of their own")
     parser.add_argument("--workers", type=int, help="of the searches")
     parser.add_argument("--results", type=Path)
     arguments = parser.parse_args()
-    file = arguments.results or Path(__file__).parent / "results" / f"yoto_{arguments.size}.csv"
+    stem = f"yoto_{arguments.size}" + f"_{arguments.epochs}_epochs" * bool(arguments.epochs)
+    file = arguments.results or Path(__file__).parent / "results" / f"{stem}.csv"
     for name in arguments.cases:
         for seed in arguments.seeds or range(3 if name == "case1" else 1):
-            for arm in arguments.arms or (ARMS if name == "case1" else EVERY_CASE):
+            for arm in arguments.arms or (AFFORDABLE if arguments.size == "scaled" and name != "case1" else ARMS):
                 if not file.exists() or (name, arm, seed) not in pd.read_csv(file, index_col=[0, 1, 2]).index.tolist():
-                    rows = pd.DataFrame(measure(name, arm, seed, arguments.size == "scaled", arguments.workers))
+                    rows = pd.DataFrame(
+                        measure(name, arm, seed, arguments.size == "scaled", arguments.epochs, arguments.workers)
+                    )
                     rows.to_csv(file, mode="a", header=not file.exists(), index=False)
     results = pd.read_csv(file)
     print(markdown(results))
-    if (results.case == "case1").any():
+    if (results.case == "case1").any() and not arguments.epochs:
         save(curve(results), file.with_suffix(".png"))
 
 
