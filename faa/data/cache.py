@@ -24,7 +24,7 @@ from faa.progress import Advance
 
 _VERSION = 1  # raise it when decoding changes
 _SCHEMA = """
-CREATE TABLE IF NOT EXISTS pixels (id INTEGER PRIMARY KEY, hash BLOB UNIQUE, data BLOB);
+CREATE TABLE IF NOT EXISTS pixels (id INTEGER PRIMARY KEY, hash BLOB, data BLOB);
 CREATE TABLE IF NOT EXISTS files (path BLOB PRIMARY KEY, stamp TEXT, id INTEGER, hash BLOB, width INT, height INT);
 """
 
@@ -125,7 +125,8 @@ def _look_up(database: sqlite3.Connection, path: str, stamp: str) -> tuple[Any, 
 
 def _store(database: sqlite3.Connection, path: str, stamp: str, data: bytes, size: tuple[int, int]) -> tuple[Any, ...]:
     digest = hashlib.sha256(data).digest()
-    database.execute("INSERT OR IGNORE INTO pixels (hash, data) VALUES (?, ?)", (digest, data))
-    (key,) = database.execute("SELECT id FROM pixels WHERE hash = ?", (digest,)).fetchone()
+    # A file that was only touched keeps its pixels. An index over all hashes would slow down as it grew.
+    same = database.execute("SELECT id FROM files WHERE path = ? AND hash = ?", (os.fsencode(path), digest)).fetchone()
+    key = same[0] if same else database.execute("INSERT INTO pixels VALUES (NULL, ?, ?)", (digest, data)).lastrowid
     database.execute("REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?)", (os.fsencode(path), stamp, key, digest, *size))
     return key, digest, *size
