@@ -125,7 +125,7 @@ def _look_up(database: sqlite3.Connection, path: str, stamp: str) -> tuple[Any, 
 
 def _store(database: sqlite3.Connection, path: str, stamp: str, data: bytes, size: tuple[int, int]) -> tuple[Any, ...]:
     digest = hashlib.sha256(data).digest()
-    # A file that was only touched keeps its pixels. An index over all hashes would slow down as it grew.
+    # A file that was only touched keeps its pixels.
     same = database.execute("SELECT id FROM files WHERE path = ? AND hash = ?", (os.fsencode(path), digest)).fetchone()
     key = same[0] if same else database.execute("INSERT INTO pixels VALUES (NULL, ?, ?)", (digest, data)).lastrowid
     database.execute("REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?)", (os.fsencode(path), stamp, key, digest, *size))
