@@ -35,7 +35,9 @@ def assert_same_as_in_one_process(run):
 
 def watch(until):
     """Run a two-worker search `until` something holds. Return it, its descendants, and the hosts in their sockets."""
-    driver = psutil.Popen([sys.executable, "-m", "faa", "search", *FLAGS, "--workers", "2", "--run", "two"])
+    # Tests that were started in the background pass on an order to ignore Ctrl-C.
+    code = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler); import faa.__main__"
+    driver = psutil.Popen([sys.executable, "-c", code, "search", *FLAGS, "--workers", "2", "--run", "two"])
     family, hosts, deadline = {driver}, set(), time.monotonic() + 280
     while driver.poll() is None and not until() and time.monotonic() < deadline:
         with suppress(psutil.NoSuchProcess):

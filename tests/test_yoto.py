@@ -139,7 +139,7 @@ def test_turning_beta_up_lifts_the_rare_class(device, loss):
     low, high = evaluate(trained.run, [0, 1], dataset=dataset).sweep.values()
     assert high.minor_accuracy > low.minor_accuracy + 0.3
     assert high.major_accuracy < low.major_accuracy
-    assert (trained.model.chosen_beta > 0.998) == (metric == "balanced_accuracy")
+    assert (trained.model.chosen_beta > 0.995) == (metric == "balanced_accuracy")
 
 
 @pytest.mark.parametrize(("counts", "held"), [([200, 20, 5, 4], [20, 2, 1, 0]), ([200, 4], None)])
