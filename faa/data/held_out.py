@@ -18,13 +18,13 @@ from faa.storage import write_json
 TEST_SHARE = 0.2
 
 
-def draw_test(images: Images, dataset: Path | None) -> tuple[Images, Images]:
+def draw_test(images: Images, dataset: Path) -> tuple[Images, Images]:
     """Return the training and the test images."""
     _, rows = hold_out(images, TEST_SHARE, np.random.default_rng(0))
     held = np.isin(np.arange(len(images)), rows)
     if not held.any():
         raise InputError("No image can be held out for testing without emptying a class. Add images, or more groups.")
-    if dataset and images.names is not None:
+    if images.names is not None:
         # Sides that were drawn with no regard to groups can't be kept once there are some.
         file = cache_file(dataset, "split.json" if images.groups is None else "grouped-split.json")
         sides = _read(file)

@@ -33,9 +33,11 @@ class Choice:
 
 def set_aside(images: Images, share: float) -> tuple[Images, Images | None]:
     """Return training and validation images. If no rare class can spare one, none is taken: it would not help."""
+    if not share:
+        return images, None
     counts = np.bincount(images.labels)
     kept, held = hold_out(images, share, np.random.default_rng(3), fewest=_FEWEST)
-    return (images[kept], images[held]) if share and _can_judge(images[held], counts) else (images, None)
+    return (images[kept], images[held]) if _can_judge(images[held], counts) else (images, None)
 
 
 def _can_judge(validation: Images, counts: Indices) -> bool:

@@ -25,8 +25,9 @@ def _marks(images: Images) -> list[str]:
 def split_record(data: Data) -> dict[str, Any]:
     """Which images a training learns from and, if we drew them, which it is tested on: by their pixels."""
     test, seen = data.test, {*_marks(data.train), *(_marks(data.validation) if data.validation else ())}
-    drawn = [[mark, data.classes[test.labels[row]], test.name_of(row)] for row, mark in enumerate(_marks(test))]
-    return {"test": drawn if data.test_is_drawn else None, "seen": sorted(seen - set(_marks(test)))}
+    marks = _marks(test)
+    drawn = [[mark, data.classes[test.labels[row]], test.name_of(row)] for row, mark in enumerate(marks)]
+    return {"test": drawn if data.test_is_drawn else None, "seen": sorted(seen - set(marks))}
 
 
 def find_test_images(
@@ -47,7 +48,7 @@ def find_test_images(
         return _drawn_again(run, load_data(dataset, settings, progress))
 
     source, record = read_source(dataset, settings, progress, THUMBNAILS), json.loads((run.path / SPLIT).read_bytes())
-    test = _recorded(source, record["test"] or [])
+    test = _recorded(source, record["test"]) if record["test"] else None
     if test is None:
         if not given and "test" not in source.splits:
             raise InputError(
@@ -65,7 +66,7 @@ def _recorded(source: Source, entries: list[list[str]]) -> Images | None:
     images = source.splits["train"]
     rows = {(mark, source.classes[images.labels[row]]): row for row, mark in enumerate(_marks(images))}
     found = [rows.get((mark, label)) for mark, label, _ in entries]
-    return images[np.array(found)] if found and None not in found else None
+    return images[np.array(found)] if None not in found else None
 
 
 def _relabelled(images: Images, theirs: tuple[str, ...], ours: list[str]) -> Images:
