@@ -49,7 +49,7 @@ def test_imports_point_down():
 @pytest.mark.parametrize(
     ("library", "homes"),
     [
-        ("ray", ("search/cluster.py", "search/tuning.py")),
+        ("ray", ("search/cluster.py", "search/actors.py")),
         ("hyperopt", ("search/",)),
         ("rich", ("cli/", "report/")),
         ("matplotlib", ("report/",)),

@@ -102,6 +102,30 @@ def test_an_error_ends_the_run_at_once_and_a_dead_worker_after_two_retries():
     assert Path("attempts").read_text() == "xxx"
 
 
+DYING_AFTER_ITS_RESULT = """
+import os, signal, sys
+from faa.search.workers import WorkerSettings, open_pool
+
+def kill_its_worker(key, pid):
+    print(key, file=sys.__stdout__)
+    os.kill(pid, signal.SIGKILL)
+
+def unit(shared, job, advance):
+    return os.getpid()
+
+with open_pool(WorkerSettings(workers=2), "cpu", 2) as pool:
+    pids = set()
+    for stage in range(4):
+        pool.run(unit, None, {0: 0, 1: 1}, lambda key, pid: pids.add(pid), print)
+    assert len(pids) <= 2
+    pool.run(unit, None, dict.fromkeys(range(3)), kill_its_worker, print)
+"""
+
+
+def test_workers_outlive_a_stage_and_a_result_arrives_once_though_its_worker_then_dies():
+    assert sorted(python(DYING_AFTER_ITS_RESULT).split()) == ["0", "1", "2"]
+
+
 TWO_NODES = """
 import json, sys
 from contextlib import contextmanager

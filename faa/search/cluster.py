@@ -20,7 +20,7 @@ from unittest import mock
 import torch
 
 from faa.errors import InputError, RunError
-from faa.search.tuning import TunePool
+from faa.search.actors import ActorPool
 from faa.search.workers import WorkerSettings
 
 # Ray reads some of these once, at import, so they stay for the life of the process.
@@ -67,7 +67,7 @@ def _running() -> bool:
 
 
 @contextmanager
-def local_pool(workers: int, threads: int, device: torch.device) -> Iterator[TunePool]:
+def local_pool(workers: int, threads: int, device: torch.device) -> Iterator[ActorPool]:
     """Use the Ray that the calling program has started, or else a private one for the length of the block."""
     gpus = torch.cuda.device_count() if device.type == "cuda" else 0
     if gpus and device.index is not None:
@@ -78,11 +78,13 @@ def local_pool(workers: int, threads: int, device: torch.device) -> Iterator[Tun
             import ray
 
             ray.init(address="local", num_cpus=workers * threads, num_gpus=gpus, **NODE, **_QUIET)
-        yield TunePool(workers, device, threads, gpu_share=1 / math.ceil(workers / gpus) if gpus else 0)
+        pool = ActorPool(workers, device, threads, gpu_share=1 / math.ceil(workers / gpus) if gpus else 0)
+        stack.callback(pool.dismiss)
+        yield pool
 
 
 @contextmanager
-def joined_pool(settings: WorkerSettings, device: str, units: int, sharing: int) -> Iterator[TunePool]:
+def joined_pool(settings: WorkerSettings, device: str, units: int, sharing: int) -> Iterator[ActorPool]:
     """On a cluster that is already running. Units go to its GPUs if it has any, whatever this node has."""
     import ray
 
@@ -96,12 +98,13 @@ def joined_pool(settings: WorkerSettings, device: str, units: int, sharing: int)
         on_gpus = device == "cuda" or (device == "auto" and "GPU" in total)
         slots = min(total.get("CPU", 0) // settings.threads, total.get("GPU", 0) * sharing if on_gpus else units)
         workers = min(settings.workers or int(slots), units)
-        pool = TunePool(workers, torch.device("cuda" if on_gpus else "cpu"), settings.threads, on_gpus / sharing)
+        pool = ActorPool(workers, torch.device("cuda" if on_gpus else "cpu"), settings.threads, on_gpus / sharing)
         if not pool.has_room():
             raise InputError(
                 f"No node of the cluster has {settings.threads} CPU(s){' and a GPU' * on_gpus}. "
                 "Add one, or change --threads or --device."
             )
+        stack.callback(pool.dismiss)
         yield pool
 
 

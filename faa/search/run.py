@@ -25,7 +25,7 @@ from faa.storage import check_output
 from faa.training.plan import Plan
 from faa.training.provenance import reference_to
 
-_WORTH_RAY = 120  # seconds of budget; in less, starting workers for each stage costs more than they save
+_WORTH_RAY = 45  # seconds of budget; in less, starting workers costs more than they save
 
 
 @dataclass(frozen=True)

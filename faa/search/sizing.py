@@ -48,12 +48,12 @@ def _measure(context: Context, job: tuple[Fold, float], advance: Advance) -> Pac
 def _choose(context: Context, pool: Pool, budget: Budget) -> Sizes:
     """Rather fewer folds than weaker ones, and rather a smaller slice than fewer epochs."""
     settings, recipe, (fold,) = context.settings, context.plan.recipe, split(context.images, 1, context.settings.seed)
-    workers, paces, began = min(pool.workers, settings.folds), dict[int, Pace](), time.time()
+    workers, paces = min(pool.workers, settings.folds), dict[int, Pace]()
     # On all workers at once, since they slow each other down.
     jobs = dict.fromkeys(range(workers), (fold, min(budget.seconds / 30, 10)))
     pool.run(_measure, context, jobs, paces.__setitem__, ignore)
     step, look = np.mean(list(paces.values()), 0)
-    left = max(budget.left() - 2 * (time.time() - began), 0)  # each later stage starts its workers as this one did
+    left = max(budget.left(), 0)
 
     look *= 1.5  # for the augmentation
     epoch, screen = step * recipe.steps_per_epoch(len(fold.d_m)), look * probes.passes(context, fold)
