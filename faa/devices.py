@@ -19,6 +19,13 @@ def pick_device(name: str = "auto") -> torch.device:
     return torch.device(available[0] if name == "auto" else name)
 
 
+def send(values: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """Copy from the CPU. A plain `to` would wait until a CUDA device has finished all earlier work."""
+    if device.type != "cuda":
+        return values.to(device)
+    return values.contiguous().pin_memory().to(device, non_blocking=True)
+
+
 def has_fast_bfloat16(device: torch.device) -> bool:
     """Emulated bfloat16 is far slower than float32."""
     if device.type == "cuda":

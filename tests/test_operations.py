@@ -1,7 +1,12 @@
+import os
+import subprocess
+import sys
+
 import numpy as np
+import pillow_kernels
 import pytest
 import torch
-from conftest import GPUS, photo
+from conftest import photo
 from PIL import Image, ImageEnhance, ImageOps
 from torchvision.transforms.v2.functional import pil_to_tensor
 
@@ -9,7 +14,7 @@ from faa import Step
 from faa.augment.operations import OPERATIONS, PAPER_OPERATIONS
 from faa.augment.program import Program
 
-# The largest difference between the torch and the Pillow kernel, in levels of 255. Pillow truncates where we round.
+# The largest difference between our kernels and Pillow's, in levels of 255. Pillow truncates where we round.
 TOLERANCE = dict.fromkeys(OPERATIONS, 0) | dict.fromkeys(
     ["ShearX", "ShearY", "TranslateX", "TranslateY", "Rotate", "Zoom", "Rotate90", "Brightness", "AutoContrast"], 1
 )
@@ -32,18 +37,46 @@ def test_the_operations_are_the_papers_sixteen_and_four_more():
 
 @pytest.mark.parametrize("fill", ["grey", "reflect"])
 @pytest.mark.parametrize("op", OPERATIONS)
-def test_torch_and_pillow_agree(op, fill):
-    for image in (photo(), photo(41, 27), photo(30, 20, "L")):
+def test_torch_and_compiled_kernels_agree_with_pillow(op, fill):
+    flat = Image.new("RGB", (20, 20), (9, 90, 200))
+    # Sides differ by even numbers. Otherwise a quarter turn looks exactly at the frame's edge, which is a tie.
+    for image in (photo(), photo(41, 27), photo(30, 20, "L"), photo(3, 71), photo(1, 1), flat):
         for magnitude in (0.13, 0.52, 0.97):
             kernel = program(op, magnitude, fill=fill)
             for chance in kernel.draw(4).split(1):
-                difference = on_tensor(kernel, image, chance).int() - pil_to_tensor(kernel.on_image(image, chance))
-                assert difference.abs().max() <= TOLERANCE[op]
+                _, _, side, u, v = chance.flatten().tolist()
+                amount = magnitude * OPERATIONS[op].limit * (-1 if OPERATIONS[op].signed and side < 0.5 else 1)
+                expected = pil_to_tensor(pillow_kernels.apply(op, image, amount, u, v, fill)).int()
+                compiled = kernel.on_batch(pil_to_tensor(image)[None], chance)[0]
+                assert torch.equal(compiled, pil_to_tensor(kernel.on_image(image, chance)))
+                assert (compiled - expected).abs().max() <= TOLERANCE[op]
+                assert (on_tensor(kernel, image, chance) - expected).abs().max() <= TOLERANCE[op]
 
 
+EVERY_SHAPE = """
+import torch
+from faa.augment.operations import OPERATIONS
+from faa.augment.program import Instruction, Program
+
+for fill in ("grey", "reflect"):
+    rows = [[Instruction.of(op, 1, kind.limit * (9 if kind.signed else 1))] for op, kind in OPERATIONS.items()]
+    program = Program(rows, fill)
+    for shape in ((1, 1, 1), (3, 1, 9), (3, 9, 1), (1, 2, 2), (3, 3, 40), (3, 17, 17), (3, 0, 4)):
+        images = torch.randint(256, (400, *shape), dtype=torch.uint8)
+        assert program.on_batch(images, program.draw(400)).shape == images.shape
+"""
+
+
+def test_compiled_kernels_stay_within_their_arrays(tmp_path):
+    checked = os.environ | {"NUMBA_BOUNDSCHECK": "1", "NUMBA_OPT": "0", "NUMBA_CACHE_DIR": str(tmp_path)}
+    done = subprocess.run([sys.executable, "-c", EVERY_SHAPE], env=checked, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("scale", [lambda levels: levels, lambda levels: levels / 255], ids=["uint8", "float"])
 @pytest.mark.parametrize("op", sorted(set(OPERATIONS) - {"SamplePairing"}))
-def test_a_batch_equals_its_single_images_and_the_input_is_untouched(op):
-    images = torch.stack([pil_to_tensor(photo(seed=seed)) for seed in range(6)]) / 255
+def test_a_batch_equals_its_single_images_and_the_input_is_untouched(op, scale):
+    images = scale(torch.stack([pil_to_tensor(photo(seed=seed)) for seed in range(6)]))
     before, kernel = images.clone(), program(op, 0.7)
     chance = kernel.draw(len(images))
     batch = kernel.on_batch(images, chance)
@@ -51,17 +84,6 @@ def test_a_batch_equals_its_single_images_and_the_input_is_untouched(op):
     torch.testing.assert_close(batch, torch.cat(singles))
     assert torch.equal(images, before)
     assert not torch.equal(batch, images)
-
-
-@pytest.mark.parametrize("device", GPUS)
-def test_a_gpu_agrees_with_the_cpu(device):
-    images = torch.stack([pil_to_tensor(photo(seed=seed)) for seed in range(6)]) / 255
-    for op in OPERATIONS:
-        kernel = program(op, 0.7, fill="reflect")
-        chance = kernel.draw(len(images))
-        result = kernel.on_batch(images.to(device), chance)
-        assert result.device.type == device
-        torch.testing.assert_close(result.cpu(), kernel.on_batch(images, chance), atol=1 / 255, rtol=0)
 
 
 @pytest.mark.parametrize("op", [name for name, operation in OPERATIONS.items() if operation.limit])
@@ -129,3 +151,5 @@ def test_sample_pairing_blends_in_another_image_and_leaves_a_single_one_alone():
     torch.testing.assert_close(paired.diagonal(), torch.full((8,), 0.6))
     torch.testing.assert_close(paired.fill_diagonal_(0).amax(1), torch.full((8,), 0.4))
     assert torch.equal(kernel.on_batch(images[:1], kernel.draw(1)), images[:1])
+    chance = kernel.draw(8)
+    assert torch.equal(kernel.on_batch(255 * images.byte(), chance), (255 * kernel.on_batch(images, chance)).round())

@@ -6,10 +6,11 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from faa.augment.draw import GREY, Affine, Draws
+from faa.devices import send
 
 
 def _per_image(values: Tensor, images: Tensor) -> Tensor:
-    return values.to(images.device, images.dtype).view(-1, 1, 1, 1)
+    return send(values.to(images.dtype), images.device).view(-1, 1, 1, 1)
 
 
 def _levels(images: Tensor) -> Tensor:
@@ -32,9 +33,9 @@ def warp(affine: Affine, images: Tensor, draws: Draws) -> Tensor:
     n, _, height, width = images.shape
     coefficients = np.stack(np.broadcast_arrays(*affine(draws.amount.double().numpy(), width, height)), axis=1)
     # grid_sample measures the input in half-sides from its centre.
-    matrix = torch.from_numpy(coefficients.reshape(n, 2, 3) * [[2 / width], [2 / height]]).float().to(images)
-    x = torch.arange(width).to(images) - (width - 1) / 2
-    y = torch.arange(height).to(images)[:, None] - (height - 1) / 2
+    matrix = send(torch.from_numpy(coefficients.reshape(n, 2, 3) * [[2 / width], [2 / height]]).float(), images.device)
+    x = torch.arange(width, device=images.device) - (width - 1) / 2
+    y = torch.arange(height, device=images.device)[:, None] - (height - 1) / 2
     from_x, from_y, shift = matrix[..., None, None].unbind(2)
     grid = from_x * x + (from_y * y + shift)  # (n, 2, H, W)
     warped = F.grid_sample(images, grid.permute(0, 2, 3, 1), padding_mode="reflection", align_corners=False)
@@ -57,7 +58,7 @@ def rotate90(rotation: Affine, images: Tensor, draws: Draws) -> Tensor:
         return warp(rotation, images, draws._replace(amount=90 * turns))
     turned = torch.empty_like(images)
     for count in (1, 2, 3):
-        rows = (turns == count).nonzero()[:, 0].to(images.device)
+        rows = send((turns == count).nonzero()[:, 0], images.device)
         turned[rows] = images[rows].rot90(count, (2, 3))
     return turned
 
@@ -118,7 +119,7 @@ def cutout(images: Tensor, draws: Draws) -> Tensor:
 
     def covered(centre: Tensor, length: int) -> Tensor:
         offset = torch.arange(length) - (centre.double()[:, None] * length - side / 2).round()
-        return ((offset >= 0) & (offset < side)).to(images.device)
+        return send((offset >= 0) & (offset < side), images.device)
 
     rows, columns = covered(draws.v, height), covered(draws.u, width)
     return images.masked_fill(rows[:, None, :, None] & columns[:, None, None, :], GREY / 255)

@@ -3,10 +3,13 @@
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
 from torch import Tensor
 
 Fill = Literal["grey", "reflect"]
 GREY = 128
+Words = NDArray[np.int32]  # 8-bit pixels, as packed.py lays them out; (H, W) for one image
 
 # Maps an amount (a float or an array), a width and a height to (a, b, c, d, e, f): the output pixel at (x, y) from
 # the centre shows the input at (ax + by + c, dx + ey + f).
@@ -20,6 +23,7 @@ class Draw(NamedTuple):
     u: float  # u and v are uniform in [0, 1): where to cut, how often to turn, whom to pair with
     v: float
     fill: Fill
+    partner: Words  # another image of the batch; a single image is its own
 
 
 class Draws(NamedTuple):

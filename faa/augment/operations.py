@@ -7,11 +7,10 @@ from functools import partial
 from typing import Any, Literal
 
 import numpy as np
-from PIL.Image import Image
 from torch import Tensor
 
-from faa.augment import batched, pillow
-from faa.augment.draw import Affine, Draw, Draws
+from faa.augment import batched, compiled
+from faa.augment.draw import Affine, Draw, Draws, Words
 
 Sign = Literal[1, -1]
 FromLevel = Callable[[float], tuple[float, Sign | None]]
@@ -20,8 +19,8 @@ FromLevel = Callable[[float], tuple[float, Sign | None]]
 @dataclass(frozen=True)
 class Operation:
     name: str
-    on_batch: Callable[[Tensor, Draws], Tensor]
-    on_image: Callable[[Image, Draw], Image]
+    on_floats: Callable[[Tensor, Draws], Tensor]
+    on_words: Callable[[Words, Draw], Words]
     limit: float = 0  # the amount at magnitude 1; 0 for an operation that has no magnitude
     signed: bool = False
     from_level: FromLevel | None = None  # the paper's level as a magnitude and sign; None if the paper lacks it
@@ -48,12 +47,13 @@ def _unused(level: float) -> tuple[float, None]:
 
 
 def _rotation(degrees: Any, width: int, height: int) -> tuple[Any, Any, Any, Any, Any, Any]:
-    cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+    angle = degrees * np.pi / 180
+    cos, sin = np.cos(angle), np.sin(angle)
     return cos, -sin, 0, sin, cos, 0
 
 
 def _warp(name: str, limit: float, affine: Affine, from_level: FromLevel | None = _either_way) -> Operation:
-    return Operation(name, partial(batched.warp, affine), partial(pillow.warp, affine), limit, True, from_level)
+    return Operation(name, partial(batched.warp, affine), partial(compiled.warp, affine), limit, True, from_level)
 
 
 OPERATIONS = {
@@ -65,21 +65,21 @@ OPERATIONS = {
         _warp("TranslateY", 0.45, lambda share, w, h: (1, 0, 0, 0, 1, -share * h)),
         _warp("Rotate", 30, _rotation),
         _warp("Zoom", 1, lambda power, w, h: (1.5**-power, 0, 0, 0, 1.5**-power, 0), from_level=None),
-        Operation("Contrast", batched.contrast, pillow.contrast, 0.9, True, _one_way),
-        Operation("Color", batched.color, pillow.color, 0.9, True, _one_way),
-        Operation("Brightness", batched.brightness, pillow.brightness, 0.9, True, _one_way),
-        Operation("Sharpness", batched.sharpness, pillow.sharpness, 0.9, True, _one_way),
-        Operation("Solarize", batched.solarize, pillow.solarize, 256, from_level=_falling),  # levels inverted
-        Operation("Posterize", batched.posterize, pillow.posterize, 4, from_level=_falling),  # bits dropped
+        Operation("Contrast", batched.contrast, compiled.contrast, 0.9, True, _one_way),
+        Operation("Color", batched.color, compiled.color, 0.9, True, _one_way),
+        Operation("Brightness", batched.brightness, compiled.brightness, 0.9, True, _one_way),
+        Operation("Sharpness", batched.sharpness, compiled.sharpness, 0.9, True, _one_way),
+        Operation("Solarize", batched.solarize, compiled.solarize, 256, from_level=_falling),  # levels inverted
+        Operation("Posterize", batched.posterize, compiled.posterize, 4, from_level=_falling),  # bits dropped
         # The paper's Cutout reaches 0.2 of the side.
-        Operation("Cutout", batched.cutout, pillow.cutout, 0.5, from_level=lambda level: (level * 0.2 / 0.5, None)),
-        Operation("AutoContrast", batched.autocontrast, pillow.autocontrast, from_level=_unused),
-        Operation("Invert", batched.invert, pillow.invert, from_level=_unused),
-        Operation("Equalize", batched.equalize, pillow.equalize, from_level=_unused),
-        Operation("SamplePairing", batched.sample_pairing, pillow.sample_pairing, 0.4, from_level=_rising),
-        Operation("FlipX", batched.flip_x, pillow.flip_x),
-        Operation("FlipY", batched.flip_y, pillow.flip_y),
-        Operation("Rotate90", partial(batched.rotate90, _rotation), partial(pillow.rotate90, _rotation)),
+        Operation("Cutout", batched.cutout, compiled.cutout, 0.5, from_level=lambda level: (level * 0.2 / 0.5, None)),
+        Operation("AutoContrast", batched.autocontrast, compiled.autocontrast, from_level=_unused),
+        Operation("Invert", batched.invert, compiled.invert, from_level=_unused),
+        Operation("Equalize", batched.equalize, compiled.equalize, from_level=_unused),
+        Operation("SamplePairing", batched.sample_pairing, compiled.sample_pairing, 0.4, from_level=_rising),
+        Operation("FlipX", batched.flip_x, compiled.flip_x),
+        Operation("FlipY", batched.flip_y, compiled.flip_y),
+        Operation("Rotate90", partial(batched.rotate90, _rotation), partial(compiled.rotate90, _rotation)),
     )
 }
 PAPER_OPERATIONS = tuple(name for name, operation in OPERATIONS.items() if operation.from_level)

@@ -48,10 +48,7 @@ class PolicyTransform(v2.Transform):
         _check_tensor(inpt)
         batch = inpt.as_subclass(Tensor).reshape(-1, *inpt.shape[-3:])
         chance = params["chance"][: len(batch)]
-        if batch.dtype == torch.uint8:
-            result = self._program.on_batch(batch.float().div_(255), chance).mul_(255).round_()
-        else:
-            result = self._program.on_batch(batch.float().clamp(0, 1), chance)
+        result = self._program.on_batch(batch.float().clamp(0, 1) if batch.is_floating_point() else batch, chance)
         result = result.to(inpt.dtype).view(inpt.shape)
         return tv_tensors.wrap(result, like=inpt) if isinstance(inpt, tv_tensors.Image) else result
 

@@ -56,10 +56,10 @@ def show_policy(
 def before_and_after(program: Program, data: Data, seed: int) -> tuple[list[str], torch.Tensor]:
     """The classes of a few training images, and (images, 1 + versions, C, H, W): each as it is, and then augmented."""
     images = data.train[even_subset(data.train.labels, _ROWS, np.random.default_rng(seed))]
-    before, _ = images.tensors(torch.device("cpu"))
+    before, _ = images.levels(torch.device("cpu"))
     stream = generator(seed)
     after = [program.on_batch(before, program.draw(len(before), stream)) for _ in range(_VERSIONS)]
-    return [data.classes[label] for label in images.labels], torch.stack([before, *after], 1)
+    return [data.classes[label] for label in images.labels], torch.stack([before, *after], 1) / 255
 
 
 def policy_plot(program: Program, data: Data, seed: int) -> Figure:
@@ -71,7 +71,7 @@ def policy_plot(program: Program, data: Data, seed: int) -> Figure:
     for row, versions in enumerate(rows):
         for column, image in enumerate(versions):
             left = column + 0.3 * (column > 0)
-            pixels = image.expand(3, -1, -1).permute(1, 2, 0).clamp(0, 1).numpy()
+            pixels = image.expand(3, -1, -1).permute(1, 2, 0).numpy()
             pictures.imshow(pixels, extent=(left, left + 0.94, row + 0.94, row), interpolation="nearest")
     pictures.set(xlim=(0, _VERSIONS + 1.3), ylim=(len(rows), 0), frame_on=False)
     pictures.set_xticks([0.47, 1.3 + _VERSIONS / 2], ["Before", "After"])

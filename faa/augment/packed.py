@@ -1,0 +1,58 @@
+"""The layout that compiled kernels work in: a pixel is one 32-bit word, with red in its lowest byte, as in Pillow.
+
+A warp then fetches a whole pixel at once. The highest byte means nothing, and grey images repeat their level.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from faa.augment.draw import Words
+
+
+def jit(function: Callable[..., Any]) -> Any:
+    """Compile at first use. With no fast-math, every CPU rounds alike."""
+    try:
+        return numba.njit(function, cache=True, nogil=True, error_model="numpy")
+    except RuntimeError:  # there is no folder that Numba may write to
+        return numba.njit(function, nogil=True, error_model="numpy")
+
+
+@jit
+def pack(images: NDArray[np.uint8]) -> Words:
+    """From (n, C, H, W) to (n, H, W)."""
+    count, channels, height, width = images.shape
+    words = np.empty((count, height * width), np.int32)
+    for index in range(count):
+        planes, row = images[index].reshape(channels, -1), words[index]
+        red, green, blue = planes[0], planes[channels // 2], planes[channels - 1]
+        for place in range(len(row)):
+            row[place] = red[place] | green[place] << 8 | blue[place] << 16
+    return words.reshape(count, height, width)
+
+
+@jit
+def unpack(words: Words, channels: int) -> NDArray[np.uint8]:
+    count, height, width = words.shape
+    images = np.empty((count, channels, height * width), np.uint8)
+    for index in range(count):
+        row = words[index].ravel()
+        for channel in range(channels):
+            plane = images[index, channel]
+            for place in range(len(row)):
+                plane[place] = row[place] >> 8 * channel
+    return images.reshape(count, channels, height, width)
+
+
+def from_pillow(image: Image.Image) -> Words:
+    content = (image if image.mode == "RGB" else image.convert("RGB")).tobytes("raw", "RGBX")
+    return np.frombuffer(bytearray(content), np.int32).reshape(image.height, image.width)  # writable, as all others
+
+
+def to_pillow(words: Words, mode: str) -> Image.Image:
+    image = Image.frombytes("RGB", words.shape[::-1], words.ravel().data, "raw", "RGBX")
+    return image if mode == "RGB" else image.getchannel(0)
