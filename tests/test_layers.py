@@ -50,7 +50,8 @@ def test_imports_point_down():
     ("library", "homes"),
     [
         ("ray", ("search/cluster.py", "search/actors.py")),
-        ("hyperopt", ("search/",)),
+        ("hyperopt", ("search/tpe.py",)),
+        ("numba", ("augment/packed.py",)),
         ("rich", ("cli/", "report/")),
         ("matplotlib", ("report/",)),
     ],

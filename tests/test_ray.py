@@ -16,7 +16,7 @@ import torch
 from faa import load_policy, search_policy
 from faa.search.workers import local_workers
 
-SEARCH = {"folds": 2, "rounds": 2, "trials": 30, "top": 2, "epochs": 4, "width": 8, "slice": 32, "device": "cpu"}
+SEARCH = {"folds": 2, "rounds": 2, "trials": 150, "top": 2, "epochs": 4, "width": 8, "slice": 32, "device": "cpu"}
 FLAGS = ["--dataset", "digits", *(str(part) for name, value in SEARCH.items() for part in (f"--{name}", value))]
 
 

@@ -3,9 +3,8 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import hyperopt
 import numpy as np
 import torch
 
@@ -13,6 +12,7 @@ from faa.errors import RunError
 from faa.search.folds import Context, Fold
 from faa.search.objective import OBJECTIVES
 from faa.search.space import Candidate, Space
+from faa.search.tpe import Tpe
 from faa.search.workers import Report
 from faa.training.batches import generator
 
@@ -39,23 +39,11 @@ def minimise(
     enough: Callable[[int], bool] = lambda done: False,
 ) -> list[Trial]:
     """Return `count` trials, or as many as are `enough`, in the order in which TPE proposed them."""
-    trials: list[Trial] = []
-
-    def objective(point: Any) -> float:
-        candidate = space.candidate(point)
+    tpe, trials = Tpe(space.dimensions(sub_policies), rng), list[Trial]()
+    while len(trials) < count and not enough(len(trials)):
+        candidate = space.candidate(point := tpe.propose())
         trials.append(Trial(score(len(trials), candidate), candidate))
-        return trials[-1].score
-
-    hyperopt.fmin(
-        objective,
-        space.dimensions(sub_policies),
-        hyperopt.tpe.suggest,
-        count,
-        rstate=rng,
-        early_stop_fn=lambda _: (enough(len(trials)), []),
-        verbose=False,
-        show_progressbar=False,
-    )
+        tpe.tell(point, trials[-1].score)
     return trials
 
 
@@ -75,7 +63,7 @@ def run_chain(context: Context, chain: Chain, report: Report) -> list[Trial]:
         draws = generator(*keys, number) if settings.paper else generator(*keys)
         views = torch.stack([judge.view(steps, space.fill, draws) for steps in candidate])
         value = float(objective.score(judge, views))
-        if not math.isfinite(value):  # HyperOpt would drop the trial without a word
+        if not math.isfinite(value):
             raise RunError(
                 f"A fold model gave a score of {value}, so no policy can be built on it. Try another --seed."
             )

@@ -13,13 +13,14 @@ from faa.progress import Advance, ignore
 from faa.search import probes
 from faa.search.folds import Context, Fold, fold_trainer, split
 from faa.search.objective import OBJECTIVES
+from faa.search.tpe import RANDOM_TRIALS
 from faa.search.workers import Pool
 from faa.storage import write_json
 from faa.training.pace import Pace, measure_pace
 
 _FOR_FOLDS = 0.6  # of the time; the screen is part of it
 _SMALLEST_SLICE = 32
-_USEFUL_TRIALS = 30  # HyperOpt draws its first 20 at random
+_USEFUL_TRIALS = RANDOM_TRIALS + 10
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,6 @@ def _choose(context: Context, pool: Pool, budget: Budget) -> Sizes:
     step, look = np.mean(list(paces.values()), 0)
     left = max(budget.left(), 0)
 
-    look *= 1.5  # for the augmentation
     epoch, screen = step * recipe.steps_per_epoch(len(fold.d_m)), look * probes.passes(context, fold)
     waves = _FOR_FOLDS * left / (recipe.epochs * epoch + screen)
     folds, shrink = min(settings.folds, workers * max(int(waves), 1)), min(waves, 1) ** 2

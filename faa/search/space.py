@@ -1,15 +1,16 @@
 """The candidates that TPE may propose."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
-from hyperopt import hp
+import numpy as np
 
 from faa.augment.draw import Fill
 from faa.augment.operations import PAPER_OPERATIONS
 from faa.augment.policy import SYMMETRIES, Step, SubPolicy
 from faa.search.screen import Screen
+from faa.search.tpe import Choice, Dimension, Uniform
 
 Candidate = tuple[SubPolicy, ...]
 FILL: Fill = "reflect"
@@ -33,19 +34,15 @@ class Space:
     def of_screen(cls, screen: Screen) -> Self:
         return cls(screen.ceilings, (0.2, 0.7), always=tuple(SYMMETRIES[op] for op in screen.always), fill=FILL)
 
-    def dimensions(self, sub_policies: int) -> list[list[dict[str, Any]]]:
-        return [[self._step_dimensions(f"{row}_{slot}") for slot in range(STEPS)] for row in range(sub_policies)]
-
-    def _step_dimensions(self, name: str) -> dict[str, Any]:
-        return {
-            "op": hp.choice(f"op_{name}", list(self.ceilings)),
-            "p": hp.uniform(f"p_{name}", *self.p_range),
-            "level": hp.uniform(f"level_{name}", 0, 1),
-        }
+    def dimensions(self, sub_policies: int) -> list[Dimension]:
+        """An operation, a probability and a level for each step."""
+        step: list[Dimension] = [Choice(len(self.ceilings)), Uniform(*self.p_range), Uniform(0, 1)]
+        return step * STEPS * sub_policies
 
     def step(self, op: str, p: float, level: float) -> Step:
         ceiling = self.ceilings[op]
         return Step.from_level(op, p, level) if ceiling is None else Step(op=op, p=p, magnitude=level * ceiling)
 
-    def candidate(self, point: list[list[Mapping[str, Any]]]) -> Candidate:
-        return tuple(tuple(self.step(**step) for step in steps) for steps in point)
+    def candidate(self, point: Sequence[float]) -> Candidate:
+        names, rows = list(self.ceilings), np.reshape(point, (-1, STEPS, 3)).tolist()
+        return tuple(tuple(self.step(names[int(op)], p, level) for op, p, level in steps) for steps in rows)
