@@ -17,7 +17,7 @@ from PIL import Image
 from faa.augment.baselines import resolve
 from faa.data.loading import DataSettings, load_data
 from faa.progress import Progress
-from faa.training.batches import epoch_batches
+from faa.training.batches import Stock, epoch_batches
 
 COUNTS = (10_000, 30_000, 100_000)
 
@@ -29,7 +29,7 @@ def measure(root: Path) -> list[float]:
         data = load_data(root, DataSettings(image_size=64), Progress())
         marks.append(time.perf_counter())
     images = data.train.loaded()
-    for _ in epoch_batches(images, resolve("none"), 64, torch.device("cpu"), seed=0, epoch=0):
+    for _ in epoch_batches(Stock(images, torch.device("cpu")), resolve("none"), 64, seed=0, epoch=0):
         pass
     marks.append(time.perf_counter())
     return [*np.diff(marks), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024]

@@ -13,7 +13,7 @@ from faa import InputError, RunError, evaluate, load_model, train_model
 from faa.augment.baselines import resolve
 from faa.data.images import Images
 from faa.models.architecture import Architecture
-from faa.training.batches import epoch_batches, generator
+from faa.training.batches import Stock, epoch_batches, generator
 from faa.training.framing import random_crop, shift_scale_rotate
 from faa.training.loop import Trainer
 from faa.training.metrics import minor_classes, score
@@ -60,7 +60,8 @@ def test_an_epoch_keeps_labels_with_their_images_and_pairs_the_order_across_poli
 
     def epoch(policy, number):
         return [
-            torch.cat(part) for part in zip(*epoch_batches(images, resolve(policy), 10, CPU, 0, number), strict=True)
+            torch.cat(part)
+            for part in zip(*epoch_batches(Stock(images, CPU), resolve(policy), 10, 0, number), strict=True)
         ]
 
     pixels, labels = epoch("crop-flip", 0)

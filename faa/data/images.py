@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from faa.data.cache import Cached
+from faa.devices import send
 
 Indices = NDArray[np.int64]
 Texts = NDArray[np.object_]
@@ -41,10 +42,14 @@ class Images:
         """The same images, in memory if they fit."""
         return replace(self, pixels=np.asarray(self.pixels)) if np.prod(self.pixels.shape) <= IN_MEMORY else self
 
+    def levels(self, device: torch.device) -> tuple[torch.Tensor, torch.Tensor]:
+        """Return the images as uint8, and the labels."""
+        return send(torch.tensor(np.asarray(self.pixels)), device), send(torch.tensor(self.labels), device)
+
     def tensors(self, device: torch.device) -> tuple[torch.Tensor, torch.Tensor]:
         """Return the images as floats in [0, 1], and the labels."""
-        pixels = torch.tensor(np.asarray(self.pixels), device=device)
-        return pixels.float().div_(255), torch.tensor(self.labels, device=device)
+        levels, labels = self.levels(device)
+        return levels.float().div_(255), labels
 
     def name_of(self, row: int) -> str:
         return f"image {row}" if self.names is None else self.names[row]

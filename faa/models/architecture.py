@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from faa.devices import has_fast_bfloat16
 from faa.errors import InputError
 from faa.models.classifier import Classifier
 from faa.models.dial import Dial
@@ -39,10 +40,10 @@ class Architecture:
     pretrained: bool = False
     weights: Path | None = None  # where the pretrained weights are, unless timm downloads them
 
-    @property
-    def bears_bfloat16(self) -> bool:
-        """A user's network may not. Nor do tiny feature maps: oneDNN then leaves garbage in a 3×3 kernel's gradient."""
-        return isinstance(self.model, str) and self.image_size >= (24 if self.model in MODELS else 64)
+    def uses_bfloat16(self, device: torch.device) -> bool:
+        """A user's network may not bear it. Nor do tiny feature maps: oneDNN then leaves garbage in a 3×3 gradient."""
+        bearable = isinstance(self.model, str) and self.image_size >= (24 if self.model in MODELS else 64)
+        return bearable and has_fast_bfloat16(device)
 
     def build(self, *, to_train: bool = False) -> Classifier:
         """Only a model `to_train` needs its pretrained weights. Any other is about to be given stored ones."""

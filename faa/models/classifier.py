@@ -34,6 +34,8 @@ class Classifier(nn.Module):
         beta = self.chosen_beta if beta is None else beta
         if beta is None or self.dial is None:
             raise InputError("No β was chosen for this YOTO model, so pass one, such as beta=0.999.")
+        if self.training and isinstance(beta, Tensor) and not beta.is_cpu:  # a check would make the device wait
+            return self.dial.condition(1 - beta)
         gap = 1 - torch.as_tensor(beta, dtype=torch.float64, device="cpu")
         if not ((gap >= 0) & (gap <= 1)).all():
             raise InputError(f"β runs from 0 to 1, and {beta} is not in that range.")

@@ -1,5 +1,6 @@
 """The range of β that a YOTO model is trained for."""
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -25,7 +26,7 @@ class Dial:
 
     def condition(self, gap: Tensor) -> Tensor:
         """Scale log(1 − β) to [−1, 1]. Beyond the dial, that is its nearer end."""
-        low, high = torch.tensor([self.narrowest, self.widest], dtype=gap.dtype).log()
+        low, high = math.log(self.narrowest), math.log(self.widest)
         return (2 * (gap.log() - low) / (high - low) - 1).float().clamp(-1, 1)
 
     def gap(self, position: Tensor) -> Tensor:

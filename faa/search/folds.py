@@ -48,7 +48,10 @@ class Fold:
             model = context.plan.architecture.build()
         model.load_state_dict(safetensors.torch.load(self.weights))
         counts = np.bincount(context.images.labels[self.d_m], minlength=context.plan.architecture.classes)
-        return Judge(model.to(context.device).eval(), context.images[rows], None if context.settings.paper else counts)
+        bfloat16 = context.plan.architecture.uses_bfloat16(context.device)
+        return Judge(
+            model.to(context.device).eval(), context.images[rows], None if context.settings.paper else counts, bfloat16
+        )
 
     def size(self, limit: int | None) -> int:
         return min(limit or len(self.d_a), len(self.d_a))

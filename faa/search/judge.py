@@ -1,14 +1,19 @@
 """A frozen fold model looking at augmented images. Nothing is trained here."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from faa.augment.draw import Fill
 from faa.augment.policy import SubPolicy
 from faa.augment.program import Program
 from faa.data.images import Images, Indices
+from faa.devices import send
 from faa.models.classifier import Classifier
-from faa.training.metrics import logits_of
+
+_CPU_BATCH = 2**17  # pixels; 128 images of 32 px, whose feature maps stay in the cache
+_GPU_BATCH = 2**21
+_GPU_STEP = 64  # images. cuDNN plans anew for every batch size, so a GPU is shown multiples of this only
 
 
 class Judge:
@@ -18,28 +23,34 @@ class Judge:
     taken out of its logits, or else it would have no confidence in a rare class left to lose.
     """
 
-    def __init__(self, model: Classifier, images: Images, train_counts: Indices | None = None) -> None:
-        self.model = model
-        self.pixels, self.labels = images.tensors(model.mean.device)
+    def __init__(
+        self, model: Classifier, images: Images, train_counts: Indices | None = None, bfloat16: bool = False
+    ) -> None:
+        self.model, self._bfloat16 = model, bfloat16
+        self.pixels, self.labels = images.levels(model.mean.device)
         self.weights = torch.ones_like(self.labels, dtype=torch.float32)  # of each image; they sum to 1
         self._log_prior: Tensor | float = 0.0
         if train_counts is not None:
             self.weights /= self.labels.bincount()[self.labels]
-            self._log_prior = torch.tensor(train_counts).clamp(min=1).log().to(self.pixels)
+            self._log_prior = send(torch.tensor(train_counts).clamp(min=1).float().log(), self.pixels.device)
         self.weights /= self.weights.sum()
         self.clean = self.see(self.pixels)
 
     def see(self, pixels: Tensor) -> Tensor:
-        """Log-probabilities, (n, C)."""
-        return (logits_of(self.model, pixels) - self._log_prior).log_softmax(1)
+        """From uint8 images to log-probabilities, (n, C)."""
+        count, (batch, step) = len(pixels), (_GPU_BATCH, _GPU_STEP) if pixels.is_cuda else (_CPU_BATCH, 1)
+        batches = F.pad(pixels, (0,) * 7 + (-count % step,)).split(max(batch // pixels.shape[2:].numel(), step))
+        with torch.no_grad(), torch.autocast(pixels.device.type, torch.bfloat16, enabled=self._bfloat16):
+            logits = torch.cat([self.model(images.float().div_(255)) for images in batches])
+        return (logits[:count].float() - self._log_prior).log_softmax(1)
 
     def view(self, steps: SubPolicy, fill: Fill, stream: torch.Generator) -> Tensor:
         """What the model sees after `steps`. Images that come out unchanged skip the network."""
         program = Program.of_steps([steps], fill)
         augmented = program.on_batch(self.pixels, program.draw(len(self.pixels), stream))
-        changed = (augmented != self.pixels).flatten(1).any(1)
+        changed = (augmented ^ self.pixels).flatten(1).amax(1).nonzero()[:, 0]  # `any` is ten times slower
         view = self.clean.clone()
-        if changed.any():
+        if len(changed):
             view[changed] = self.see(augmented[changed])
         return view
 

@@ -1,5 +1,6 @@
 """The training of one run folder, from wherever an earlier attempt left it."""
 
+import math
 import time
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -30,6 +31,7 @@ from faa.training.team import Team
 CHECKPOINTS = ("checkpoint.safetensors", "checkpoint-retrain.safetensors")
 _ADVICE = "To shorten it, pass --time-budget, or lower --epochs, --width (16 is ten times faster than 64) or --subset."
 _REPORT_SECONDS = 2  # to draw the page and leave
+_GPU_STORE_SECONDS = 10  # between checkpoints; there, storing an epoch can take as long as running it
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,7 @@ class Training:
                 raise InputError(f"{file} is damaged. Delete it to train from the first epoch.") from error
         self._announce(trainer)
         began, left = time.time(), trainer.recipe.images_seen(len(images))
+        stored_at, gap = began, _GPU_STORE_SECONDS if trainer.device.type == "cuda" else -math.inf
         left -= left // trainer.recipe.epochs * len(trainer.history)
         with self.progress.stage("Training", left, advice=_ADVICE) as advance:
             while not trainer.finished:
@@ -91,8 +94,9 @@ class Training:
                         trainer.recipe, done, (now - began) / done, until - now, self.budget.seconds / 20
                     )
                     trainer.recipe = recipe.lasting(min(recipe.epochs, self.settings.epochs or recipe.epochs))
-                if self.team.leads:
+                if self.team.leads and (trainer.finished or time.time() - stored_at > gap):
                     self._store(trainer, file)
+                    stored_at = time.time()
         return trainer.model
 
     def _trainer(self, images: Images, recipe: Recipe) -> Trainer:

@@ -8,13 +8,14 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from faa.augment.baselines import Framing
+from faa.devices import send
 
 
 def random_crop(images: Tensor, stream: torch.Generator) -> Tensor:
     """Mirror an eighth of the side all round, and cut each image's own window out of that."""
     count, _, side, _ = images.shape
     pad = round(side / 8)
-    top, left = torch.randint(2 * pad + 1, (2, count), generator=stream).to(images.device)
+    top, left = send(torch.randint(2 * pad + 1, (2, count), generator=stream), images.device)
     windows = F.pad(images, (pad,) * 4, mode="reflect").unfold(2, side, 1).unfold(3, side, 1)
     return windows[torch.arange(count, device=images.device), :, top, left]
 
@@ -35,7 +36,7 @@ def _crop(images: Tensor, stream: torch.Generator) -> Tensor:
 
 def shift_scale_rotate(images: Tensor, stream: torch.Generator) -> Tensor:
     """The YOTO reference's: for half of the images, one warp of up to 0.15 of the side, 15% and 15°."""
-    chosen = (torch.rand(len(images), generator=stream) < 0.5).to(images.device)
+    chosen = send(torch.rand(len(images), generator=stream) < 0.5, images.device)
     x, y, zoom, turn = 2 * torch.rand(4, len(images), generator=stream) - 1
     scale, angle = 1 + 0.15 * zoom, math.radians(15) * turn
     cos, sin = angle.cos() / scale, angle.sin() / scale
@@ -45,7 +46,7 @@ def shift_scale_rotate(images: Tensor, stream: torch.Generator) -> Tensor:
 
 def _resample(images: Tensor, affine: Tensor) -> Tensor:
     """`affine` is (n, 6), from output to input places, in half-sides from the centre."""
-    grid = F.affine_grid(affine.view(-1, 2, 3).to(images), list(images.shape), align_corners=False)
+    grid = F.affine_grid(send(affine.view(-1, 2, 3), images.device), list(images.shape), align_corners=False)
     return F.grid_sample(images, grid, padding_mode="reflection", align_corners=False)
 
 

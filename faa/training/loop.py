@@ -1,26 +1,28 @@
 """The training loop."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 
 import torch
+from torch import Tensor
 
 from faa.augment.baselines import Augmentation
 from faa.data.images import Images
-from faa.devices import enough_memory, has_fast_bfloat16
+from faa.devices import enough_memory, send
 from faa.errors import RunError
-from faa.models.architecture import Architecture
+from faa.models.architecture import MODELS, Architecture
 from faa.models.classifier import Classifier
 from faa.progress import Advance, ignore
-from faa.training.batches import epoch_batches, seed_of
+from faa.training.batches import Stock, epoch_batches, seed_of
 from faa.training.loss import BalancedLoss, LossForm
 from faa.training.recipes import Recipe
+from faa.training.replay import Replay
 from faa.training.team import ALONE, Team
 
-_CHECK_EVERY = 25  # steps; reading the loss makes a GPU wait
+_CHECK_EVERY = 50  # steps; reading the loss makes a GPU wait
 
 
 @dataclass(frozen=True)
@@ -56,10 +58,14 @@ class Trainer:
         self.optimiser = _optimiser(self.model, recipe)
         self.history: list[Epoch] = []
         counts = torch.from_numpy(images.counts(architecture.classes)).clamp(min=1)
-        self._loss = BalancedLoss(form, counts, recipe.label_smoothing)
-        self._beta = torch.tensor(beta, dtype=torch.float64)
-        self._forward = team.averaging(self.model)
-        self._bfloat16 = has_fast_bfloat16(device) and architecture.bears_bfloat16
+        exact = torch.device("cpu") if device.type == "mps" else device  # β needs float64, which Apple's GPUs lack
+        self._loss = BalancedLoss(form, counts.to(exact), recipe.label_smoothing)
+        self._beta = torch.tensor(beta, dtype=torch.float64, device=exact)
+        self._stock, self._forward = Stock(self.images, device), team.averaging(self.model)
+        self._bfloat16 = architecture.uses_bfloat16(device)
+        self._step: Callable[..., Tensor] = self._gradients
+        if device.type == "cuda" and architecture.model in MODELS and team.size == 1:  # others may branch on values
+            self._step = Replay(self._gradients, device)
 
     @property
     def finished(self) -> bool:
@@ -75,20 +81,15 @@ class Trainer:
         """A model with a dial draws a β for every image."""
         recipe, dial, team, epoch = self.recipe, self.model.dial, self.team, len(self.history)
         steps, totals = recipe.steps_per_epoch(len(self.images)), torch.zeros(2, device=self.device)
-        batches = epoch_batches(self.images, self.augmentation, recipe.batch_size, self.device, self.seed, epoch, team)
+        batches = epoch_batches(self._stock, self.augmentation, recipe.batch_size, self.seed, epoch, team)
         self.model.train()
         with self._seeded(seed_of(self.seed, epoch, 2, team.rank)):
             for step, (x, y) in enumerate(islice(batches, steps)):
                 for group in self.optimiser.param_groups:
                     group["lr"] = group["pace"] * recipe.rate_at((epoch + (step + 0.5) / steps) / recipe.epochs)
-                betas = 1 - dial.gap(torch.rand(len(y))) if dial else self._beta
-                with torch.autocast(self.device.type, torch.bfloat16, enabled=self._bfloat16):
-                    logits = self._forward(x, betas).float()
-                loss = self._loss(logits, y, betas)
-                self.optimiser.zero_grad()
-                loss.backward()
+                betas = send(1 - dial.gap(torch.rand(len(y))), self._beta.device) if dial else self._beta
+                totals += self._step(x, y, betas)
                 self.optimiser.step()
-                totals += torch.stack([loss.detach(), (logits.argmax(1) == y).float().mean()])
                 if (steps - 1 - step) % _CHECK_EVERY == 0 and not math.isfinite(total := float(totals[0])):
                     raise RunError(
                         f"Training diverged: the loss became {total} in epoch {epoch + 1}. "
@@ -97,6 +98,15 @@ class Trainer:
                 advance(len(y) * team.size)
         team.agree(self.model.eval())
         self.history.append(Epoch(epoch + 1, *team.mean(totals / steps).tolist()))
+
+    def _gradients(self, x: Tensor, y: Tensor, betas: Tensor) -> Tensor:
+        """Leave them on the weights, and return the batch's loss and accuracy."""
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self._bfloat16, cache_enabled=False):
+            logits = self._forward(x, betas).float()
+        loss = self._loss(logits, y, betas)
+        self.optimiser.zero_grad()
+        loss.backward()
+        return torch.stack([loss.detach(), (logits.argmax(1) == y).float().mean()])
 
     @contextmanager
     def _seeded(self, seed: int) -> Iterator[None]:

@@ -20,7 +20,7 @@ def class_weights(counts: Tensor, beta: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class BalancedLoss:
-    """`counts` and β, one or one per image, stay on the CPU, since not every GPU has float64."""
+    """`counts` and β, one or one per image, share a device that has float64. The logits may be on another."""
 
     form: LossForm
     counts: Tensor

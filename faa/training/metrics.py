@@ -4,18 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from faa.data.images import Images, Indices
 from faa.models.classifier import Classifier, fold_film
 from faa.progress import Advance, ignore
 
 BATCH_SIZE = 64
-
-
-@torch.inference_mode()
-def logits_of(model: Classifier, pixels: Tensor, batch_size: int = BATCH_SIZE) -> Tensor:
-    return torch.cat([model(batch) for batch in pixels.split(batch_size)])
 
 
 def predict(
@@ -29,7 +23,8 @@ def predict(
     model, logits = fold_film(model, beta) if model.dial else model, []
     for start in range(0, len(images), batch_size):
         pixels, _ = images[start : start + batch_size].tensors(model.mean.device)
-        logits.append(logits_of(model, pixels, batch_size))
+        with torch.inference_mode():
+            logits.append(model(pixels))
         advance(len(pixels))
     return torch.cat(logits).cpu().numpy()
 

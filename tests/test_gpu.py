@@ -1,0 +1,124 @@
+"""The GPU path against the CPU's. Where there is no GPU, torch's data-less `meta` device checks what it can."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from conftest import GPUS, photo
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+from faa import Step, search_policy
+from faa.augment.baselines import resolve
+from faa.augment.operations import OPERATIONS
+from faa.augment.program import Program
+from faa.data.images import Images
+from faa.models.architecture import MODELS, Architecture
+from faa.models.dial import Dial
+from faa.search.judge import Judge
+from faa.training import checkpoint
+from faa.training.batches import Stock, epoch_batches, generator
+from faa.training.loop import Trainer
+from faa.training.recipes import QUICK
+
+CPU, CUDA = torch.device("cpu"), GPUS[:1]
+RECIPE = replace(QUICK, epochs=2, batch_size=16, learning_rate=0.01)
+
+
+@pytest.fixture(scope="module")
+def images():
+    pixels = np.stack([np.asarray(photo(seed=seed)).transpose(2, 0, 1) for seed in range(100)])
+    return Images(pixels, (pixels[:, 0].mean((1, 2)) > 130).astype(np.int64))
+
+
+@pytest.fixture
+def float32(monkeypatch):
+    monkeypatch.setattr(Architecture, "uses_bfloat16", lambda self, device: False)
+
+
+def trainer(images, device, model="resnet18", dial=None, policy="crop-flip", form="offset"):
+    architecture = Architecture(model=model, width=8, classes=2, channels=3, image_size=32, dial=dial)
+    return Trainer(architecture, images, resolve(policy), RECIPE, form=form, seed=0, device=torch.device(device))
+
+
+@pytest.mark.parametrize("device", GPUS)
+@pytest.mark.parametrize("op", OPERATIONS)
+def test_operations_agree(images, device, op):
+    levels, _ = images[:12].levels(CPU)
+    program = Program.of_steps([(Step(op=op, p=0.8, magnitude=0.7),)], "reflect")
+    chance = program.draw(len(levels))
+    for batch, tolerance in ((levels, 1), (levels / 255, 1 / 255)):
+        result = program.on_batch(batch.to(device), chance)
+        assert result.device.type == device
+        torch.testing.assert_close(result.cpu(), program.on_batch(batch, chance), atol=tolerance, rtol=0)
+
+
+@pytest.mark.parametrize("device", GPUS)
+def test_batches_agree(images, device):
+    epochs = (epoch_batches(Stock(images, on), resolve("cifar10"), 20, 0, 0) for on in (CPU, torch.device(device)))
+    for (x, y), (there, labels) in zip(*epochs, strict=True):
+        assert torch.equal(y, labels.cpu())
+        assert (x - there.cpu()).abs().mean() < 1 / 255
+
+
+@pytest.mark.parametrize("device", GPUS)
+@pytest.mark.parametrize("model", ["small", "resnet18", "wrn-40-2"])
+def test_training_agrees(images, float32, device, model):
+    here, there = (trainer(images, on, model) for on in ("cpu", device))
+    pixels, _ = images.tensors(CPU)
+    torch.testing.assert_close(there.fit()(pixels.to(device)).cpu(), here.fit()(pixels), atol=0.05, rtol=0.05)
+    assert [epoch.loss for epoch in there.history] == pytest.approx([epoch.loss for epoch in here.history], abs=0.02)
+
+
+@pytest.mark.parametrize("device", CUDA)
+def test_a_replayed_yoto_step_learns_as_a_plain_one_and_after_a_restart(images, device):
+    replayed, plain, continued = (trainer(images, device, dial=Dial()) for _ in range(3))
+    plain._step = plain._gradients
+    replayed.run_epoch()
+    checkpoint.restore(continued, checkpoint.dump(replayed))
+    for other in (plain, continued):
+        torch.testing.assert_close(other.fit().state_dict(), replayed.fit().state_dict(), atol=0.02, rtol=0.05)
+
+
+@pytest.mark.parametrize("device", GPUS)
+def test_judges_agree(images, device):
+    model, steps = trainer(images, "cpu", "small").fit(), (Step(op="Rotate", p=0.5, magnitude=1),)
+    expected = Judge(model, images, images.counts(2)).view(steps, "reflect", generator(0))
+    judge = Judge(model.to(device), images, images.counts(2), bfloat16=device == "cuda")
+    torch.testing.assert_close(judge.view(steps, "reflect", generator(0)).cpu(), expected, atol=0.05, rtol=0)
+
+
+@pytest.mark.parametrize("device", GPUS)
+def test_a_search_learns_what_the_cpus_does(device):
+    options = {"folds": 2, "rounds": 1, "trials": 30, "epochs": 10, "workers": 1}
+    here, there = (search_policy("digits", device=on, run=on, out=f"{on}.json", **options) for on in ("cpu", device))
+    assert there.always == here.always
+    assert len(there.sub_policies) == len(here.sub_policies)
+
+
+class Crossings(TorchDispatchMode):
+    """Notes each operation that takes or gives a CPU tensor, which a CUDA graph would not replay."""
+
+    def __init__(self):
+        super().__init__()
+        self.seen = []
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        result = function(*args, **kwargs or {})
+        if any(torch.is_tensor(value) and value.is_cpu for value in tree_leaves([args, kwargs, result])):
+            self.seen.append(function)
+        return result
+
+
+@pytest.mark.parametrize("form", ["offset", "weights"])
+@pytest.mark.parametrize("model", MODELS)
+def test_a_training_step_never_leaves_its_device(images, model, form, monkeypatch):
+    monkeypatch.setattr(torch, "autocast", lambda *args, **kwargs: torch.enable_grad())  # it doesn't know `meta`
+    learner = trainer(images, "meta", model, Dial() if model.startswith("resnet") else None, form=form)
+    x, y = next(epoch_batches(learner._stock, resolve("random"), 100, 0, 0))  # reading a meta tensor would raise
+    betas = torch.empty(len(y), dtype=torch.float64, device="meta")
+    with Crossings() as crossings:
+        learner._gradients(x, y, betas)
+    assert not crossings.seen
+    assert all(weight.grad.is_meta for weight in learner.model.parameters())
