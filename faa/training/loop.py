@@ -54,8 +54,9 @@ class Trainer:
         self.seed, self.device, self.team = seed, device, team
         with self._seeded(seed):
             self.model = _untrained(architecture, self.images).to(device)
+        ours = architecture.model in MODELS  # so every step runs the same operations on the same weights
         self.model.chosen_beta = None if self.model.dial else beta
-        self.optimiser = _optimiser(self.model, recipe)
+        self.optimiser = _optimiser(self.model, recipe, ours)
         self.history: list[Epoch] = []
         counts = torch.from_numpy(images.counts(architecture.classes)).clamp(min=1)
         exact = torch.device("cpu") if device.type == "mps" else device  # β needs float64, which Apple's GPUs lack
@@ -64,7 +65,7 @@ class Trainer:
         self._stock, self._forward = Stock(self.images, device), team.averaging(self.model)
         self._bfloat16 = architecture.uses_bfloat16(device)
         self._step: Callable[..., Tensor] = self._gradients
-        if device.type == "cuda" and architecture.model in MODELS and team.size == 1:  # others may branch on values
+        if device.type == "cuda" and ours and team.size == 1:
             self._step = Replay(self._gradients, device)
 
     @property
@@ -117,14 +118,14 @@ class Trainer:
             yield
 
 
-def _optimiser(model: Classifier, recipe: Recipe) -> torch.optim.Optimizer:
+def _optimiser(model: Classifier, recipe: Recipe, fused_sgd: bool) -> torch.optim.Optimizer:
     adam, decay = recipe.optimiser == "adamw", recipe.weight_decay
     groups = [{"params": list(model.network.parameters()), "pace": 1.0}]
     if model.film:  # Adam moves every weight at full speed, and FiLM's wide layers add those moves up
         groups.append({"params": list(model.film.parameters()), "pace": 0.2 if adam else 1.0})
     if adam:
         return torch.optim.AdamW(groups, weight_decay=decay, fused=True)
-    return torch.optim.SGD(groups, momentum=0.9, nesterov=recipe.nesterov, weight_decay=decay, foreach=True)
+    return torch.optim.SGD(groups, momentum=0.9, nesterov=recipe.nesterov, weight_decay=decay, fused=fused_sgd)
 
 
 def _untrained(architecture: Architecture, images: Images) -> Classifier:
