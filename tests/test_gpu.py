@@ -74,7 +74,7 @@ def test_training_agrees(images, float32, device, model):
 @pytest.mark.parametrize("device", CUDA)
 def test_a_replayed_yoto_step_learns_as_a_plain_one_and_after_a_restart(images, device):
     replayed, plain, continued = (trainer(images, device, dial=Dial()) for _ in range(3))
-    plain._step = plain._gradients
+    plain._gradients = plain._gradients._step
     replayed.run_epoch()
     checkpoint.restore(continued, checkpoint.dump(replayed))
     for other in (plain, continued):

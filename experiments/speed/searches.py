@@ -28,7 +28,12 @@ class Cost(NamedTuple):
 
 
 def rows() -> Iterator[Row]:
-    first, later, alone, long = cost("first"), cost("later"), cost("alone", workers=1), cost("long", trials=2000)
+    first, later, alone, long = (
+        cost("first"),
+        cost("later"),
+        cost("alone", "--workers=1"),
+        cost("long", "--trials=2000"),
+    )
     yield Row(
         "Default CIFAR-10 search",
         f"{first.seconds:.0f} s and {first.gigabytes:.1f} GB; {later.seconds:.0f} s with the images in the cache",
@@ -47,10 +52,10 @@ def rows() -> Iterator[Row]:
         yield Row(work, f"{run.outside:.0%} of {run.seconds:.0f} s", "Under 25%", run.outside < 0.25)
 
 
-def cost(name: str, **options: Any) -> Cost:
+def cost(name: str, *flags: str) -> Cost:
     """Memory is the peak proportional set size, summed over faa's and Ray's processes every second."""
     began, peak = time.perf_counter(), 0
-    driver = psutil.Popen([sys.executable, __file__, name, json.dumps(options)])
+    driver = psutil.Popen([sys.executable, __file__, name, *flags], stdout=subprocess.DEVNULL)
     while driver.poll() is None:
         with suppress(psutil.NoSuchProcess):
             peak = max(peak, sum(each.memory_full_info().pss for each in [driver, *driver.children(recursive=True)]))
@@ -101,8 +106,8 @@ class TimedPool:
         self.last_stage = time.perf_counter() - began
 
 
-def search(name: str, options: dict[str, Any]) -> None:
-    from faa import search_policy
+def search(name: str, *flags: str) -> None:
+    from faa.cli.app import main
     from faa.search.workers import open_pool
 
     @contextmanager
@@ -111,9 +116,10 @@ def search(name: str, options: dict[str, Any]) -> None:
             yield (pool := TimedPool(opened))
         Path(f"{name}.cost").write_text(json.dumps([pool.last_stage, pool.network, pool.workers]))
 
+    sys.argv[1:] = ["search", "--dataset=cifar10", "--device=cpu", f"--run={name}", f"--out={name}.json", *flags]
     with mock.patch("faa.search.run.open_pool", open_timed_pool):
-        search_policy("cifar10", run=name, out=f"{name}.json", device="cpu", **options)
+        main()
 
 
 if __name__ == "__main__":
-    search(sys.argv[1], json.loads(sys.argv[2]))
+    search(*sys.argv[1:])

@@ -53,6 +53,7 @@ def from_pillow(image: Image.Image) -> Words:
     return np.frombuffer(bytearray(content), np.int32).reshape(image.height, image.width)  # writable, as all others
 
 
-def to_pillow(words: Words, mode: str) -> Image.Image:
+def to_pillow(words: Words, like: Image.Image) -> Image.Image:
     image = Image.frombytes("RGB", words.shape[::-1], words.ravel().data, "raw", "RGBX")
-    return image if mode == "RGB" else image.getchannel(0)
+    image.info = like.info.copy()
+    return image if like.mode == "RGB" else image.getchannel(0)

@@ -11,7 +11,7 @@ from PIL.Image import Image
 from torch import Tensor
 
 from faa.augment import packed
-from faa.augment.draw import Draw, Draws, Fill, Words
+from faa.augment.draw import Draw, Draws, Fill
 from faa.augment.operations import OPERATIONS
 from faa.augment.policy import Policy, Step, SubPolicy
 from faa.devices import send
@@ -47,6 +47,18 @@ class Use(NamedTuple):
     largest: float | None
 
 
+class _Acts(NamedTuple):
+    """A column for each field of the steps whose coins came up, image by image, each image's in their order."""
+
+    image: np.ndarray
+    depth: np.ndarray
+    operation: np.ndarray
+    amount: np.ndarray
+    u: np.ndarray
+    v: np.ndarray
+    partner: np.ndarray  # any other image of the batch, as it was before the policy
+
+
 class Program:
     """Applies to each image one row of instructions, picked at random.
 
@@ -58,9 +70,9 @@ class Program:
         self.fill = fill
         self.depth = max(1, *map(len, rows))
         idle = Instruction(0, 0.0, 0.0, 0.0)
-        # (rows, depth, 4), and the same numbers as lists for the compiled kernels
-        self._table = torch.tensor([[*row, *[idle] * (self.depth - len(row))] for row in rows], dtype=torch.float32)
-        self._rows = self._table.tolist()
+        table = [[*row, *[idle] * (self.depth - len(row))] for row in rows]
+        # (rows, depth, 4), rounded as torch's kernels will see them, so that a threshold falls alike in both kinds
+        self._table = np.array(table, np.float32).astype(np.float64)
 
     @classmethod
     def of(cls, policy: Policy) -> Self:
@@ -71,13 +83,13 @@ class Program:
         return cls([[Instruction.from_step(step) for step in steps] for steps in rows], fill)
 
     def fingerprint(self) -> str:
-        return hashlib.sha256(f"{self.fill}{self._rows}".encode()).hexdigest()[:8]
+        return hashlib.sha256(f"{self.fill}{self._table.tolist()}".encode()).hexdigest()[:8]
 
     def uses(self) -> list[Use]:
         """How often and how hard each operation acts, the most frequent first."""
-        operations, p, amounts, _ = self._table.flatten(0, 1).double().unbind(1)
+        operations, p, amounts, _ = self._table.reshape(-1, 4).T
         uses = []
-        for index in operations[p > 0].unique().tolist():
+        for index in np.unique(operations[p > 0]):
             operation, chosen = _OPERATIONS[int(index)], (operations == index) & (p > 0)
             rate, mean, largest = float(p[chosen].sum()) / len(self._table), None, None
             if operation.limit:
@@ -92,50 +104,52 @@ class Program:
 
     def on_batch(self, images: Tensor, chance: Tensor) -> Tensor:
         """Augment (n, C, H, W): uint8, or floats in [0, 1]. The result is of the same type."""
+        acts = self._acts(chance)
         if images.dtype != torch.uint8:
-            return self._on_floats(images, chance)
+            return self._on_floats(images, acts)
         if not images.is_cpu:
-            return self._on_floats(images / 255, chance).mul_(255).round_().byte()
-        before = packed.pack(images.contiguous().numpy())
-        after = np.empty_like(before)
-        for index, numbers in enumerate(chance.tolist()):
-            after[index] = self._on_words(before, index, numbers)
-        return torch.from_numpy(packed.unpack(after, images.shape[1]))
+            return self._on_floats(images / 255, acts).mul_(255).round_().byte()
+        return self._on_levels(images, acts) if images.numel() else images  # compiled code checks no bounds
 
     def on_image(self, image: Image, chance: Tensor) -> Image:
-        """Augment one L or RGB image, given the draws for one."""
-        result = packed.to_pillow(self._on_words(packed.from_pillow(image)[None], 0, chance.tolist()[0]), image.mode)
-        result.info = image.info.copy()
-        return result
-
-    def _on_words(self, batch: Words, index: int, numbers: list[list[float]]) -> Words:
-        """One image goes through all of its steps while it is in the processor's cache."""
-        image, row = batch[index], self._rows[int(numbers[0][0] * len(self._rows))]
+        """Augment one L or RGB image, given the draws for one. Here plain Python chooses faster than NumPy."""
+        numbers = chance.tolist()[0]
+        row = self._table[int(numbers[0][0] * len(self._table))].tolist()
+        words = before = packed.from_pillow(image)
         for (operation, p, amount, p_negative), (_, coin, side, u, v) in zip(row, numbers, strict=True):
-            if coin < p and image.size:  # compiled code checks no bounds
-                partner = batch[(index + 1 + int(u * (len(batch) - 1))) % len(batch)]
-                draw = Draw(-amount if side < p_negative else amount, u, v, self.fill, partner)
-                image = _OPERATIONS[int(operation)].on_words(image, draw)
-        return image
+            if coin < p and words.size:
+                draw = Draw(-amount if side < p_negative else amount, u, v, self.fill, words)
+                words = _OPERATIONS[int(operation)].on_words(words, draw)
+        return image if words is before else packed.to_pillow(words, like=image)
 
-    def _on_floats(self, images: Tensor, chance: Tensor) -> Tensor:
-        """One kernel call for each operation at each depth. All choices are made on the CPU, so a GPU never waits."""
-        rows = self._table[(chance[:, 0, 0].double() * len(self._table)).long()]
+    def _acts(self, chance: Tensor) -> _Acts:
+        """All choices are made here, on the CPU, so that a GPU never has to answer."""
+        numbers, count = chance.numpy().astype(np.float64), len(chance)
+        rows = self._table[(numbers[:, 0, 0] * len(self._table)).astype(int)]
+        image, depth = (numbers[..., 1] < rows[..., 1]).nonzero()
+        (operation, _, amount, p_negative), (_, _, side, u, v) = rows[image, depth].T, numbers[image, depth].T
+        partner = (image + 1 + (u * (count - 1)).astype(int)) % max(count, 1)
+        return _Acts(image, depth, operation.astype(int), np.where(side < p_negative, -amount, amount), u, v, partner)
+
+    def _on_levels(self, images: Tensor, acts: _Acts) -> Tensor:
+        """An image goes through all of its steps while it is in the processor's cache."""
+        before = packed.pack(images.contiguous().numpy())
+        after = before.copy()
+        for row, _, operation, amount, u, v, partner in zip(*(column.tolist() for column in acts), strict=True):
+            after[row] = _OPERATIONS[operation].on_words(after[row], Draw(amount, u, v, self.fill, before[partner]))
+        return torch.from_numpy(packed.unpack(after, images.shape[1]))
+
+    def _on_floats(self, images: Tensor, acts: _Acts) -> Tensor:
+        """One kernel call for each operation at each depth."""
         result = images.clone(memory_format=torch.contiguous_format)
-        for depth in range(self.depth):
-            operation, p, amount, p_negative = rows[:, depth].unbind(1)
-            _, coin, side, u, v = chance[:, depth].unbind(1)
-            amount = torch.where(side < p_negative, -amount, amount)
-            applied = coin < p
-            for index in operation[applied].unique().tolist():
-                chosen = (applied & (operation == index)).nonzero()[:, 0]
-                draws = Draws(amount[chosen], u[chosen], v[chosen], self.fill, partial(_partners, images, chosen, u))
-                chosen = send(chosen, images.device)
-                result[chosen] = _OPERATIONS[int(index)].on_floats(result.index_select(0, chosen), draws)
+        groups = acts.depth * len(_OPERATIONS) + acts.operation
+        for group in np.unique(groups):
+            rows, _, operation, amount, u, v, partners = (torch.from_numpy(column[groups == group]) for column in acts)
+            draws = Draws(amount.float(), u, v, self.fill, partial(_pick, images, partners))
+            rows = send(rows, images.device)
+            result[rows] = _OPERATIONS[operation[0]].on_floats(result.index_select(0, rows), draws)
         return result
 
 
-def _partners(images: Tensor, chosen: Tensor, u: Tensor) -> Tensor:
-    """Any other image of the batch, as it was before the policy."""
-    count = len(images)
-    return images[send((chosen + 1 + (u[chosen].double() * (count - 1)).long()) % count, images.device)]
+def _pick(images: Tensor, rows: Tensor) -> Tensor:
+    return images[send(rows, images.device)]

@@ -1,5 +1,7 @@
 """The list of commands, and their exit codes."""
 
+import atexit
+import gc
 import sys
 import time
 from typing import Annotated
@@ -27,6 +29,9 @@ app.command()(using.export)
 
 
 def main() -> None:
+    # Torch's imports make a million objects. Python would spend seconds looking for garbage among them.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="faa", obj=time.time())  # a time budget includes the imports
     except (InputError, RunError, OSError) as error:

@@ -39,7 +39,9 @@ class Judge:
     def see(self, pixels: Tensor) -> Tensor:
         """From uint8 images to log-probabilities, (n, C)."""
         count, (batch, step) = len(pixels), (_GPU_BATCH, _GPU_STEP) if pixels.is_cuda else (_CPU_BATCH, 1)
-        batches = F.pad(pixels, (0,) * 7 + (-count % step,)).split(max(batch // pixels.shape[2:].numel(), step))
+        if missing := -count % step:
+            pixels = F.pad(pixels, (0,) * 7 + (missing,))
+        batches = pixels.split(max(batch // pixels.shape[2:].numel(), step))
         with torch.no_grad(), torch.autocast(pixels.device.type, torch.bfloat16, enabled=self._bfloat16):
             logits = torch.cat([self.model(images.float().div_(255)) for images in batches])
         return (logits[:count].float() - self._log_prior).log_softmax(1)
@@ -48,10 +50,10 @@ class Judge:
         """What the model sees after `steps`. Images that come out unchanged skip the network."""
         program = Program.of_steps([steps], fill)
         augmented = program.on_batch(self.pixels, program.draw(len(self.pixels), stream))
-        changed = (augmented ^ self.pixels).flatten(1).amax(1).nonzero()[:, 0]  # `any` is ten times slower
+        changed = (augmented ^ self.pixels).flatten(1).amax(1).nonzero()[:, 0]
         view = self.clean.clone()
         if len(changed):
-            view[changed] = self.see(augmented[changed])
+            view[changed] = self.see(augmented.index_select(0, changed))
         return view
 
     def of_truth(self, views: Tensor) -> Tensor:

@@ -1,14 +1,17 @@
 """The measurements behind the screen: how sure a fold model stays of the true class after each single operation."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import torch
 from torch import Tensor
 
 from faa.augment.operations import OPERATIONS, Sign
-from faa.augment.policy import SYMMETRIES, Step
+from faa.augment.policy import SYMMETRIES, Step, SubPolicy
+from faa.data.images import Indices
 from faa.progress import Advance
 from faa.search.folds import Context, Fold
 from faa.search.judge import Judge
@@ -18,60 +21,67 @@ from faa.training.batches import generator
 MAGNITUDES = (0.1, 0.2, 0.35, 0.5, 0.75, 1.0)
 # A flip may matter to one class alone, so flips are tried on many more images than candidates are.
 SYMMETRY_IMAGES = 2000
-_SYMMETRY_VIEWS = 5
+_SIGNS: dict[int, Sign] = {1: 1, -1: -1}
 
 
 class Probe(NamedTuple):
     op: str
     magnitude: float
-    sign: Sign | None
+    way: int  # an operation's sign, or the turns of Rotate90, which may harm different classes; else 0
+
+    @property
+    def steps(self) -> SubPolicy:
+        return (Step(op=self.op, p=1, magnitude=self.magnitude, sign=_SIGNS.get(self.way)),)
+
+
+_SYMMETRIES: dict[Probe, Callable[[Tensor], Tensor]] = {
+    Probe("FlipX", 0.0, 0): partial(torch.flip, dims=[3]),
+    Probe("FlipY", 0.0, 0): partial(torch.flip, dims=[2]),
+    **{Probe("Rotate90", 0.0, turns): partial(torch.rot90, k=turns, dims=[2, 3]) for turns in (1, 2, 3)},
+}
 
 
 def probes(exclude: Collection[str]) -> list[Probe]:
     """SamplePairing is left to the paper's preset: it does nothing to single images."""
-    signs: dict[bool, tuple[Sign | None, ...]] = {True: (1, -1), False: (None,)}
     return [
         Probe(op, magnitude, sign)
         for op, operation in OPERATIONS.items()
         if op not in (*exclude, *SYMMETRIES, "SamplePairing")
         for magnitude in (MAGNITUDES if operation.limit else (0.0,))
-        for sign in signs[operation.signed]
+        for sign in (_SIGNS if operation.signed else [0])
     ]
 
 
 def passes(context: Context, fold: Fold) -> int:
     settings = context.settings
-    return _SYMMETRY_VIEWS * fold.size(SYMMETRY_IMAGES) + len(probes(settings.exclude)) * fold.size(settings.slice)
+    return len(_SYMMETRIES) * fold.size(SYMMETRY_IMAGES) + len(probes(settings.exclude)) * fold.size(settings.slice)
 
 
 def measure(context: Context, fold: Fold, advance: Advance) -> pd.DataFrame:
-    """A row for each probe and image, with the true class's probability `before` and `after`.
-
-    `way` tells apart the directions of an operation, or the turns of Rotate90, which may harm different classes.
-    """
+    """A row for each probe and image, with the true class's probability `before` and `after`."""
     settings, keys = context.settings, (context.settings.seed, fold.index, 0)
-    frames: list[pd.DataFrame] = []
 
-    def judge_of(size: int | None) -> tuple[Judge, np.ndarray]:
+    def judge_of(size: int | None) -> tuple[Judge, Indices]:
         rows = fold.slice(context, size, np.random.default_rng(keys))
         return fold.judge(context, rows), rows
 
-    def record(op: str, magnitude: float, way: int, view: Tensor) -> None:
-        before, after = (judge.of_truth(seen).exp().cpu().numpy() for seen in (judge.clean, view))
-        labels = context.images.labels[rows]
-        columns = {"op": op, "magnitude": magnitude, "way": way, "image": rows, "label": labels}
-        right = judge.clean.argmax(1).cpu().numpy() == labels
-        frames.append(pd.DataFrame(columns | {"right": right, "before": before, "after": after}))
-        advance(len(rows))
+    def table(judge: Judge, rows: Indices, views: Iterator[tuple[Probe, Tensor]]) -> pd.DataFrame:
+        tried, after = [], []
+        for probe, view in views:
+            tried.append(probe)
+            after.append(judge.of_truth(view))
+            advance(len(rows))
+        images = {
+            "image": rows,
+            "label": context.images.labels[rows],
+            "right": (judge.clean.argmax(1) == judge.labels).cpu().numpy(),
+            "before": judge.of_truth(judge.clean).exp().cpu().numpy(),
+        }
+        crossed = pd.DataFrame(tried).merge(pd.DataFrame(images), how="cross")
+        return crossed.assign(after=torch.cat(after).exp().cpu().numpy())
 
-    judge, rows = judge_of(SYMMETRY_IMAGES)
-    record("FlipX", 0, 0, judge.see(judge.pixels.flip(3)))
-    record("FlipY", 0, 0, judge.see(judge.pixels.flip(2)))
-    for turns in (1, 2, 3):
-        record("Rotate90", 0, turns, judge.see(judge.pixels.rot90(turns, (2, 3))))
-
-    judge, rows = judge_of(settings.slice)
-    for op, magnitude, sign in probes(settings.exclude):
-        step = Step(op=op, p=1, magnitude=magnitude, sign=sign)
-        record(op, magnitude, sign or 0, judge.view((step,), FILL, generator(*keys)))
-    return pd.concat(frames, ignore_index=True)
+    many, many_rows = judge_of(SYMMETRY_IMAGES)
+    few, few_rows = judge_of(settings.slice)
+    symmetric = ((probe, many.see(turn(many.pixels))) for probe, turn in _SYMMETRIES.items())
+    others = ((probe, few.view(probe.steps, FILL, generator(*keys))) for probe in probes(settings.exclude))
+    return pd.concat([table(many, many_rows, symmetric), table(few, few_rows, others)], ignore_index=True)

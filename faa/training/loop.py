@@ -1,13 +1,13 @@
 """The training loop."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from faa.augment.baselines import Augmentation
 from faa.data.images import Images
@@ -32,6 +32,24 @@ class Epoch:
     epoch: int
     loss: float
     accuracy: float
+
+
+@dataclass(frozen=True)
+class Gradients:
+    """Leaves a batch's gradients on the weights, and returns its loss and accuracy."""
+
+    model: nn.Module
+    loss: BalancedLoss
+    optimiser: torch.optim.Optimizer
+    bfloat16: bool
+
+    def __call__(self, x: Tensor, y: Tensor, betas: Tensor) -> Tensor:
+        with torch.autocast(x.device.type, torch.bfloat16, enabled=self.bfloat16, cache_enabled=False):
+            logits = self.model(x, betas).float()
+        loss = self.loss(logits, y, betas)
+        self.optimiser.zero_grad()
+        loss.backward()
+        return torch.stack([loss.detach(), (logits.argmax(1) == y).float().mean()])
 
 
 class Trainer:
@@ -60,13 +78,11 @@ class Trainer:
         self.history: list[Epoch] = []
         counts = torch.from_numpy(images.counts(architecture.classes)).clamp(min=1)
         exact = torch.device("cpu") if device.type == "mps" else device  # β needs float64, which Apple's GPUs lack
-        self._loss = BalancedLoss(form, counts.to(exact), recipe.label_smoothing)
+        loss = BalancedLoss(form, counts.to(exact), recipe.label_smoothing)
         self._beta = torch.tensor(beta, dtype=torch.float64, device=exact)
-        self._stock, self._forward = Stock(self.images, device), team.averaging(self.model)
-        self._bfloat16 = architecture.uses_bfloat16(device)
-        self._step: Callable[..., Tensor] = self._gradients
-        if device.type == "cuda" and ours and team.size == 1:
-            self._step = Replay(self._gradients, device)
+        self._stock = Stock(self.images, device)
+        step = Gradients(team.averaging(self.model), loss, self.optimiser, architecture.uses_bfloat16(device))
+        self._gradients = Replay(step, device) if device.type == "cuda" and ours and team.size == 1 else step
 
     @property
     def finished(self) -> bool:
@@ -89,7 +105,7 @@ class Trainer:
                 for group in self.optimiser.param_groups:
                     group["lr"] = group["pace"] * recipe.rate_at((epoch + (step + 0.5) / steps) / recipe.epochs)
                 betas = send(1 - dial.gap(torch.rand(len(y))), self._beta.device) if dial else self._beta
-                totals += self._step(x, y, betas)
+                totals += self._gradients(x, y, betas)
                 self.optimiser.step()
                 if (steps - 1 - step) % _CHECK_EVERY == 0 and not math.isfinite(total := float(totals[0])):
                     raise RunError(
@@ -99,15 +115,6 @@ class Trainer:
                 advance(len(y) * team.size)
         team.agree(self.model.eval())
         self.history.append(Epoch(epoch + 1, *team.mean(totals / steps).tolist()))
-
-    def _gradients(self, x: Tensor, y: Tensor, betas: Tensor) -> Tensor:
-        """Leave them on the weights, and return the batch's loss and accuracy."""
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self._bfloat16, cache_enabled=False):
-            logits = self._forward(x, betas).float()
-        loss = self._loss(logits, y, betas)
-        self.optimiser.zero_grad()
-        loss.backward()
-        return torch.stack([loss.detach(), (logits.argmax(1) == y).float().mean()])
 
     @contextmanager
     def _seeded(self, seed: int) -> Iterator[None]:
