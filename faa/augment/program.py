@@ -109,7 +109,8 @@ class Program:
             return self._on_floats(images, acts)
         if not images.is_cpu:
             return self._on_floats(images / 255, acts).mul_(255).round_().byte()
-        return self._on_levels(images, acts) if images.numel() else images  # compiled code checks no bounds
+        idle = not (images.numel() and len(acts.image))  # compiled code checks no bounds, so it gets no empty image
+        return images.clone() if idle else self._on_levels(images, acts)
 
     def on_image(self, image: Image, chance: Tensor) -> Image:
         """Augment one L or RGB image, given the draws for one. Here plain Python chooses faster than NumPy."""

@@ -11,9 +11,9 @@ from faa.data.images import Images, Indices
 from faa.devices import send
 from faa.models.classifier import Classifier
 
-_CPU_BATCH = 2**17  # pixels; 128 images of 32 px, whose feature maps stay in the cache
+_CPU_BATCH = 2**16  # pixels: 64 images of 32 px. With more, malloc returns the feature maps' pages after each pass
 _GPU_BATCH = 2**21
-_GPU_STEP = 64  # images. cuDNN plans anew for every batch size, so a GPU is shown multiples of this only
+_STEP = 8  # images. oneDNN and cuDNN plan anew for every batch size and keep the plan, so sizes are multiples of this
 
 
 class Judge:
@@ -38,7 +38,7 @@ class Judge:
 
     def see(self, pixels: Tensor) -> Tensor:
         """From uint8 images to log-probabilities, (n, C)."""
-        count, (batch, step) = len(pixels), (_GPU_BATCH, _GPU_STEP) if pixels.is_cuda else (_CPU_BATCH, 1)
+        count, (batch, step) = len(pixels), (_GPU_BATCH, 8 * _STEP) if pixels.is_cuda else (_CPU_BATCH, _STEP)
         if missing := -count % step:
             pixels = F.pad(pixels, (0,) * 7 + (missing,))
         batches = pixels.split(max(batch // pixels.shape[2:].numel(), step))
