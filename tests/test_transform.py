@@ -130,6 +130,29 @@ def test_trivial_has_torchvisions_operations_and_ranges():
             assert {step.p_negative for step in ours} == {0.5 * signed}
 
 
+INHERITED = """
+import torch
+from PIL import Image
+from faa import PolicyTransform
+from faa.augment import compiled, packed
+
+def loaded():
+    return [len(value.signatures) for value in (vars(compiled) | vars(packed)).values() if hasattr(value, "py_func")]
+
+transform = PolicyTransform("random")
+before = loaded()
+transform(torch.zeros(500, 3, 8, 9, dtype=torch.uint8))
+for mode in ["L", "RGB"] * 200:
+    transform(Image.new(mode, (1, 8)))
+print(sum(before), sum(loaded()))
+"""
+
+
+def test_a_new_transform_has_loaded_every_kernel_that_its_forked_workers_will_call():
+    before, after = subprocess.check_output([sys.executable, "-c", INHERITED]).split()
+    assert int(before) == int(after) > 0
+
+
 def test_importing_the_transform_stays_light():
     heavy = "{'ray', 'hyperopt', 'pandas', 'matplotlib', 'timm'}"
     code = f"import sys; from faa import PolicyTransform; print({heavy} & set(sys.modules))"

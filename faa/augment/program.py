@@ -98,6 +98,13 @@ class Program:
             uses.append(Use(operation.name, rate, mean, largest))
         return sorted(uses, key=lambda use: -use.rate)
 
+    def load_kernels(self) -> None:
+        """Compile or load now what would otherwise be at its first use."""
+        words = packed.pack(np.zeros((1, 1, 2, 3), np.uint8))  # not square, so that Rotate90 warps
+        packed.unpack(words, 1)
+        for use in self.uses():
+            OPERATIONS[use.op].on_words(words[0], Draw(0.0, 0.0, 0.0, self.fill, words[0]))
+
     def draw(self, count: int, generator: torch.Generator | None = None) -> Tensor:
         """Return (count, depth, 5) uniform numbers: the row (read at depth 0), the coin, the sign, u and v."""
         return torch.rand(count, self.depth, 5, generator=generator, dtype=torch.float32, device="cpu")

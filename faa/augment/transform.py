@@ -27,6 +27,7 @@ class PolicyTransform(v2.Transform):
         augmentation = resolve(policy)
         self.policy = augmentation.name
         self._program = augmentation.program
+        self._program.load_kernels()  # or else a DataLoader's forked workers each would, in every epoch
 
     def check_inputs(self, flat_inputs: list[Any]) -> None:
         for item in flat_inputs:
