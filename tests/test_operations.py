@@ -54,23 +54,38 @@ def test_torch_and_compiled_kernels_agree_with_pillow(op, fill):
 
 
 EVERY_SHAPE = """
-import torch
+import hashlib, torch
 from faa.augment.operations import OPERATIONS
 from faa.augment.program import Instruction, Program
 
-for fill in ("grey", "reflect"):
-    rows = [[Instruction.of(op, 1, kind.limit * (9 if kind.signed else 1))] for op, kind in OPERATIONS.items()]
-    program = Program(rows, fill)
-    for shape in ((1, 1, 1), (3, 1, 9), (3, 9, 1), (1, 2, 2), (3, 3, 40), (3, 17, 17), (3, 0, 4)):
-        images = torch.randint(256, (400, *shape), dtype=torch.uint8)
-        assert program.on_batch(images, program.draw(400)).shape == images.shape
+torch.manual_seed(0)
+for op, kind in OPERATIONS.items():
+    for fill in ("grey", "reflect"):
+        program = Program([[Instruction.of(op, 1, kind.limit * times)] for times in (0.4, 1 + 8 * kind.signed)], fill)
+        for shape in ((1, 1, 1), (3, 1, 9), (3, 9, 1), (1, 2, 2), (3, 17, 17), (3, 0, 4)):
+            images = torch.randint(256, (4, *shape), dtype=torch.uint8)
+            print(op, fill, shape, hashlib.sha256(program.on_batch(images, program.draw(4)).numpy()).hexdigest())
 """
 
 
-def test_compiled_kernels_stay_within_their_arrays(tmp_path):
-    checked = os.environ | {"NUMBA_BOUNDSCHECK": "1", "NUMBA_OPT": "0", "NUMBA_CACHE_DIR": str(tmp_path)}
-    done = subprocess.run([sys.executable, "-c", EVERY_SHAPE], env=checked, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+def test_compiled_kernels_equal_their_source_run_as_python_which_checks_bounds():
+    compiled, plain = (
+        subprocess.check_output([sys.executable, "-c", EVERY_SHAPE], env=os.environ | {"NUMBA_DISABLE_JIT": off})
+        for off in "01"
+    )
+    assert compiled.splitlines() == plain.splitlines() != []
+
+
+@pytest.mark.parametrize("default", [torch.float64, torch.bfloat16])
+def test_torchs_default_type_changes_no_pixel(default):
+    images, kernel = torch.rand(2, 1, 300, 300), program("Rotate")
+    chance = kernel.draw(2)
+    expected = kernel.on_batch(images, chance)
+    torch.set_default_dtype(default)
+    try:
+        assert torch.equal(kernel.on_batch(images, chance), expected)
+    finally:
+        torch.set_default_dtype(torch.float32)
 
 
 @pytest.mark.parametrize("scale", [lambda levels: levels, lambda levels: levels / 255], ids=["uint8", "float"])

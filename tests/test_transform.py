@@ -1,3 +1,4 @@
+import pickle
 import subprocess
 import sys
 
@@ -131,7 +132,7 @@ def test_trivial_has_torchvisions_operations_and_ranges():
 
 
 INHERITED = """
-import torch
+import pickle, sys, torch
 from PIL import Image
 from faa import PolicyTransform
 from faa.augment import compiled, packed
@@ -139,7 +140,7 @@ from faa.augment import compiled, packed
 def loaded():
     return [len(value.signatures) for value in (vars(compiled) | vars(packed)).values() if hasattr(value, "py_func")]
 
-transform = PolicyTransform("random")
+transform = pickle.load(sys.stdin.buffer) if sys.argv[1] == "unpickled" else PolicyTransform("random")
 before = loaded()
 transform(torch.zeros(500, 3, 8, 9, dtype=torch.uint8))
 for mode in ["L", "RGB"] * 200:
@@ -148,8 +149,10 @@ print(sum(before), sum(loaded()))
 """
 
 
-def test_a_new_transform_has_loaded_every_kernel_that_its_forked_workers_will_call():
-    before, after = subprocess.check_output([sys.executable, "-c", INHERITED]).split()
+@pytest.mark.parametrize("origin", ["new", "unpickled"])
+def test_a_transform_has_loaded_every_kernel_that_its_forked_workers_will_call(origin):
+    pickled = pickle.dumps(PolicyTransform("random"))
+    before, after = subprocess.check_output([sys.executable, "-c", INHERITED, origin], input=pickled).split()
     assert int(before) == int(after) > 0
 
 

@@ -34,8 +34,8 @@ def warp(affine: Affine, images: Tensor, draws: Draws) -> Tensor:
     coefficients = np.stack(np.broadcast_arrays(*affine(draws.amount.double().numpy(), width, height)), axis=1)
     # grid_sample measures the input in half-sides from its centre.
     matrix = send(torch.from_numpy(coefficients.reshape(n, 2, 3) * [[2 / width], [2 / height]]).float(), images.device)
-    x = torch.arange(width, device=images.device) - (width - 1) / 2
-    y = torch.arange(height, device=images.device)[:, None] - (height - 1) / 2
+    x = torch.arange(width, dtype=images.dtype, device=images.device) - (width - 1) / 2
+    y = torch.arange(height, dtype=images.dtype, device=images.device)[:, None] - (height - 1) / 2
     from_x, from_y, shift = matrix[..., None, None].unbind(2)
     grid = from_x * x + (from_y * y + shift)  # (n, 2, H, W)
     warped = F.grid_sample(images, grid.permute(0, 2, 3, 1), padding_mode="reflection", align_corners=False)
@@ -118,7 +118,7 @@ def cutout(images: Tensor, draws: Draws) -> Tensor:
     side = (draws.amount.double() * min(height, width)).round()[:, None]
 
     def covered(centre: Tensor, length: int) -> Tensor:
-        offset = torch.arange(length) - (centre.double()[:, None] * length - side / 2).round()
+        offset = torch.arange(length, device="cpu") - (centre.double()[:, None] * length - side / 2).round()
         return send((offset >= 0) & (offset < side), images.device)
 
     rows, columns = covered(draws.v, height), covered(draws.u, width)

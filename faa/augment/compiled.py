@@ -10,7 +10,7 @@ from numpy import float32, int32
 from numpy.typing import NDArray
 
 from faa.augment.draw import GREY, Affine, Draw, Words
-from faa.augment.packed import jit
+from faa.augment.packed import jit, word_of
 
 _EVERY_COLOUR = 0x010101  # times a level, it makes a grey word
 
@@ -103,7 +103,8 @@ def _smooth(image: Words) -> Words:
         columns += levels[y + 1]
         centres, row = levels[y, 4:], smooth[y, 4:]
         for x in range(len(columns) - 8):
-            row[x] = np.uint16(columns[x] + columns[x + 4] + columns[x + 8] + 4 * centres[x] + 6) // np.uint16(13)
+            total = columns[x] + columns[x + 4] + columns[x + 8] + 4 * np.uint16(centres[x])
+            row[x] = np.uint16(total + 6) // np.uint16(13)
     return result
 
 
@@ -122,7 +123,7 @@ def _look_up(image: Words, tables: NDArray[np.uint8]) -> Words:
     words, result = image.ravel(), np.empty(image.size, int32)
     for place in range(len(words)):
         word = words[place]
-        result[place] = tables[0, word & 255] | tables[1, word >> 8 & 255] << 8 | tables[2, word >> 16 & 255] << 16
+        result[place] = word_of(tables[0, word & 255], tables[1, word >> 8 & 255], tables[2, word >> 16 & 255])
     return result.reshape(image.shape)
 
 

@@ -23,6 +23,11 @@ def jit(function: Callable[..., Any]) -> Any:
 
 
 @jit
+def word_of(red: np.uint8, green: np.uint8, blue: np.uint8) -> np.int32:
+    return np.int32(red) | np.int32(green) << 8 | np.int32(blue) << 16
+
+
+@jit
 def pack(images: NDArray[np.uint8]) -> Words:
     """From (n, C, H, W) to (n, H, W)."""
     count, channels, height, width = images.shape
@@ -31,7 +36,7 @@ def pack(images: NDArray[np.uint8]) -> Words:
         planes, row = images[index].reshape(channels, -1), words[index]
         red, green, blue = planes[0], planes[channels // 2], planes[channels - 1]
         for place in range(len(row)):
-            row[place] = red[place] | green[place] << 8 | blue[place] << 16
+            row[place] = word_of(red[place], green[place], blue[place])
     return words.reshape(count, height, width)
 
 
@@ -44,7 +49,7 @@ def unpack(words: Words, channels: int) -> NDArray[np.uint8]:
         for channel in range(channels):
             plane = images[index, channel]
             for place in range(len(row)):
-                plane[place] = row[place] >> 8 * channel
+                plane[place] = row[place] >> 8 * channel & 255
     return images.reshape(count, channels, height, width)
 
 

@@ -71,8 +71,9 @@ class Program:
         self.depth = max(1, *map(len, rows))
         idle = Instruction(0, 0.0, 0.0, 0.0)
         table = [[*row, *[idle] * (self.depth - len(row))] for row in rows]
-        # (rows, depth, 4), rounded as torch's kernels will see them, so that a threshold falls alike in both kinds
-        self._table = np.array(table, np.float32).astype(np.float64)
+        # (rows, depth, 4), and the same numbers as lists for single images
+        self._table = torch.tensor(table, dtype=torch.float32, device="cpu")
+        self._rows = self._table.tolist()
 
     @classmethod
     def of(cls, policy: Policy) -> Self:
@@ -83,11 +84,11 @@ class Program:
         return cls([[Instruction.from_step(step) for step in steps] for steps in rows], fill)
 
     def fingerprint(self) -> str:
-        return hashlib.sha256(f"{self.fill}{self._table.tolist()}".encode()).hexdigest()[:8]
+        return hashlib.sha256(f"{self.fill}{self._rows}".encode()).hexdigest()[:8]
 
     def uses(self) -> list[Use]:
         """How often and how hard each operation acts, the most frequent first."""
-        operations, p, amounts, _ = self._table.reshape(-1, 4).T
+        operations, p, amounts, _ = self._table.flatten(0, 1).double().numpy().T
         uses = []
         for index in np.unique(operations[p > 0]):
             operation, chosen = _OPERATIONS[int(index)], (operations == index) & (p > 0)
@@ -122,7 +123,7 @@ class Program:
     def on_image(self, image: Image, chance: Tensor) -> Image:
         """Augment one L or RGB image, given the draws for one. Here plain Python chooses faster than NumPy."""
         numbers = chance.tolist()[0]
-        row = self._table[int(numbers[0][0] * len(self._table))].tolist()
+        row = self._rows[int(numbers[0][0] * len(self._rows))]
         words = before = packed.from_pillow(image)
         for (operation, p, amount, p_negative), (_, coin, side, u, v) in zip(row, numbers, strict=True):
             if coin < p and words.size:
@@ -133,7 +134,7 @@ class Program:
     def _acts(self, chance: Tensor) -> _Acts:
         """All choices are made here, on the CPU, so that a GPU never has to answer."""
         numbers, count = chance.numpy().astype(np.float64), len(chance)
-        rows = self._table[(numbers[:, 0, 0] * len(self._table)).astype(int)]
+        rows = self._table.numpy()[(numbers[:, 0, 0] * len(self._table)).astype(int)]
         image, depth = (numbers[..., 1] < rows[..., 1]).nonzero()
         (operation, _, amount, p_negative), (_, _, side, u, v) = rows[image, depth].T, numbers[image, depth].T
         partner = (image + 1 + (u * (count - 1)).astype(int)) % max(count, 1)

@@ -29,6 +29,10 @@ class PolicyTransform(v2.Transform):
         self._program = augmentation.program
         self._program.load_kernels()  # or else a DataLoader's forked workers each would, in every epoch
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._program.load_kernels()
+
     def check_inputs(self, flat_inputs: list[Any]) -> None:
         for item in flat_inputs:
             if isinstance(item, tv_tensors.TVTensor) and not isinstance(item, tv_tensors.Image):
