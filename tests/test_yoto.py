@@ -1,8 +1,6 @@
 import json
 import math
-import shutil
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -185,12 +183,3 @@ def test_the_paper_preset_is_the_reference_recipe(tmp_path, heard):
     }
     assert expected.items() <= settings["recipe"].items()
     assert "on 32 images" in heard.text
-
-
-@pytest.mark.parametrize("name", ["yoto", "wrn"])
-def test_run_folders_of_format_1_give_the_figures_that_they_gave_then(name):
-    run = Path(shutil.copytree(Path(__file__).parent / "format_1" / name, name))
-    then = json.loads((run / "eval.json").read_text())
-    now = evaluate(run, [row["beta"] for row in then["sweep"]], device="cpu")
-    assert now.chosen_beta == then["chosen_beta"]
-    assert [scores.recall for scores in now.sweep.values()] == [row["recall"] for row in then["sweep"]]

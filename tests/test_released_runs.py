@@ -1,0 +1,72 @@
+"""What earlier releases stored gives the answers that it gave then. Never write these fixtures again."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from torch import nn
+from torchvision.datasets import ImageFolder
+
+from faa import evaluate, export_model, load_policy, predict_files
+
+HERE = Path(__file__).parent
+TRAININGS = ["plain", "yoto", "table", "pretrained", "own"]
+
+
+def build(classes):
+    return nn.Sequential(nn.AdaptiveAvgPool2d(2), nn.Flatten(), nn.Linear(12, classes))
+
+
+def builder_of(name):
+    return build if name == "own" else None
+
+
+@pytest.fixture
+def format_2(tmp_path):
+    """Made by faa 0.2.0, from the oblong images in `photos`."""
+    shutil.copytree(HERE / "format_2", tmp_path, dirs_exist_ok=True)
+
+
+def assert_same_figures(run, **options):
+    then = json.loads(Path(run, "eval.json").read_text())
+    now = evaluate(run, [row["beta"] for row in then["sweep"]], device="cpu", **options)
+    assert now.chosen_beta == then["chosen_beta"]
+    assert now.test_counts == then["test_counts"]
+    assert [scores.recall for scores in now.sweep.values()] == [row["recall"] for row in then["sweep"]]
+
+
+@pytest.mark.parametrize("name", ["yoto", "wrn"])
+def test_format_1_gives_the_same_figures(name):
+    assert_same_figures(shutil.copytree(HERE / "format_1" / name, name))
+
+
+@pytest.mark.parametrize("name", TRAININGS)
+def test_format_2_gives_the_same_figures(format_2, name):
+    dataset = {"table": "photos/labels.csv", "own": ImageFolder("photos")}.get(name, "photos")
+    assert_same_figures(name, dataset=dataset, model=builder_of(name))
+
+
+@pytest.mark.parametrize("name", TRAININGS)
+def test_format_2_gives_the_same_predictions(format_2, name):
+    then = json.loads(Path(name, "predictions.json").read_text())
+    now = predict_files(name, "new", model=builder_of(name), device="cpu")
+    assert [(row.path, row.label) for row in now] == [(path, label) for path, label, _ in then]
+    assert [row.confidence for row in now] == pytest.approx([confidence for _, _, confidence in then], abs=1e-3)
+
+
+def test_format_2_is_exported_with_its_centre_crop(format_2):
+    import numpy as np
+    import onnxruntime
+    from PIL import Image
+
+    session = onnxruntime.InferenceSession(export_model("plain", "plain.onnx").file)
+    then = {path: confidence for path, _, confidence in json.loads(Path("plain/predictions.json").read_text())}
+    for path in ("new/wide.png", "new/tall.png"):
+        (probabilities,) = session.run(None, {"images": np.asarray(Image.open(path))[None]})
+        assert probabilities.max() == pytest.approx(then[path], abs=0.005)
+
+
+def test_the_policy_of_a_format_2_search_loads(format_2):
+    first, _ = load_policy("search/policy.json").sub_policies
+    assert [(step.op, round(step.p, 3)) for step in first] == [("Posterize", 0.464), ("TranslateY", 0.695)]
