@@ -15,7 +15,8 @@ import torch
 from PIL import Image
 
 from faa.augment.baselines import resolve
-from faa.data.loading import DataSettings, load_data
+from faa.data.loading import load_data
+from faa.data.settings import DataSettings
 from faa.progress import Progress
 from faa.training.batches import Stock, epoch_batches
 

@@ -20,8 +20,9 @@ from faa import Policy
 from faa.augment.baselines import PolicyLike, resolve
 from faa.cli.terminal import TerminalProgress
 from faa.compare import Arm, Bench, CompareSettings, Training
-from faa.data.loading import DataSettings, load_data
+from faa.data.loading import load_data
 from faa.data.named import NAMES
+from faa.data.settings import DataSettings
 from faa.search.algorithm import Search
 from faa.search.folds import Context, fold_recipe
 from faa.search.run import Found, run_search

@@ -9,6 +9,7 @@ that the results file already holds are not run again, so this can be stopped an
 import argparse
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,8 +20,11 @@ from matplotlib.figure import Figure
 
 from faa import Policy, evaluate, search_policy
 from faa.cli.terminal import TerminalProgress
+from faa.data.findings import Findings
 from faa.data.images import Source
-from faa.data.loading import THUMBNAILS, DataSettings, read_source
+from faa.data.loading import THUMBNAILS
+from faa.data.settings import DataSettings
+from faa.data.sources import Opened
 from faa.data.splits import proportional_subset
 from faa.devices import pick_device
 from faa.report.plots import save
@@ -60,10 +64,11 @@ AFFORDABLE = ("plain", "reference YOTO", "YOTO, crop-flip")  # on a CPU, beyond 
 def source(name: str, scaled: bool) -> Source:
     """Scaled down, that is 10,000 training and 5,000 test images before any class is thinned."""
     dataset = Path(os.environ["FAA_DATA"], "cifar10-15k") if scaled and name == "cifar10" else name
-    whole = read_source(dataset, DataSettings(), TerminalProgress(), THUMBNAILS)
+    opened = Opened.of(dataset, DataSettings(), Findings())
+    whole = replace(opened.read(opened.decoding(DataSettings(), THUMBNAILS), TerminalProgress()), published=True)
     sizes, rng = {"train": 10_000, "test": 5_000}, np.random.default_rng(0)
     parts = {split: part[proportional_subset(part.labels, sizes[split], rng)] for split, part in whole.splits.items()}
-    return Source(whole.classes, parts) if scaled else whole
+    return replace(whole, splits=parts) if scaled else whole
 
 
 @cache

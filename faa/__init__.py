@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from faa.training.prediction import predict_files
     from faa.training.stored import load_model
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "InputError",
     "Policy",

@@ -5,13 +5,14 @@ from typing import Any
 from faa.augment.baselines import PolicyLike
 from faa.augment.policy import Policy
 from faa.compare import Comparison, run_comparison
-from faa.data.loading import DatasetLike
+from faa.data.settings import DatasetLike
 from faa.progress import Progress
 from faa.report import page
 from faa.search.run import Found, run_search
 from faa.training.evaluation import score_model
 from faa.training.run import Trained, run_training
 from faa.training.team import is_follower
+from faa.training.unseen import Unseen
 
 
 def search(dataset: DatasetLike, **options: Any) -> Found:
@@ -38,7 +39,8 @@ def train_model(dataset: DatasetLike | None = None, policy: PolicyLike | None = 
     trained = run_training(dataset, policy, **options)
     if not is_follower() and not page.is_current(trained):
         data, progress = trained.data, options.get("progress") or Progress()
-        page.write_training_page(trained, score_model(trained.model, data.test, data.classes, data.counts, progress))
+        unseen = Unseen(data.test, len(data.left_out))
+        page.write_training_page(trained, score_model(trained.model, unseen, data.classes, data.counts, progress))
     return trained
 
 

@@ -19,7 +19,7 @@ def _to_seconds(value: Any) -> Any:
     return sum(float(number) * _UNITS[unit] for number, unit in re.findall(r"([\d.]+)([hms])", text))
 
 
-Seconds = Annotated[float, Field(gt=0), BeforeValidator(_to_seconds)]
+Seconds = Annotated[float, Field(gt=0, le=365 * 24 * 3600), BeforeValidator(_to_seconds)]
 
 
 @dataclass(frozen=True)

@@ -15,12 +15,13 @@ from scipy import stats
 from faa.augment.baselines import Augmentation, PolicyLike, resolve
 from faa.augment.policy import Excluded
 from faa.data.images import Images, Indices
-from faa.data.loading import Data, DatasetLike, DataSettings, load_data
+from faa.data.loading import Data, load_data
+from faa.data.settings import DatasetLike, DataSettings
 from faa.progress import Advance, Progress
 from faa.runs import Run, check_run_folder, digest
 from faa.search.workers import WorkerSettings, check_device, open_pool
-from faa.settings import Count
-from faa.storage import write_atomically, write_json
+from faa.settings import Few
+from faa.storage import REDO, read_stored, write_atomically, write_json
 from faa.training.loop import Trainer
 from faa.training.metrics import predict, score
 from faa.training.plan import ModelSettings, Plan
@@ -31,7 +32,7 @@ RIVALS = ("crop", "crop-flip", "trivial", "random")
 
 
 class CompareSettings(ModelSettings, WorkerSettings):
-    seeds: Count = 3
+    seeds: Few = 3
     exclude: Excluded = ()
 
 
@@ -90,7 +91,7 @@ class Bench:
             ):
                 shared = _Shared(self.plan, self.data.train.loaded(), self.data.test.loaded(), pool.device)
                 pool.run(_train_and_predict, shared, missing, _store, advance)
-        return {key: np.array(json.loads(file.read_bytes())) for key, file in files.items()}
+        return {key: np.array(read_stored(file, list[int], REDO)) for key, file in files.items()}
 
     def _file(self, training: Training) -> Path:
         augmentation = training.augmentation

@@ -16,7 +16,7 @@ from faa.errors import InputError
 from faa.storage import PARTIAL, check_writable, write_json
 
 Kind = Literal["search", "train", "compare"]
-VERSION = 2
+VERSION = 3
 
 
 def check_run_folder(path: str | os.PathLike[str] | None) -> None:
@@ -40,7 +40,31 @@ def _locked(folder: Path) -> Iterator[None]:
         yield
 
 
+def _identity(settings: dict[str, Any]) -> dict[str, Any]:
+    """All but the places and names of things, which change when a folder is moved or renamed."""
+    return {
+        key: {field: item for field, item in value.items() if field != "name"} if isinstance(value, dict) else value
+        for key, value in settings.items()
+        if key != "source"
+    }
+
+
+def _as_stored(settings: dict[str, Any]) -> dict[str, Any]:
+    return json.loads(json.dumps(settings | {"faa": __version__}))
+
+
+def folder_for(kind: Kind, name: str, settings: dict[str, Any], path: str | os.PathLike[str] | None) -> Path:
+    """`path` if it is given, else the folder that these settings have under any name, else a new one."""
+    ending = digest(_identity(_as_stored(settings)))
+    return Path(path or min(Path("runs").glob(f"{kind}-*-{ending}"), default=Path("runs", f"{kind}-{name}-{ending}")))
+
+
 def _check_same(folder: Path, stored: dict[str, Any], settings: dict[str, Any]) -> None:
+    if stored.get("faa", __version__) != __version__:
+        raise InputError(
+            f"{folder} holds a run of faa {stored['faa']}, which this one doesn't continue. Choose another --run."
+        )
+    stored, settings = _identity(stored), _identity(settings)
     if changed := sorted(key for key in settings | stored if settings.get(key) != stored.get(key)):
         own = " (work with a network of your own is never reused)" * ("'custom-" in str(settings.get("architecture")))
         raise InputError(f"{folder} holds a run that differs in: {', '.join(changed)}{own}. Choose another --run.")
@@ -49,7 +73,7 @@ def _check_same(folder: Path, stored: dict[str, Any], settings: dict[str, Any]) 
 @dataclass(frozen=True)
 class Run:
     path: Path
-    settings: dict[str, Any]  # all that decides the result
+    settings: dict[str, Any]  # all that decides the result, and where the images are
     version: int = VERSION
 
     @classmethod
@@ -58,8 +82,8 @@ class Run:
         cls, kind: Kind, name: str, settings: dict[str, Any], path: str | os.PathLike[str] | None
     ) -> Iterator[Self]:
         """Hold a new run folder, or the one that these same settings made before. Any other is left alone."""
-        settings = json.loads(json.dumps(settings | {"faa": __version__}))
-        folder = Path(path) if path else Path("runs", f"{kind}-{name}-{digest(settings)}")
+        folder = folder_for(kind, name, settings, path)
+        settings = _as_stored(settings)
         check_writable(folder)
         if (folder / "run.json").exists():
             cls.open(kind, folder)  # it may be another program's
@@ -68,8 +92,7 @@ class Run:
         with _locked(folder):
             if any(entry.name != "run.json" and not entry.name.startswith(".") for entry in folder.iterdir()):
                 _check_same(folder, cls.open(kind, folder).settings, settings)
-            else:  # no work is stored here, so none can be lost
-                write_json(folder / "run.json", {"format": f"faa-{kind}", "version": VERSION, "settings": settings})
+            write_json(folder / "run.json", {"format": f"faa-{kind}", "version": VERSION, "settings": settings})
             for leftover in folder.rglob(f".*{PARTIAL}"):  # of a process that was killed as it wrote
                 leftover.unlink()
             yield cls(folder, settings)

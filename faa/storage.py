@@ -2,22 +2,27 @@
 
 import json
 import os
+import stat
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
 
 from faa.errors import InputError, RunError
 
 PARTIAL = ".partial"
+REDO = "Delete it, and the same command will do that part again."
+T = TypeVar("T")
 
 
 def check_writable(folder: Path) -> None:
     """Fail now, rather than when the work is done, if `folder` could not be created and written to."""
     try:
-        nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+        nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
         tempfile.TemporaryFile(dir=nearest).close()
     except OSError as error:
         raise InputError(f"Can't write to {folder}: {error.strerror}. Choose another folder.") from error
@@ -25,9 +30,14 @@ def check_writable(folder: Path) -> None:
 
 def check_output(file: Path) -> None:
     """Fail now if `file` could not be written."""
-    if file.is_dir():
-        raise InputError(f"{file} is a folder. Give the name of a file.")
     check_writable(file.parent)
+    try:
+        if stat.S_ISDIR(file.stat().st_mode):
+            raise InputError(f"{file} is a folder. Give the name of a file.")
+    except FileNotFoundError:
+        pass
+    except OSError as error:
+        raise InputError(f"Can't write {file}: {error.strerror}. Choose another name.") from error
 
 
 def read_limited(path: Path, limit: int) -> bytes:
@@ -38,6 +48,32 @@ def read_limited(path: Path, limit: int) -> bytes:
     except OSError as error:
         raise InputError(f"Can't read {path}: {error.strerror}.") from error
     raise InputError(f"{path} is over the limit of {limit // 2**20} MB. Check that it is the right file.")
+
+
+@contextmanager
+def reading_stored(path: Path, remedy: str) -> Iterator[None]:
+    """Whatever goes wrong in the block, which reads a file of ours, means that the file is damaged."""
+    try:
+        yield
+    except InputError:
+        raise
+    except FileNotFoundError as error:
+        raise InputError(f"{path} is missing. {remedy}") from error
+    except Exception as error:  # JSON, pydantic, pandas and safetensors each have errors of their own
+        raise InputError(f"{path} is damaged ({_first_problem(error)}). {remedy}") from error
+
+
+def _first_problem(error: Exception) -> str:
+    if not isinstance(error, ValidationError):
+        return " ".join(str(error).split())[:100]
+    first = error.errors()[0]
+    return f"at {'.'.join(map(str, first['loc'])) or 'the top'}: {first['msg']}"
+
+
+def read_stored(path: Path, kind: type[T], remedy: str) -> T:
+    """Read JSON that we wrote, as a value of `kind`."""
+    with reading_stored(path, remedy):
+        return TypeAdapter(kind).validate_python(json.loads(path.read_bytes()))
 
 
 def _encoded(content: str | bytes) -> bytes:

@@ -1,3 +1,6 @@
+import os
+import zlib
+
 import numpy as np
 import pytest
 import torch
@@ -5,6 +8,8 @@ from hypothesis import HealthCheck, settings
 from PIL import Image
 
 from faa.cli.app import main
+from faa.data.loading import load_data
+from faa.data.settings import DataSettings
 from faa.progress import Progress
 
 settings.register_profile(
@@ -62,6 +67,18 @@ def faa(monkeypatch, capsys):
         return stop.value.code, *capsys.readouterr()
 
     return run
+
+
+def load(dataset, heard=None, **settings):
+    return load_data(dataset, DataSettings(**settings), heard or Heard())
+
+
+def write_photos(root, names, side=24):
+    """A different picture under each name."""
+    for name in names:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        photo(side, side, seed=zlib.crc32(os.fsencode(name))).save(root / name)
+    return root
 
 
 def photo(width=32, height=32, mode="RGB", seed=0):

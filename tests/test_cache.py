@@ -1,4 +1,3 @@
-import json
 import os
 import shutil
 import struct
@@ -6,20 +5,15 @@ import zlib
 
 import numpy as np
 import pytest
-from conftest import Heard, photo, write_folder
+from conftest import load, photo, write_folder
 
 from faa import InputError, train_model
 from faa.data import cache, images
-from faa.data.loading import DataSettings, load_data
-
-
-def load(root, **settings):
-    return load_data(root, DataSettings(**settings), Heard())
 
 
 def test_only_new_and_changed_files_are_decoded_again(tmp_path, monkeypatch):
-    root, decoded, decode = write_folder(tmp_path / "set", {"a": 5, "b": 5}), [], cache.decode_files
-    monkeypatch.setattr(cache, "decode_files", lambda paths, side: decoded.extend(paths) or decode(paths, side))
+    root, decoded, decode = write_folder(tmp_path / "set", {"a": 5, "b": 5}), [], cache.read_in_parallel
+    monkeypatch.setattr(cache, "read_in_parallel", lambda read, paths: decoded.extend(paths) or decode(read, paths))
     first = load(root)
     assert load(root).train.fingerprint() == first.train.fingerprint()
     assert len(decoded) == 10
@@ -76,18 +70,3 @@ def test_an_image_past_the_pixel_limit_is_refused_by_its_header_alone(tmp_path):
     (root / "a/huge.png").write_bytes(content[:12] + header + struct.pack(">I", zlib.crc32(header)) + content[33:])
     with pytest.raises(InputError, match=r"huge\.png: over the limit of 178,956,970 pixels"):
         load(root)
-
-
-def test_inspect_reports_counts_sizes_broken_files_and_duplicates(faa, tmp_path):
-    root = write_folder(tmp_path / "set/train", {"[b]猫": 4, "dog": 2}).parent
-    write_folder(root / "test", {"dog": 1}, seed=1, side=20)
-    shutil.copy(root / "train/dog/0.png", root / "test/dog/twin.png")
-    (root / "train/dog/empty.jpg").touch()
-    found = json.loads(faa("inspect", "--dataset", "set", "--json")[1])
-    assert (found["classes"], found["counts"]) == (["[b]猫", "dog"], {"train": [4, 2], "test": [0, 2]})
-    assert (found["sizes"]["median"], found["sizes"]["largest"]) == ([12, 12], [20, 20])
-    assert [row["path"] for row in found["broken"]] == ["set/train/dog/empty.jpg"]
-    code, out, _ = faa("inspect", "--dataset", "set")
-    assert code == 0
-    assert "[b]猫" in out
-    assert "train/dog/0.png = test/dog/twin.png (in several splits)" in out

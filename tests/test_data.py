@@ -2,20 +2,11 @@ import shutil
 
 import numpy as np
 import pytest
-import torch
-from conftest import Heard, photo, write_folder
-from PIL import Image
-from torch.utils.data import TensorDataset
+from conftest import load, write_folder
 
 from faa import InputError
-from faa.data.decoding import decode_files
 from faa.data.images import Images
-from faa.data.loading import DataSettings, load_data
 from faa.data.splits import even_subset, hold_out, proportional_subset, thin
-
-
-def load(dataset, heard=None, **settings):
-    return load_data(dataset, DataSettings(**settings), heard or Heard())
 
 
 def labels_of(*counts):
@@ -26,14 +17,9 @@ def rng():
     return np.random.default_rng(0)
 
 
-def decoded(image, path, **options):
-    image.save(path, **options)
-    return decode_files([path], 16)[0].pixels.astype(int)
-
-
 def test_holding_out_is_stratified_and_never_empties_a_class():
     labels = labels_of(50, 3, 2, 1)
-    kept, held = hold_out(Images(np.arange(56, dtype=np.uint8).reshape(56, 1, 1, 1), labels), 0.4, rng())
+    kept, held = hold_out(Images(np.zeros((56, 1, 1, 1)), labels, families=np.arange(56)), 0.4, rng().random(56))
     assert sorted([*kept, *held]) == list(range(56))
     assert np.bincount(labels[kept]).tolist() == [30, 2, 1, 1]
 
@@ -94,10 +80,10 @@ def test_a_class_may_be_called_train_and_nothing_is_left_out_unsaid(tmp_path, he
     for seed, split in enumerate(("Training", "Testing", "extra")):
         write_folder(tmp_path / "set" / split, {"a": 2, "b": 2}, seed)
     shutil.copytree(tmp_path / "set/Training", tmp_path / "set/val")
-    (tmp_path / "set/Training/a/phone.HEIC").touch()
+    (tmp_path / "set/Training/a/scan.DCM").touch()
     data = load(tmp_path / "set", heard)
     assert (data.classes, len(data.test), data.validation) == (("a", "b"), 4, None)
-    assert all(text in heard.text for text in ("class: extra", "1 .heic in Training/a", "4 validation image(s)"))
+    assert all(text in heard.text for text in ("class: extra", "1 .dcm", "4 validation image(s)"))
 
 
 def test_a_class_only_in_the_test_split_is_named(tmp_path):
@@ -119,41 +105,3 @@ def test_broken_files_are_listed_at_once_and_can_be_skipped(tmp_path):
 def test_a_name_prefers_the_image_folder_in_the_data_folder(tmp_path):
     write_folder(tmp_path / "data/digits", {"mine": 5, "too": 5})
     assert load("digits").classes == ("mine", "too")
-
-
-@pytest.mark.parametrize(
-    ("mode", "colour", "suffix", "expected"),
-    [
-        ("L", 70, "bmp", [70] * 3),
-        ("1", 1, "png", [255] * 3),
-        ("P", (10, 20, 30), "png", [10, 20, 30]),
-        ("RGBA", (0, 0, 0, 0), "png", [255] * 3),
-        ("LA", (0, 51), "png", [204] * 3),
-        ("CMYK", (255, 0, 0, 0), "tif", [0, 255, 255]),
-    ],
-)
-def test_every_mode_becomes_rgb_on_white(tmp_path, mode, colour, suffix, expected):
-    pixels = decoded(Image.new(mode, (40, 23), colour), tmp_path / f"image.{suffix}")
-    assert (pixels == np.reshape(expected, (3, 1, 1))).all()
-
-
-@pytest.mark.parametrize("suffix", ["png", "tif"])
-def test_a_16_bit_ramp_stays_a_ramp(tmp_path, suffix):
-    ramp = Image.fromarray((np.arange(256) * 257).astype(np.uint16).reshape(16, 16))
-    assert decoded(ramp, tmp_path / f"ramp.{suffix}")[0].flatten().tolist() == list(range(256))
-
-
-def test_exif_orientation_is_applied(tmp_path):
-    exif = Image.Exif()
-    exif[0x0112] = 6
-    turned = decoded(photo(16, 16).rotate(90), tmp_path / "turned.jpg", exif=exif, quality=100, subsampling=0)
-    assert abs(turned - decoded(photo(16, 16), tmp_path / "upright.png")).max() <= 4
-
-
-def test_a_torch_dataset_keeps_its_pixels_and_channels():
-    levels = torch.randint(256, (20, 1, 8, 8), dtype=torch.uint8)
-    data = load(TensorDataset(levels / 255, torch.arange(20) % 2))
-    found = {image.tobytes() for part in (data.train, data.test) for image in part.pixels}
-    assert found == {image.numpy().tobytes() for image in levels}
-    with pytest.raises(InputError, match="normalised"):
-        load(TensorDataset(torch.randn(20, 3, 8, 8), torch.arange(20) % 2))

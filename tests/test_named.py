@@ -20,7 +20,8 @@ import scipy.io
 from torchvision import datasets
 
 from faa import InputError
-from faa.data.loading import DataSettings, load_data
+from faa.data.loading import load_data
+from faa.data.settings import DataSettings
 from faa.progress import Progress
 
 DEBIAN = Path("/usr/share/datasets/fashion-mnist")

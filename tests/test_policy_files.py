@@ -137,3 +137,12 @@ def test_any_value_in_any_place_gives_a_policy_that_runs_or_an_input_error(key, 
     Path("p.json").write_text(json.dumps(content))
     with suppress(InputError):
         assert PolicyTransform("p.json")(torch.rand(2, 3, 4, 4)).isfinite().all()
+
+
+@given(st.integers(0, len(TEXT)), st.integers(0, 8), st.binary(max_size=3))
+def test_a_damaged_file_gives_a_policy_that_runs_or_an_error_that_names_it(place, lost, added):
+    Path("p.json").write_bytes(TEXT[:place].encode() + added + TEXT[place + lost :].encode())
+    try:
+        assert PolicyTransform("p.json")(torch.rand(2, 3, 4, 4)).isfinite().all()
+    except InputError as error:
+        assert "p.json" in str(error)

@@ -15,7 +15,7 @@ from PIL import Image
 from playwright.sync_api import sync_playwright
 
 from faa import RunError, evaluate, export_model, predict_files, train_model
-from faa.data.decoding import to_array
+from faa.data.decoding import Decoding
 from faa.export.deployed import Deployed
 
 CLASSES = {"</script><b>猫": 300, "=1+1": 30}
@@ -61,11 +61,12 @@ def test_predict_writes_text_and_keeps_what_was_there(run, faa):
     assert " =1+1" in faa("predict", run, "new/inner/bright.jpg")[1]
 
 
-@pytest.mark.parametrize("size", [(16, 16), (16, 21), (97, 40), (5, 7)])
-def test_the_exported_preprocessing_is_pillows(size):
-    seen = []
-    Deployed(lambda pixels: seen.append(pixels) or pixels, 16)(torch.tensor(np.array(photo(*size)))[None])
-    difference = np.abs(255 * seen[0][0].numpy() - to_array(photo(*size), 16))
+@pytest.mark.parametrize("fit", ["stretch", "pad", "crop"])
+@pytest.mark.parametrize("size", [(16, 16), (16, 21), (97, 40), (5, 7), (200, 3)])
+def test_the_exported_preprocessing_is_pillows(size, fit):
+    seen, decoding = [], Decoding(side=16, fit=fit)
+    Deployed(lambda pixels: seen.append(pixels) or pixels, decoding)(torch.tensor(np.array(photo(*size)))[None])
+    difference = np.abs(255 * seen[0][0].numpy() - decoding.pixels(photo(*size)))
     assert difference.max() < 1.01
     assert difference.mean() < 0.01
 

@@ -97,7 +97,20 @@ def test_a_stored_model_is_the_trained_one_whatever_the_test_labels_or_the_batch
     assert (honest.run / "model.safetensors").read_bytes() == (shuffled.run / "model.safetensors").read_bytes()
     images = torch.rand(3, 3, 12, 12)
     torch.testing.assert_close(load_model(honest.run, device="cpu")(images, 0.99), honest.model(images, 0.99))
-    assert evaluate(honest.run, batch_size=1) == evaluate(honest.run, batch_size=16)
+    singly, batched = evaluate(honest.run, batch_size=1), evaluate(honest.run, batch_size=16)
+    assert singly.sweep == batched.sweep
+    np.testing.assert_allclose(singly.mistakes, batched.mistakes, atol=1e-5)
+
+
+@pytest.mark.parametrize("options", [{"model": "small"}, {"width": 8, "yoto": True, "hold_out": 0}])
+def test_after_a_few_steps_the_stored_model_is_as_good_as_the_one_in_training(tmp_path, options):
+    root = write_folder(tmp_path / "set", dict.fromkeys("abcd", 60))
+    trained = train_model(root, "none", epochs=5, device="cpu", **options)
+    images, labels = trained.data.train.tensors(CPU)
+    stored = load_model(trained.run, device="cpu")
+    in_use, in_training = (stored.train(mode)(images).argmax(1) for mode in (False, True))
+    assert (in_use == in_training).float().mean() > 0.9
+    assert (in_use == labels).float().mean() > 0.7
 
 
 def test_a_users_own_network_trains_and_loads_again(tmp_path):
@@ -146,8 +159,8 @@ def test_a_model_is_tested_on_a_new_folder_but_never_on_what_it_learned_from(tmp
     run = train_model(root, model="small", epochs=1).run
     assert evaluate(run, dataset=write_folder(tmp_path / "new", {"b": 3, "c": 4}, seed=2)).test_counts == [0, 3, 4]
     (root / "train/a/0.png").rename(root / "test/a/moved.png")
-    with pytest.raises(InputError, match="has learned from 1 of the images"):
-        evaluate(run)
+    result = evaluate(run)
+    assert (result.test_counts, result.left_out) == ([2, 2, 0], 1)
 
 
 def test_a_function_that_always_returns_one_network_is_refused(tmp_path):

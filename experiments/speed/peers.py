@@ -16,7 +16,8 @@ from torchvision.transforms.v2.functional import pil_to_tensor, to_pil_image
 
 from faa import Policy, PolicyTransform, Step
 from faa.augment.operations import OPERATIONS
-from faa.data.loading import DataSettings, load_data
+from faa.data.loading import load_data
+from faa.data.settings import DataSettings
 from faa.progress import Progress
 
 Peers = dict[str, tuple[Callable[[Any], Any], Sequence[Any]]]  # each transform, and the images in its own form

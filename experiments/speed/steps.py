@@ -10,7 +10,8 @@ from stopwatch import Ratio, Row, race
 
 from faa.augment.baselines import resolve
 from faa.data.images import Images
-from faa.data.loading import DataSettings, load_data
+from faa.data.loading import load_data
+from faa.data.settings import DataSettings
 from faa.models.architecture import Architecture
 from faa.models.dial import Dial
 from faa.progress import Progress

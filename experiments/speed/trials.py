@@ -9,7 +9,8 @@ import torch
 from scipy.stats import rankdata
 from stopwatch import Ratio, Row, race
 
-from faa.data.loading import DataSettings, load_data
+from faa.data.loading import load_data
+from faa.data.settings import DataSettings
 from faa.progress import Progress, ignore
 from faa.search.chain import Chain, Trial, run_chain
 from faa.search.folds import Context, Fold, fold_recipe, split, train_fold

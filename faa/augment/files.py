@@ -89,10 +89,10 @@ def _explain(error: ValidationError) -> str:
 
 def save_policy(policy: Policy, path: str | os.PathLike[str]) -> Path | None:
     """Write `policy`. Any other content at `path` is kept as `<name>.<number>.json`, whose path is returned."""
-    return write_keeping(Path(path), _to_json(policy))
+    return write_keeping(Path(path), policy_to_json(policy))
 
 
-def _to_json(policy: Policy) -> str:
+def policy_to_json(policy: Policy) -> str:
     """One sub-policy to a line, so that the file can be read and its changes reviewed."""
     fields = []
     for key, value in policy.model_dump(mode="json", exclude_none=True).items():

@@ -4,22 +4,40 @@ A warp then fetches a whole pixel at once. The highest byte means nothing, and g
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numba
 import numpy as np
+from numba.core.caching import FunctionCache
 from numpy.typing import NDArray
 from PIL import Image
 
 from faa.augment.draw import Words
 
 
+class _ForgivingCache(FunctionCache):
+    """Numba's own fails for ever on a damaged file, and on a full disk."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(sig, target_context)
+        except Exception:  # unpickling can raise anything
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(Exception):
+            super().save_overload(sig, data)
+
+
 def jit(function: Callable[..., Any]) -> Any:
     """Compile at first use. With no fast-math, every CPU rounds alike."""
-    try:
-        return numba.njit(function, cache=True, nogil=True, error_model="numpy")
-    except RuntimeError:  # there is no folder that Numba may write to
-        return numba.njit(function, nogil=True, error_model="numpy")
+    compiled: Any = numba.njit(function, nogil=True, error_model="numpy")
+    with suppress(RuntimeError):  # there is no folder that Numba may write to
+        compiled._cache = _ForgivingCache(function)  # as `cache=True` does
+    return compiled
 
 
 @jit

@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from faa.augment.draw import Fill
 from faa.augment.operations import OPERATIONS, Sign, canonical_name
 
+_DEEPEST = 200
 OperationName = Annotated[str, AfterValidator(canonical_name)]
 Fraction = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False, strict=True)]
 # Operations to leave out, as a list or as "Invert,Solarize"
@@ -50,6 +51,17 @@ SubPolicy = Annotated[tuple[Step, ...], Field(max_length=100)]  # a program's ta
 SYMMETRIES = {op: Step(op=op, p=p, magnitude=0) for op, p in (("FlipX", 0.5), ("FlipY", 0.5), ("Rotate90", 0.75))}
 
 
+def _check_nesting(provenance: dict[str, Any]) -> dict[str, Any]:
+    """Deeper than this, it could be read but not copied or written."""
+    level: list[Any] = [provenance]
+    for _ in range(_DEEPEST):
+        containers = (value.values() if isinstance(value, dict) else value for value in level)
+        level = [item for items in containers for item in items if isinstance(item, dict | list | tuple)]
+    if level:
+        raise ValueError(f"nested more than {_DEEPEST} levels deep; flatten or remove it")
+    return provenance
+
+
 class Policy(BaseModel):
     """Every image goes through `always`, and then through one of the sub-policies."""
 
@@ -60,7 +72,7 @@ class Policy(BaseModel):
     fill: Fill = "grey"
     always: SubPolicy = ()
     sub_policies: tuple[SubPolicy, ...]
-    provenance: dict[str, Any] = {}
+    provenance: Annotated[dict[str, Any], AfterValidator(_check_nesting)] = {}
 
     def without(self, excluded: Collection[str]) -> Self:
         """Return this policy less every step of the named operations."""

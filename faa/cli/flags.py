@@ -10,7 +10,7 @@ def flag(text: str, panel: str | None = None, *, default: str | bool = False, **
     return typer.Option(help=text, rich_help_panel=panel, show_default=default, **more)
 
 
-_DATASET = "cifar10, cifar100, svhn, fashion-mnist, digits, a folder with a sub-folder for each class, or a CSV file."
+_DATASET = "cifar10, cifar100, svhn, fashion-mnist, digits, a folder of images, a CSV file or an .npz file."
 POLICY = "A policy file, a shipped policy's name, or a baseline: none, crop, crop-flip, trivial, random."
 MODELS = "small, resnet18, resnet32, wrn-40-2, wrn-28-10, or a timm network's name."
 METRICS = "balanced_accuracy, accuracy, macro_f1, worst_recall or minor_accuracy."
@@ -22,6 +22,17 @@ ImageSize = Annotated[int | None, flag("Side in pixels.", "Data", default="the i
 TrainingSize = Annotated[
     int | None, flag("Side in pixels.", "Data", default="the images' own, up to 128; timm: 96 to 224")
 ]
+Fit = Annotated[str | None, flag("How an image becomes square: stretch, pad or crop.", "Data", default="stretch")]
+Only = Annotated[
+    str | None, flag("The files that count, such as '*.jpg'; or after a !, those that don't.", "Data", metavar="GLOB")
+]
+Columns = Annotated[
+    str | None, flag("A table's own headings for path, label, split or group.", "Data", metavar="path=id,label=target")
+]
+GroupBy = Annotated[
+    str | None, flag("The part of a file's name that names its patient, tile or video.", "Data", metavar="REGEX")
+]
+ClassLevel = Annotated[int | None, flag("Which of two levels of folders names the classes: 1 or 2.", "Data")]
 Imbalance = Annotated[str | None, flag("Thin the training split: step:20, half:20 or longtail:100.", "Data")]
 Subset = Annotated[int | None, flag("Use at most this many training images, stratified.", "Data", default="4000")]
 TrainingSubset = Annotated[int | None, flag("Use at most this many training images, stratified.", "Data")]

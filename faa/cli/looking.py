@@ -13,16 +13,33 @@ from faa.cli.flags import flag
 def inspect(
     context: typer.Context,
     dataset: flags.Dataset,
+    out: Annotated[Path | None, flag("Where to write the contact sheet.", default="runs/inspect-<dataset>.png")] = None,
     data_dir: flags.DataDir = None,
+    only: flags.Only = None,
+    columns: flags.Columns = None,
+    group_by: flags.GroupBy = None,
+    class_level: flags.ClassLevel = None,
+    image_size: flags.TrainingSize = None,
+    fit: flags.Fit = None,
     imbalance: flags.Imbalance = None,
     as_json: flags.Json = False,
 ) -> None:
-    """Show a data set's class counts, image sizes, broken files and duplicates."""
+    """Check a data set: its classes, what faa will do with it, and what looks wrong."""
     from faa.data.inspection import inspect_dataset
-    from faa.report import tables, words
+    from faa.report import inspection, plots, tables
 
-    found = inspect_dataset(**given(context))
-    output(as_json, found.record(), tables.counts_table(found), *words.findings(found))
+    options = given(context)
+    plots.check_picture(options.pop("out", None))
+    found = inspect_dataset(**options)
+    sheet, lists = inspection.write_files(found, out, options["progress"])
+    output(
+        as_json,
+        found.record() | {"picture": sheet and str(sheet), "lists": lists and str(lists)},
+        tables.counts_table(found),
+        *inspection.plan_in_words(found),
+        *inspection.problems_in_words(found),
+        *(f"{title}: {file}" for title, file in (("Contact sheet", sheet), ("Full lists", lists)) if file),
+    )
 
 
 def show(
@@ -32,7 +49,12 @@ def show(
     out: Annotated[Path | None, flag("Where to write the picture.", default="runs/show-<policy>-<dataset>.png")] = None,
     exclude: flags.Exclude = None,
     data_dir: flags.DataDir = None,
+    only: flags.Only = None,
+    columns: flags.Columns = None,
+    group_by: flags.GroupBy = None,
+    class_level: flags.ClassLevel = None,
     image_size: flags.TrainingSize = None,
+    fit: flags.Fit = None,
     skip_broken: flags.SkipBroken = False,
     seed: flags.Seed = 0,
     as_json: flags.Json = False,

@@ -17,6 +17,9 @@ def evaluate(
     ] = None,
     dataset: Annotated[str | None, flag("The run's data set if it has moved, or new labelled images.", "Data")] = None,
     data_dir: flags.DataDir = None,
+    only: flags.Only = None,
+    columns: flags.Columns = None,
+    class_level: flags.ClassLevel = None,
     skip_broken: flags.SkipBroken = False,
     device: flags.Device = "auto",
     as_json: flags.Json = False,
@@ -35,6 +38,9 @@ def evaluate(
         beta or (),
         dataset=dataset,
         data_dir=data_dir,
+        only=only,
+        columns=columns,
+        class_level=class_level,
         skip_broken=skip_broken,
         device=device,
         progress=TerminalProgress(),
@@ -42,7 +48,10 @@ def evaluate(
     plot = run / (f"eval-{digest([beta, dataset])}.png" if beta or dataset else "eval.png")
     write_json(plot.with_suffix(".json"), result.record())
     plots.save(evaluation_plot(result), plot)
-    output(as_json, result.record(), tables.sweep_table(result), tables.class_table(result), f"Plot: {plot}")
+    shown = [tables.sweep_table(result), tables.class_table(result), f"Plot: {plot}"]
+    if result.left_out:
+        shown.insert(0, f"{result.left_out:,} test image(s) are left out: the model has learned them, or near copies.")
+    output(as_json, result.record(), *shown)
 
 
 def predict(
@@ -50,6 +59,7 @@ def predict(
     paths: Annotated[list[Path], typer.Argument(help="Image files, or folders of them.", show_default=False)],
     beta: flags.OneBeta = None,
     out: Annotated[Path | None, flag("Write a CSV file, and print no table.")] = None,
+    only: flags.Only = None,
     skip_broken: flags.SkipBroken = False,
     device: flags.Device = "auto",
     as_json: flags.Json = False,
@@ -63,7 +73,7 @@ def predict(
     progress = TerminalProgress()
     if out:
         check_output(out)
-    found = predict_files(run, paths, beta, device=device, skip_broken=skip_broken, progress=progress)
+    found = predict_files(run, paths, beta, device=device, only=only, skip_broken=skip_broken, progress=progress)
     rows = [(path, label, round(confidence, 4)) for path, label, confidence in found]
     if out and (kept := write_keeping(out, spreadsheet.to_csv(Prediction._fields, rows))):
         progress.say(f"What was in {out} is now in {kept}.")

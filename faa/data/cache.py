@@ -1,4 +1,4 @@
-"""Decoded images on disk: one SQLite file for each data set and image size.
+"""Decoded images on disk: one SQLite file for each data set and decoding.
 
 A file is decoded again when its size or its timestamps change. Pixels are only ever added, so a run that streams from
 the cache is not disturbed by another that updates it.
@@ -18,14 +18,16 @@ import numpy as np
 import platformdirs
 from numpy.typing import NDArray
 
-from faa.data.decoding import decode_files, files_at_once
+from faa.data.decoding import Decoding, files_at_once
+from faa.data.image_files import Broken, read_in_parallel
+from faa.data.signatures import SIGNATURE, Signatures, signatures_of
 from faa.errors import InputError
 from faa.progress import Advance
 
-_VERSION = 1  # raise it when decoding changes
+_VERSION = 2  # raise it when decoding changes
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS pixels (id INTEGER PRIMARY KEY, hash BLOB, data BLOB);
-CREATE TABLE IF NOT EXISTS files (path BLOB PRIMARY KEY, stamp TEXT, id INTEGER, hash BLOB, width INT, height INT);
+CREATE TABLE IF NOT EXISTS files (path BLOB PRIMARY KEY, stamp TEXT, id INTEGER, hash BLOB, signature BLOB);
 """
 
 
@@ -49,16 +51,16 @@ def _connect(file: Path) -> Iterator[sqlite3.Connection]:
 
 @dataclass(frozen=True)
 class Cached:
-    """Stands in for a uint8 array (n, 3, side, side). Indexing picks rows, and only `np.asarray` reads them."""
+    """Stands in for a uint8 array (n, C, side, side). Indexing picks rows, and only `np.asarray` reads them."""
 
     file: Path
-    side: int
+    image_shape: tuple[int, int, int]
     ids: NDArray[np.int64]
     hashes: NDArray[np.object_]
 
     @property
     def shape(self) -> tuple[int, int, int, int]:
-        return len(self.ids), 3, self.side, self.side
+        return len(self.ids), *self.image_shape
 
     def __getitem__(self, rows: NDArray[np.int64] | slice) -> Self:
         return replace(self, ids=self.ids[rows], hashes=self.hashes[rows])
@@ -80,33 +82,56 @@ class Cached:
 
 class Decoded(NamedTuple):
     pixels: Cached  # a row for every file; that of a broken one must not be read
-    sizes: NDArray[np.int64]  # (n, 2)
+    signatures: Signatures
     broken: dict[int, str]
 
 
-def read_through_cache(dataset: Path, paths: Sequence[str], side: int, advance: Advance) -> Decoded:
-    file, count, step = cache_file(dataset, f"{side}px-v{_VERSION}.sqlite"), len(paths), files_at_once(side)
-    found = Decoded(
-        Cached(file, side, np.zeros(count, np.int64), np.empty(count, object)), np.zeros((count, 2), int), {}
+class _Stored(NamedTuple):
+    id: int
+    hash: bytes
+    signature: bytes
+
+
+def read_through_cache(dataset: Path, paths: Sequence[str], decoding: Decoding, advance: Advance) -> Decoded:
+    variant = hashlib.sha256(repr(decoding).encode()).hexdigest()[:8]
+    file = cache_file(dataset, f"{decoding.side}px-{variant}-v{_VERSION}.sqlite")
+    count, step = len(paths), files_at_once(decoding.side)
+    pixels = Cached(
+        file, (decoding.channels, decoding.side, decoding.side), np.zeros(count, np.int64), np.empty(count, object)
     )
+    signatures, broken = np.zeros(count, SIGNATURE), {}
     with _connect(file) as database:
         database.executescript(_SCHEMA)
         for start in range(0, count, step):
-            stamps = {row: _stamp(paths[row]) for row in range(start, min(start + step, count))}
-            known = {row: _look_up(database, paths[row], stamp) for row, stamp in stamps.items()}
-            new = [row for row, entry in known.items() if entry is None]
-            pictures = decode_files([paths[row] for row in new], side)
-            with database:
-                for row, picture in zip(new, pictures, strict=True):
-                    if isinstance(picture, str):
-                        found.broken[row] = picture
-                    else:
-                        known[row] = _store(database, paths[row], stamps[row], picture.pixels.tobytes(), picture.size)
-            for row, entry in known.items():
-                if entry:
-                    found.pixels.ids[row], found.pixels.hashes[row], found.sizes[row] = entry[0], entry[1], entry[2:]
-            advance(len(stamps))
-    return found
+            chunk = paths[start : start + step]
+            for row, entry in enumerate(_fetch(database, chunk, decoding), start):
+                if isinstance(entry, Broken):
+                    broken[row] = entry.reason
+                else:
+                    pixels.ids[row], pixels.hashes[row] = entry.id, entry.hash
+                    signatures[row] = np.frombuffer(entry.signature, SIGNATURE)[0]
+            advance(len(chunk))
+    return Decoded(pixels, signatures, broken)
+
+
+def _fetch(database: sqlite3.Connection, paths: Sequence[str], decoding: Decoding) -> list[_Stored | Broken]:
+    """Each file's entry, after decoding those that have none."""
+    stamps = {path: _stamp(path) for path in paths}
+    entries: dict[str, _Stored | Broken] = {
+        path: entry for path, stamp in stamps.items() if (entry := _look_up(database, path, stamp))
+    }
+    new = [path for path in stamps if path not in entries]
+    decoded = {}
+    for path, result in zip(new, read_in_parallel(decoding.read_with_glance, new), strict=True):
+        if isinstance(result, Broken):
+            entries[path] = result
+        else:
+            decoded[path] = result
+    signatures = signatures_of([glance for _, glance in decoded.values()])
+    with database:
+        for (path, (pixels, _)), signature in zip(decoded.items(), signatures, strict=True):
+            entries[path] = _store(database, path, stamps[path], pixels.tobytes(), signature.tobytes())
+    return [entries[path] for path in paths]
 
 
 def _stamp(path: str) -> str:
@@ -118,15 +143,17 @@ def _stamp(path: str) -> str:
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}" if stat.S_ISREG(status.st_mode) else ""
 
 
-def _look_up(database: sqlite3.Connection, path: str, stamp: str) -> tuple[Any, ...] | None:
-    query = "SELECT id, hash, width, height FROM files WHERE path = ? AND stamp = ?"
-    return database.execute(query, (os.fsencode(path), stamp)).fetchone()
+def _look_up(database: sqlite3.Connection, path: str, stamp: str) -> _Stored | None:
+    query = "SELECT id, hash, signature FROM files WHERE path = ? AND stamp = ?"
+    row = database.execute(query, (os.fsencode(path), stamp)).fetchone()
+    return row and _Stored(*row)
 
 
-def _store(database: sqlite3.Connection, path: str, stamp: str, data: bytes, size: tuple[int, int]) -> tuple[Any, ...]:
+def _store(database: sqlite3.Connection, path: str, stamp: str, data: bytes, signature: bytes) -> _Stored:
     digest = hashlib.sha256(data).digest()
     # A file that was only touched keeps its pixels.
     same = database.execute("SELECT id FROM files WHERE path = ? AND hash = ?", (os.fsencode(path), digest)).fetchone()
     key = same[0] if same else database.execute("INSERT INTO pixels VALUES (NULL, ?, ?)", (digest, data)).lastrowid
-    database.execute("REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?)", (os.fsencode(path), stamp, key, digest, *size))
-    return key, digest, *size
+    entry = _Stored(key, digest, signature)  # type: ignore[arg-type]
+    database.execute("REPLACE INTO files VALUES (?, ?, ?, ?, ?)", (os.fsencode(path), stamp, *entry))
+    return entry

@@ -1,25 +1,24 @@
-"""From files and Pillow images to square arrays of one size."""
+"""From an image to the square array that a model sees."""
 
-import os
-import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
-from functools import partial
-from pathlib import Path
-from typing import NamedTuple
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
-from faa.errors import InputError
-from faa.images import to_8_bit
-from faa.progress import Progress
+from faa.data.colour import to_srgb
+from faa.data.depth import SIXTEEN_BITS, Frame, Levels, as_deep, scaled, usual_levels
+from faa.data.image_files import Size, check_one_picture, has_deep_colour, open_image, read_deep_colour, upright
+from faa.data.signatures import THUMBNAIL, Glance, glance_at
+from faa.images import is_deep, to_8_bit
 
-# Whatever a file is called, only these are tried: some of Pillow's other readers start outside programs.
-_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP")
-_UNREADABLE = (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError)
+Fit = Literal["stretch", "pad", "crop"]
+Pixels = NDArray[np.uint8]
+
+DEFAULT_FIT: Fit = "stretch"
+PADDING = 128  # grey
 
 
 class Sides(NamedTuple):
@@ -28,78 +27,104 @@ class Sides(NamedTuple):
     smallest: int
     largest: int
 
-    def typical(self, sizes: Iterable[tuple[int, int]]) -> int:
-        """The median short side, brought into the range."""
-        return int(np.clip(np.median([min(size) for size in sizes] or self.largest), *self))
+    def typical(self, sizes: Iterable[Size], fit: Fit) -> int:
+        """The median short side, brought into the range. A strip that stays whole counts as half of its length."""
+        sides = [min(size) if fit == "crop" else max(min(size), max(size) // 2) for size in sizes]
+        return int(np.clip(np.median(sides or self.largest), *self))
 
 
-class Picture(NamedTuple):
-    pixels: NDArray[np.uint8]  # (C, side, side)
-    size: tuple[int, int]  # as stored
+@dataclass(frozen=True, kw_only=True)
+class Decoding:
+    """Part of a model, and stored with it: search, training, prediction and export all go by this."""
+
+    side: int
+    fit: Fit = DEFAULT_FIT
+    channels: Literal[1, 3] = 3
+    levels: Levels | None = None  # of images with over 8 bits; None if no training image has
+    deep_channels: Literal[0, 1, 3] = 0  # theirs, if most training images are of that kind
+    # For run folders before format 3: no colour profiles, the first page of any file, and 16 bits as a whole range
+    legacy: bool = False
+
+    def read(self, path: str) -> Pixels:
+        frame, _ = self.open(path, 2 * self.side)
+        if not isinstance(frame, Image.Image) and (objection := self.objection_to(frame.min(), frame.max())):
+            raise ValueError(objection)
+        return self.pixels(frame)
+
+    def read_with_glance(self, path: str) -> tuple[Pixels, Glance]:
+        frame, size = self.open(path, 2 * self.side)
+        pixels = self.pixels(frame)
+        # A signature must not depend on the side, so it may need the JPEG at another scale.
+        if _jpeg_scale(size, 2 * self.side) != _jpeg_scale(size, 2 * THUMBNAIL) and _is_jpeg(path):
+            frame, _ = self.open(path, 2 * THUMBNAIL)
+        return pixels, glance_at(frame, size)
+
+    def frame_of(self, image: Image.Image) -> Frame:
+        if self.legacy:
+            return to_8_bit(image)
+        profile, image = image.info.get("icc_profile"), upright(image)
+        return as_deep(np.asarray(image)) if is_deep(image) else to_srgb(image, profile)
+
+    def pixels(self, frame: Frame) -> Pixels:
+        """Returns (channels, side, side)."""
+        if not isinstance(frame, Image.Image):
+            frame = scaled(frame, self.levels or usual_levels(frame.min(), frame.max()) or SIXTEEN_BITS)
+        if self.channels == 1:
+            return np.asarray(self._square(frame.convert("L")))[None]
+        square = self._square(frame)
+        return np.asarray(square if square.mode == "RGB" else square.convert("RGB")).transpose(2, 0, 1)
+
+    def objection_to(self, low: float, high: float) -> str | None:
+        """Why a deep image with values from `low` to `high` can't be scaled."""
+        if self.levels or usual_levels(low, high):
+            return None
+        return f"its values run from {low:g} to {high:g}, but the training images have 8 bits; save it as they are"
+
+    def open(self, path: str, enough: int) -> tuple[Frame, Size]:
+        """Return the frame, and its full size: a large JPEG decodes much faster at a fraction of that."""
+        with open_image(path) as image:
+            stored = image.size
+            if not self.legacy:
+                check_one_picture(image)
+                if has_deep_colour(image):
+                    return _deep_colour(path, image.info.get("icc_profile")), stored
+            if image.format in ("JPEG", "MPO"):
+                image.draft(None, (enough, enough))
+            frame = self.frame_of(upright(image) if self.legacy else image)
+            turned = isinstance(frame, Image.Image) and frame.size != image.size
+            return frame, (stored[1], stored[0]) if turned else stored
+
+    def _square(self, image: Image.Image) -> Image.Image:
+        square, bicubic = (self.side, self.side), Image.Resampling.BICUBIC
+        if image.size == square:
+            return image
+        if self.fit == "stretch":
+            return image.resize(square, bicubic)
+        if self.fit == "crop":
+            return ImageOps.fit(image, square, bicubic)
+        # In whole numbers, so that an exported model finds the same size and place.
+        width, height = (-(-length * self.side // max(image.size)) for length in image.size)
+        padded = Image.new(image.mode, square, (PADDING,) * len(image.mode))
+        padded.paste(image.resize((width, height), bicubic), ((self.side - width) // 2, (self.side - height) // 2))
+        return padded
 
 
-def to_array(image: Image.Image, side: int, mode: str = "RGB") -> NDArray[np.uint8]:
-    """Scale the short side to `side` and keep the centre. Returns (C, side, side)."""
-    image = to_8_bit(image).convert(mode)
-    if image.size != (side, side):
-        image = ImageOps.fit(image, (side, side), Image.Resampling.BICUBIC)
-    return np.asarray(image).reshape(side, side, -1).transpose(2, 0, 1)
+def _deep_colour(path: str, profile: bytes | None) -> Frame:
+    """A profile says what the values mean, so such a file is a photo on the whole range."""
+    values = read_deep_colour(path)
+    return to_srgb(scaled(values, SIXTEEN_BITS), profile) if profile else values
+
+
+def _jpeg_scale(size: Size, enough: int) -> int:
+    """By how much `Image.draft` reduces."""
+    return next(scale for scale in (8, 4, 2, 1) if scale == 1 or min(size) // enough >= scale)
+
+
+def _is_jpeg(path: str) -> bool:
+    with open_image(path) as image:
+        return image.format in ("JPEG", "MPO")
 
 
 def files_at_once(side: int) -> int:
     """About 50 MB of pixels."""
     return min(2**24 // side**2, 1024)
-
-
-def _open(path: str) -> Image.Image:
-    if not Path(path).is_file():  # opening a pipe would hang
-        raise FileNotFoundError("no such file")
-    return Image.open(path, formats=_FORMATS)
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """Pillow warns of large images and of odd tags, without naming the file. It refuses what it can't read."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="PIL")
-        yield
-
-
-def sample_sizes(paths: Sequence[str], count: int) -> list[tuple[int, int]]:
-    sizes = []
-    for path in paths[:: len(paths) // count + 1]:
-        with _quiet(), suppress(*_UNREADABLE), _open(path) as image:  # decoding reports a broken file
-            sizes.append(image.size)
-    return sizes
-
-
-def _decode(path: str, side: int, mode: str) -> Picture | str:
-    try:
-        with _open(path) as image:
-            size = image.size
-            image.draft(None, (2 * side, 2 * side))  # a large JPEG decodes much faster at a fraction of its size
-            ImageOps.exif_transpose(image, in_place=True)
-            return Picture(to_array(image, side, mode), size)
-    except Image.UnidentifiedImageError:
-        return "not an image in a format that faa reads"
-    except Image.DecompressionBombError:
-        return f"over the limit of {2 * (Image.MAX_IMAGE_PIXELS or 0):,} pixels; scale it down"
-    except _UNREADABLE as error:
-        return str(error)
-
-
-def decode_files(paths: Sequence[str], side: int, mode: str = "RGB") -> list[Picture | str]:
-    """Each file's picture, or what is wrong with it."""
-    decode = partial(_decode, side=side, mode=mode)
-    photos = Sides(1, 128).typical(sample_sizes(paths, 4)) == 128  # on thumbnails, threads only queue for Python
-    with _quiet(), ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as threads:
-        return list(threads.map(decode, paths) if photos else map(decode, paths))
-
-
-def report_broken(broken: Mapping[str, str], skip: bool, progress: Progress) -> None:
-    if not broken:
-        return
-    lines = [f"{len(broken):,} file(s) can't be read:", *(f"  {path}: {reason}" for path, reason in broken.items())]
-    if not skip:
-        raise InputError("\n".join([*lines, "Mend or remove them, or pass --skip-broken."]))
-    progress.warn("\n".join([*lines, "Going on without them."]))

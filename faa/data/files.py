@@ -1,64 +1,44 @@
-"""From a list of labelled files, as a folder or a manifest gives it, to decoded splits."""
+"""From a list of labelled files, as a folder or a table gives it, to decoded splits."""
 
+import os
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 from faa.data.cache import read_through_cache
-from faa.data.decoding import Sides, sample_sizes
-from faa.data.images import Images, Source
-from faa.errors import InputError
+from faa.data.decoding import Decoding
+from faa.data.folders import Entry
+from faa.data.image_files import Size, sample_sizes
+from faa.data.images import SPLITS, Images, Source
 from faa.progress import Progress
 
-SPLITS = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation"), "validation"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
 
+@dataclass(frozen=True)
+class Files:
+    dataset: Path  # the folder, or the table in it
+    entries: Sequence[Entry]
 
-class Entry(NamedTuple):
-    name: str  # the file's path, from the data set's folder
-    label: str
-    split: str
-    group: str = ""
+    @property
+    def root(self) -> Path:
+        return self.dataset if self.dataset.is_dir() else self.dataset.parent
 
+    def sizes(self) -> list[Size]:
+        return sample_sizes([str(self.root / entry.name) for entry in self.entries if entry.split == "train"], 256)
 
-def read_files(dataset: Path, entries: Sequence[Entry], sides: Sides, progress: Progress) -> Source:
-    """`dataset` is the folder, or the manifest in it."""
-    classes = _classes(dataset, entries)
-    root = dataset if dataset.is_dir() else dataset.parent
-    names, labels, splits, groups = (np.array(column, dtype=object) for column in zip(*entries, strict=True))
-    absolute = root.resolve()
-    paths = np.array([str(absolute / name) for name in names], dtype=object)
-    side = sides.typical(sample_sizes(paths[splits == "train"].tolist(), 256))
-    with progress.stage("Reading images", len(paths)) as advance:
-        pixels, sizes, broken = read_through_cache(dataset, paths.tolist(), side, advance)
-    images = Images(pixels, np.searchsorted(np.array(classes, object), labels), names, groups if any(groups) else None)
-    whole = ~np.isin(np.arange(len(paths)), list(broken))
-    parts = {split: images[np.flatnonzero(whole & (splits == split))] for split in dict.fromkeys(SPLITS.values())}
-    return Source(
-        classes,
-        {split: part for split, part in parts.items() if len(part) or split == "train"},
-        {str(root / names[row]): reason for row, reason in broken.items()},
-        sizes[whole],
-    )
-
-
-def _classes(dataset: Path, entries: Sequence[Entry]) -> tuple[str, ...]:
-    classes = {entry.label for entry in entries if entry.split == "train"}
-    if len(classes) < 2:
-        layout = "Lay it out as <class>/<image>, or as train/<class>/<image> beside test/<class>/<image>."
-        raise InputError(
-            f"{dataset} has training images of {len(classes)} class(es), and needs two or more. "
-            + (layout if dataset.is_dir() else "Check its label and split columns.")
+    def read(self, decoding: Decoding, known: Sequence[str], progress: Progress) -> Source:
+        names, labels, splits, groups = (np.array(column, object) for column in zip(*self.entries, strict=True))
+        classes, root = sorted(set(labels)), self.root.resolve()
+        paths = [os.path.join(root, name) for name in names]
+        with progress.stage("Reading images", len(paths)) as advance:
+            pixels, signatures, broken = read_through_cache(self.dataset, paths, decoding, advance)
+        indices = np.searchsorted(np.array(classes, object), labels)
+        images = Images(pixels, indices, names, groups if any(groups) else None, signatures)
+        splits[list(broken)] = None
+        return Source(
+            tuple(classes),
+            {split: images[splits == split] for split in SPLITS if split in splits},
+            decoding,
+            {str(self.root / names[row]): reason for row, reason in broken.items()},
         )
-    for split in ("validation", "test"):
-        if unknown := sorted({entry.label for entry in entries if entry.split == split} - classes):
-            raise InputError(
-                f"The {split} split of {dataset} has classes with no training images: {', '.join(unknown)}. "
-                "Rename or remove them, or add training images."
-            )
-    return tuple(sorted(classes))

@@ -1,52 +1,112 @@
 """The test split of a data set that has none.
 
-For files it is recorded. An image then stays on its side when others come and go, so no later command tests on what an
-earlier one has searched or trained on.
+It is drawn from the images' pixels, so it is the same wherever they lie, and one more image moves at most one other.
+For files it is also recorded in the cache, and then none moves.
 """
 
-import json
+import hashlib
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel
 
 from faa.data.cache import cache_file
-from faa.data.images import Images
+from faa.data.images import Images, first_equal
 from faa.data.splits import hold_out
 from faa.errors import InputError
-from faa.storage import write_json
+from faa.storage import read_stored, write_json
 
 TEST_SHARE = 0.2
+Mask = NDArray[np.bool_]
 
 
-def draw_test(images: Images, dataset: Path) -> tuple[Images, Images]:
-    """Return the training and the test images."""
-    _, rows = hold_out(images, TEST_SHARE, np.random.default_rng(0))
-    held = np.isin(np.arange(len(images)), rows)
+class _Record(BaseModel):
+    format: str = "faa-split"
+    version: int = 2
+    sides: dict[str, str] = {}  # train or test, by the file's name
+    by_key: dict[str, str] = {}  # the same by its pixels, which a renamed file keeps; not in version 1
+
+
+def draw_test(images: Images, location: Path | None) -> Mask:
+    """Which images are for testing. `location` is their folder or table."""
+    held = _drawn(images)
+    if location is not None:
+        held = _recorded(images, held, location)
     if not held.any():
-        raise InputError("No image can be held out for testing without emptying a class. Add images, or more groups.")
-    if images.names is not None:
-        # Sides that were drawn with no regard to groups can't be kept once there are some.
-        file = cache_file(dataset, "split.json" if images.groups is None else "grouped-split.json")
-        sides = _read(file)
-        held = _as_recorded(images, held, np.array([sides.get(name, "") for name in images.names]))
-        if not held.any():
-            raise InputError(f"No test image that {file} records is left. Delete it to draw a new split.")
-        updated = sides | dict(zip(images.names, np.where(held, "test", "train").tolist(), strict=True))
-        if updated != sides:
-            write_json(file, {"format": "faa-split", "version": 1, "sides": updated})
-    return images[np.flatnonzero(~held)], images[np.flatnonzero(held)]
+        raise InputError(
+            "No image can be held out for testing: each class is one image, the copies of one, or one group. "
+            "Add images or groups, or give a test split."
+        )
+    return held
 
 
-def _read(file: Path) -> dict[str, str]:
-    try:
-        return dict(json.loads(file.read_bytes())["sides"]) if file.exists() else {}
-    except (ValueError, KeyError, TypeError) as error:
-        raise InputError(f"The record of the test split, {file}, is damaged. Delete it to draw a new one.") from error
+def draw_test_by_order(images: Images) -> Mask:
+    """The draw for images that never change, which `digits` and run folders of format 1 rest on."""
+    exact = replace(images, families=first_equal(images.hashes()))
+    _, rows = hold_out(exact, TEST_SHARE, np.random.default_rng(0).random(len(images)))
+    return np.isin(np.arange(len(images)), rows)
 
 
-def _as_recorded(images: Images, drawn: np.ndarray, sides: np.ndarray) -> np.ndarray:
-    """New images take the side of a recorded copy or group mate, else the drawn one. Training wins any conflict."""
-    families = images.families()
-    held = (drawn | np.isin(families, families[sides == "test"])) & ~np.isin(families, families[sides == "train"])
+def _drawn(images: Images) -> Mask:
+    assert images.families is not None
+    keys = images.signed()["key"]
+    order = np.argsort(keys, kind="stable")  # a family goes by its first image, which must not depend on names
+    lots = keys % 2**32 / 2**32
+    if images.groups is not None:
+        lots = np.array([_lot_of(group) if group else lot for group, lot in zip(images.groups, lots, strict=True)])
+    # A picture that makes up half of its class would make up nearly all of that class's score.
+    lots[2 * np.bincount(images.families)[images.families] > np.bincount(images.labels)[images.labels]] += 1
+    _, rows = hold_out(images[order], TEST_SHARE, lots[order])
+    return np.isin(np.arange(len(images)), order[rows])
+
+
+def _lot_of(group: str) -> float:
+    return int.from_bytes(hashlib.sha256(group.encode(errors="backslashreplace")).digest()[:4]) / 2**32
+
+
+def _recorded(images: Images, drawn: Mask, location: Path) -> Mask:
+    assert images.names is not None
+    # Sides that were drawn with no regard to groups can't be kept once there are some.
+    suffix = "split.json" if images.groups is None else "grouped-split.json"
+    file, keys = cache_file(location, suffix), [f"{key:016x}" for key in images.signed()["key"].tolist()]
+    record = _read(file) if file.exists() else _from_before_a_move(file, suffix, set(keys))
+    sides = [record.by_key.get(key) or record.sides.get(name, "") for key, name in zip(keys, images.names, strict=True)]
+    held = _as_recorded(images, drawn, np.array(sides))
+    sides = np.where(held, "test", "train").tolist()
+    updated = _Record(
+        sides=record.sides | dict(zip(images.names, sides, strict=True)),
+        by_key=record.by_key | dict(zip(keys, sides, strict=True)),
+    )
+    if updated != record or not file.exists():
+        write_json(file, vars(updated))
+    return held
+
+
+def _read(file: Path) -> _Record:
+    return read_stored(file, _Record, "Delete it to draw the test split again.")
+
+
+def _from_before_a_move(file: Path, suffix: str, keys: set[str]) -> _Record:
+    """The latest record of another place that had much the same images."""
+    others = file.parent.glob(f"{'?' * 16}-{suffix}")
+    for other in sorted(others, key=lambda other: other.stat().st_mtime, reverse=True)[:20]:
+        with suppress(InputError):  # its own data set will say so
+            record = _read(other)
+            if 3 * len(keys & record.by_key.keys()) > 2 * len(keys | record.by_key.keys()):
+                return record
+    return _Record()
+
+
+def _as_recorded(images: Images, drawn: Mask, sides: NDArray[np.str_]) -> Mask:
+    """A new image takes the side of its family, where training wins, and else the drawn one."""
+    families = images.families
+    assert families is not None
+    learned = np.isin(families, families[sides == "train"])
+    held = (sides == "test") | ((drawn | np.isin(families, families[sides == "test"])) & ~learned)
     orphans = ~np.isin(images.labels, images.labels[~held])  # their class has lost all of its training images
-    return held & ~np.isin(families, families[orphans])
+    held &= ~np.isin(families, families[orphans])
+    # Test images with family in training are left out of scores. Where that is most of them, the record is of no use.
+    return held if 2 * (held & ~learned).sum() > drawn.sum() else drawn

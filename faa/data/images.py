@@ -1,19 +1,24 @@
 """Decoded, labelled images."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from scipy import sparse
+from PIL import Image
 
 from faa.data.cache import Cached
+from faa.data.decoding import Decoding
+from faa.data.signatures import Signatures, glance_at, signatures_of
 from faa.devices import send
 
 Indices = NDArray[np.int64]
 Texts = NDArray[np.object_]
+Split = Literal["train", "validation", "test"]
+SPLITS: tuple[Split, ...] = ("train", "validation", "test")
 IN_MEMORY = 256 * 2**20  # bytes of pixels; a larger split stays in the cache, and is read batch by batch
 
 
@@ -24,17 +29,24 @@ class Images:
     labels: Indices  # (n,)
     names: Texts | None = None  # of their files, from the data set's folder
     groups: Texts | None = None  # patient, video or site; empty for an image that has none
+    signatures: Signatures | None = None  # taken before decoding
+    copies: Indices | None = None  # one number for all near copies of a picture
+    families: Indices | None = None  # one number for all that no split may part: near copies, and a group
 
     def __len__(self) -> int:
         return len(self.labels)
 
-    def __getitem__(self, rows: Indices | slice) -> Self:
+    def __getitem__(self, rows: Indices | NDArray[np.bool_] | slice) -> Self:
         fields: list[Any] = [None if values is None else values[rows] for values in vars(self).values()]
         return type(self)(*fields)
 
     def __add__(self, other: Self) -> Self:
         labels = np.concatenate([self.labels, other.labels])
-        if isinstance(self.pixels, Cached) and isinstance(other.pixels, Cached):
+        if (
+            isinstance(self.pixels, Cached)
+            and isinstance(other.pixels, Cached)
+            and self.pixels.file == other.pixels.file
+        ):
             return type(self)(self.pixels + other.pixels, labels)
         return type(self)(np.concatenate([self.pixels, other.pixels]), labels)
 
@@ -58,28 +70,29 @@ class Images:
         return np.bincount(self.labels, minlength=classes)
 
     def hashes(self) -> list[bytes]:
+        """Of the decoded pixels."""
         if isinstance(self.pixels, Cached):
             return self.pixels.hashes.tolist()
         return [hashlib.sha256(image.tobytes()).digest() for image in self.pixels]
 
-    def families(self) -> Indices:
-        """For each image, the first of those that no split may part from it: its copies and its group."""
-        copies = _firsts(self.hashes())
-        if self.groups is None:
-            return copies
-        index = np.arange(len(self))
-        mates = _firsts([group or row for row, group in enumerate(self.groups)])
-        links = sparse.coo_array(
-            (np.ones(2 * len(self)), (np.r_[index, index], np.r_[copies, mates])), (len(self),) * 2
-        )
-        return _firsts(sparse.csgraph.connected_components(links, directed=False)[1].tolist())
+    def signed(self) -> Signatures:
+        """The named data sets come without signatures, since most commands need few or none of them."""
+        if self.signatures is not None:
+            return self.signatures
+        return signatures_of([glance_at(to_pillow(image)) for image in np.asarray(self.pixels)])
 
     def fingerprint(self) -> str:
-        groups = b"" if self.groups is None else self.families().astype("<i8").tobytes()
+        groups = b"" if self.groups is None else first_equal(self.groups.tolist()).astype("<i8").tobytes()
         return hashlib.sha256(b"".join(self.hashes()) + self.labels.astype("<i8").tobytes() + groups).hexdigest()[:16]
 
 
-def _firsts(keys: list[Any]) -> Indices:
+def to_pillow(pixels: NDArray[np.uint8]) -> Image.Image:
+    """From (C, H, W)."""
+    return Image.fromarray(pixels[0] if len(pixels) == 1 else pixels.transpose(1, 2, 0))
+
+
+def first_equal(keys: Sequence[Any]) -> Indices:
+    """For each key, the place of the first that equals it."""
     first: dict[Any, int] = {}
     return np.array([first.setdefault(key, index) for index, key in enumerate(keys)], dtype=np.int64)
 
@@ -89,6 +102,7 @@ class Source:
     """A data set as its owner split it."""
 
     classes: tuple[str, ...]
-    splits: dict[str, Images]  # "train", and perhaps "validation" and "test"
+    splits: dict[Split, Images]  # those that have images
+    decoding: Decoding
     broken: dict[str, str] = field(default_factory=dict)  # files that were left out, each with the reason
-    sizes: Indices | None = None  # (files, 2): widths and heights before decoding
+    published: bool = False  # figures on its test split are compared with others', so that stays whole

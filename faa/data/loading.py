@@ -1,43 +1,25 @@
 """From `--dataset` and the flags that go with it to training and test images."""
 
-import os
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Annotated, Any, Self
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
-import platformdirs
-from pydantic import AfterValidator, Field
-from torch.utils.data import Dataset
 
-from faa.data.decoding import Sides, report_broken
-from faa.data.files import read_files
-from faa.data.folders import holds_images, list_folder
-from faa.data.held_out import draw_test
-from faa.data.images import Images, Indices, Source
-from faa.data.manifest import list_manifest
-from faa.data.named import NAMES, read_named
-from faa.data.splits import check_imbalance, proportional_subset, thin
-from faa.data.torch_dataset import read_dataset
+from faa.data.copies import Copies
+from faa.data.decoding import Decoding, Sides
+from faa.data.depth import levels_for
+from faa.data.families import copies_among, related, with_families
+from faa.data.findings import Findings, listed
+from faa.data.held_out import draw_test, draw_test_by_order
+from faa.data.image_files import report_broken
+from faa.data.images import Images, Indices, Source, Split
+from faa.data.settings import DatasetLike, DataSettings
+from faa.data.sources import Opened, name_of
+from faa.data.splits import proportional_subset, thin
 from faa.errors import InputError
 from faa.progress import Progress
-from faa.settings import Count, Settings
 
-DatasetLike = str | os.PathLike[str] | Dataset[Any] | Source
 THUMBNAILS = Sides(1, 32)  # enough for a search
-
-
-class DataSettings(Settings):
-    data_dir: Path | None = None
-    image_size: Annotated[int, Field(ge=4, le=1024)] | None = None
-    imbalance: Annotated[str, AfterValidator(check_imbalance)] | None = None
-    subset: Count | None = None
-    skip_broken: bool = False
-
-    @classmethod
-    def take_from(cls, options: dict[str, Any], **defaults: Any) -> Self:
-        """Remove the data settings from a function's keyword arguments."""
-        return cls(**defaults | {name: options.pop(name) for name in cls.model_fields if name in options})
 
 
 @dataclass(frozen=True)
@@ -47,7 +29,9 @@ class Data:
     train: Images
     validation: Images | None
     test: Images
+    left_out: Images  # of the test split, as family of training images
     test_is_drawn: bool  # the source has no test split, so we held one out
+    decoding: Decoding
     settings: DataSettings
 
     @property
@@ -56,7 +40,7 @@ class Data:
 
     @property
     def image_size(self) -> int:
-        return int(self.train.pixels.shape[-1])
+        return self.decoding.side
 
     def record(self) -> dict[str, Any]:
         """What identifies the training images, wherever they are stored."""
@@ -71,44 +55,14 @@ class Data:
 
     def summary(self) -> str:
         low, high = self.counts.min(), self.counts.max()
+        name = f"{self.name} ({self.settings.imbalance})" if self.settings.imbalance else self.name
+        each = f"{low:,} to {high:,}" if low < high else f"{high:,}"
+        validation = f"{len(self.validation):,} for validation, " if self.validation else ""
+        test = "held out for testing" if self.test_is_drawn else "test images"
         return (
-            f"{self.name}{f' ({self.settings.imbalance})' if self.settings.imbalance else ''}: {len(self.train):,} "
-            f"training images at {self.image_size} px in {len(self.classes)} classes "
-            f"({f'{low:,} to ' if low < high else ''}{high:,} each), "
-            f"{f'{len(self.validation):,} for validation, ' if self.validation else ''}and {len(self.test):,} "
-            f"{'held out for testing' if self.test_is_drawn else 'test images'}."
+            f"{name}: {len(self.train):,} training images at {self.image_size} px in {len(self.classes)} classes "
+            f"({each} each), {validation}and {len(self.test):,} {test}. Classes: {listed(self.classes, 20)}."
         )
-
-
-def path_of(dataset: DatasetLike) -> Path | None:
-    """The folder or manifest that `dataset` gives by its path; None for a name or a torch Dataset."""
-    return Path(dataset) if isinstance(dataset, str | os.PathLike) and dataset not in NAMES else None
-
-
-def name_of(dataset: DatasetLike) -> str:
-    if path := path_of(dataset):
-        return path.stem if path.is_file() else path.resolve().name
-    return dataset if isinstance(dataset, str) else type(dataset).__name__.lower()
-
-
-def _location(dataset: DatasetLike, settings: DataSettings) -> Path:
-    data_dir = Path(settings.data_dir or os.environ.get("FAA_DATA") or platformdirs.user_cache_dir("faa"))
-    return path_of(dataset) or data_dir.expanduser() / name_of(dataset)
-
-
-def read_source(dataset: DatasetLike, settings: DataSettings, progress: Progress, sides: Sides) -> Source:
-    """Decode a data set. With no `image_size`, images keep their typical size as far as `sides` allows."""
-    sides = Sides(settings.image_size, settings.image_size) if settings.image_size else sides
-    if isinstance(dataset, Source):
-        return dataset
-    if not isinstance(dataset, str | os.PathLike):
-        return read_dataset(dataset, sides)
-    path = _location(dataset, settings)
-    if not path_of(dataset) and not holds_images(path):
-        return read_named(str(dataset), path.parent, sides)
-    if dataset == "" or not (path.is_dir() or path.is_file()):
-        raise InputError(f"--dataset {dataset} is not a folder or a CSV file. Give one, or one of {', '.join(NAMES)}.")
-    return read_files(path, list_folder(path, progress) if path.is_dir() else list_manifest(path), sides, progress)
 
 
 def load_data(dataset: DatasetLike, settings: DataSettings, progress: Progress, sides: Sides = THUMBNAILS) -> Data:
@@ -116,41 +70,151 @@ def load_data(dataset: DatasetLike, settings: DataSettings, progress: Progress, 
 
     These draws ignore `--seed`, so that every command and every seed sees the same training and test images.
     """
-    source = read_source(dataset, settings, progress, sides)
+    findings = Findings()
+    opened = Opened.of(dataset, settings, findings)
+    source = opened.read(opened.decoding(settings, sides), progress)
     report_broken(source.broken, settings.skip_broken, progress)
-    classes, (train, validation, test) = source.classes, map(source.splits.get, ("train", "validation", "test"))
-    assert train is not None
-    if empty := _names(classes, train.counts(len(classes)) == 0):
-        raise InputError(f"These classes have no training images: {empty}. Add some, or remove the classes.")
-    _report_copies(train, test, progress)
-    if test is None:
-        train, test = draw_test(train, _location(dataset, settings))
-    if validation:
-        elsewhere = {*train.hashes(), *test.hashes()}
-        fresh = np.flatnonzero([key not in elsewhere for key in validation.hashes()])
-        if copies := len(validation) - len(fresh):
-            progress.warn(f"{copies:,} validation image(s) are also training or test images, and won't choose β.")
-        validation = validation[fresh] or None
-    if settings.imbalance:
-        train = train[thin(train.labels, settings.imbalance, np.random.default_rng(1))]
-    if settings.subset:
-        if settings.subset < 2 * len(classes):
-            raise InputError(f"--subset {settings.subset} is too small for {len(classes)} classes. Allow two for each.")
-        train = train[proportional_subset(train.labels, settings.subset, np.random.default_rng(2))]
-    data = Data(name_of(dataset), classes, train, validation, test, "test" not in source.splits, settings)
+    copies = None if source.published else copies_in(source)  # a published split stays as it is
+    if copies is not None:
+        _note_copies(source, copies, findings)
+    data = prepare(dataset, opened, source, copies, settings, findings, progress)
+    for note in findings.notes:
+        progress.warn(note)
     progress.say(data.summary())
-    if single := _names(classes, data.counts == 1):
-        progress.warn(f"Only one training image of: {single}. It stays in training, and is never held out.")
     return data
 
 
+def copies_in(source: Source) -> Copies:
+    if not source.splits:
+        raise InputError("None of the data set's images can be read.")
+    return copies_among(list(source.splits.values()))
+
+
+def prepare(
+    dataset: DatasetLike,
+    opened: Opened,
+    source: Source,
+    copies: Copies | None,
+    settings: DataSettings,
+    findings: Findings,
+    progress: Progress,
+) -> Data:
+    """All of `load_data` that comes after decoding."""
+    check_classes(name_of(dataset), source)
+    _check_groups(source)
+    splits = dict(source.splits)
+    if copies is not None:
+        splits = dict(zip(splits, with_families(list(splits.values()), copies), strict=True))
+        _note_look_alikes(source, copies, findings)
+
+    held = None
+    if "test" not in splits:
+        by_order = opened.is_named and not opened.location
+        held = draw_test_by_order(splits["train"]) if by_order else draw_test(splits["train"], opened.location)
+    decoding = _with_levels(source.decoding, splits["train"] if held is None else splits["train"][~held])
+    if decoding != source.decoding:
+        again = opened.read(decoding, progress).splits
+        splits = {split: replace(images, pixels=again[split].pixels) for split, images in splits.items()}
+    for images in splits.values():
+        check_depth(images, decoding)
+
+    train, test = (splits["train"], splits["test"]) if held is None else (splits["train"][~held], splits["train"][held])
+    train, validation = reduced(train, len(source.classes), settings), splits.get("validation")
+    leaked = np.zeros(len(test), bool) if source.published or opened.is_named else related(test, train)
+    if leaked.all():
+        raise InputError(f"All {len(test):,} test images are training images too, or near copies. Give others.")
+    if leaked.any():
+        findings.note(f"{leaked.sum():,} test image(s) have a copy among the training images, and won't be scored.")
+    if validation and copies is not None and (known := related(validation, train) | related(validation, test)).any():
+        findings.note(f"{known.sum():,} validation image(s) have a training or test image as a copy, and are left out.")
+        validation = validation[~known] or None
+
+    data = Data(
+        name_of(dataset),
+        source.classes,
+        train,
+        validation,
+        test[~leaked],
+        test[leaked],
+        held is not None,
+        decoding,
+        settings,
+    )
+    if single := _names(data.classes, data.counts == 1):
+        findings.note(f"Only one training image of: {single}. It stays in training, and is never held out.")
+    return data
+
+
+def check_depth(images: Images, decoding: Decoding) -> None:
+    if images.signatures is None:
+        return
+    for row in np.flatnonzero(images.signatures["deep_channels"]).tolist():
+        low, *_, high = images.signatures["extent"][row]
+        if objection := decoding.objection_to(low, high):
+            raise InputError(f"{images.name_of(row)}: {objection}.")
+
+
+def _with_levels(decoding: Decoding, train: Images) -> Decoding:
+    if train.signatures is None or not len(deep := train.signatures[train.signatures["deep_channels"] > 0]):
+        return decoding
+    channels: Any = int(deep["deep_channels"].max()) if 2 * len(deep) > len(train) else 0
+    return replace(decoding, levels=levels_for(deep["extent"]), deep_channels=channels)
+
+
+def reduced(train: Images, classes: int, settings: DataSettings) -> Images:
+    if settings.imbalance:
+        train = train[thin(train.labels, settings.imbalance, np.random.default_rng(1))]
+    if settings.subset:
+        if settings.subset < 2 * classes:
+            raise InputError(f"--subset {settings.subset} is too small for {classes} classes. Allow two for each.")
+        train = train[proportional_subset(train.labels, settings.subset, np.random.default_rng(2))]
+    return train
+
+
+def check_classes(name: str, source: Source) -> None:
+    if "train" not in source.splits:
+        raise InputError(f"{name} has no training images, only {listed(source.splits)}. Name the training split train.")
+    counts = source.splits["train"].counts(len(source.classes))
+    if np.count_nonzero(counts) < 2:
+        raise InputError(
+            f"{name} has training images of one class, {_names(source.classes, counts > 0)}, and needs two or more. "
+            "Give a folder with a sub-folder for each class, or a CSV file of labels."
+        )
+    if empty := _names(source.classes, counts == 0):
+        raise InputError(f"These classes have no training images: {empty}. Add some, or rename or remove the classes.")
+
+
+def _check_groups(source: Source) -> None:
+    homes: dict[str, tuple[Split, str]] = {}
+    for split, images in source.splits.items():
+        for row, group in enumerate(() if images.groups is None else images.groups):
+            home, member = homes.setdefault(group, (split, images.name_of(row)))
+            if group and home != split:
+                raise InputError(
+                    f"The group {group} is in {home} ({member}) and in {split} ({images.name_of(row)}). "
+                    "Keep each group in one split, or give no splits and let faa draw them."
+                )
+
+
+def _note_copies(source: Source, copies: Copies, findings: Findings) -> None:
+    labels = np.concatenate([images.labels for images in source.splits.values()])
+    if not (extra := len(labels) - len(np.unique(copies.sets))):
+        return
+    note = f"{extra:,} image(s) are copies or near copies of others, and no split that faa draws parts them."
+    sets, _ = np.unique(np.stack([copies.sets, labels]), axis=1)
+    if disputed := np.count_nonzero(np.bincount(sets) > 1):
+        note += f" {disputed:,} set(s) of them have different labels, which `faa inspect` lists."
+    findings.note(note)
+
+
+def _note_look_alikes(source: Source, copies: Copies, findings: Findings) -> None:
+    ungrouped = all(images.groups is None for images in source.splits.values())
+    if ungrouped and copies.look_alikes.any():
+        findings.note(
+            f"{copies.look_alikes.sum():,} images look so alike that only the closest count as copies. If some show "
+            "one object or video, say which with --group-by or a group column."
+        )
+
+
 def _names(classes: tuple[str, ...], chosen: np.ndarray) -> str:
-    return ", ".join(classes[index] for index in np.flatnonzero(chosen))
-
-
-def _report_copies(train: Images, test: Images | None, progress: Progress) -> None:
-    distinct = set(train.hashes())
-    if copies := len(train) - len(distinct):
-        progress.say(f"{copies:,} image(s) are copies of others. Splits that faa draws keep copies on one side.")
-    if test is not None and (leaked := sum(key in distinct for key in test.hashes())):
-        progress.warn(f"{leaked:,} test image(s) are also in the training split, which flatters test figures.")
+    return listed(classes[index] for index in np.flatnonzero(chosen))

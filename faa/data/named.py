@@ -3,34 +3,60 @@
 import gzip
 import socket
 import tarfile
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from http.client import HTTPException
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
 
-from faa.data.decoding import Sides, to_array
-from faa.data.images import Images, Source
+from faa.data.decoding import Decoding
+from faa.data.image_files import Size
+from faa.data.images import Images, Source, Split
 from faa.errors import InputError
+from faa.progress import Progress
 from faa.storage import write_atomically
 
-NAMES = ("cifar10", "cifar100", "svhn", "fashion-mnist", "digits")
+_SIDES = {"cifar10": 32, "cifar100": 32, "svhn": 32, "fashion-mnist": 28, "digits": 8}
+NAMES = tuple(_SIDES)
+_SPLITS: tuple[Split, ...] = ("train", "test")
 _DIGITS = tuple("0123456789")
 _TORCHVISION = {"cifar10": "CIFAR10", "cifar100": "CIFAR100", "svhn": "SVHN", "fashion-mnist": "FashionMNIST"}
 
 
-def read_named(name: str, data_dir: Path, sides: Sides) -> Source:
-    if name == "digits":
-        from sklearn.datasets import load_digits
+class _Arrays(NamedTuple):
+    pixels: Any  # (n, H, W) or (n, H, W, 3), from 0 to 255
+    labels: Any
 
-        digits = load_digits()
-        return Source(_DIGITS, {"train": _images((digits.images * 255 / 16).round(), digits.target, sides)})
+
+@dataclass(frozen=True)
+class Named:
+    name: str
+    data_dir: Path
+
+    def sizes(self) -> list[Size]:
+        return [(_SIDES[self.name],) * 2]
+
+    def read(self, decoding: Decoding, known: Sequence[str], progress: Progress) -> Source:
+        classes, splits = _digits() if self.name == "digits" else _downloaded(self.name, self.data_dir)
+        return Source(classes, {split: _images(arrays, decoding) for split, arrays in splits.items()}, decoding)
+
+
+def _digits() -> tuple[tuple[str, ...], dict[Split, _Arrays]]:
+    from sklearn.datasets import load_digits
+
+    digits = load_digits()
+    return _DIGITS, {"train": _Arrays((digits.images * 255 / 16).round(), digits.target)}
+
+
+def _downloaded(name: str, data_dir: Path) -> tuple[tuple[str, ...], dict[Split, _Arrays]]:
     timeout = socket.getdefaulttimeout()
     socket.setdefaulttimeout(60)  # torchvision sets none, and would wait for ever on a silent server
     try:
-        return _from_torchvision(name, data_dir, sides)
+        return _from_torchvision(name, data_dir)
     except (OSError, RuntimeError, EOFError, HTTPException, tarfile.TarError) as error:
         folder, urls = _manual_download(name, data_dir)
         raise InputError(
@@ -47,18 +73,18 @@ def _loader(name: str) -> Any:
     return getattr(datasets, _TORCHVISION[name])
 
 
-def _from_torchvision(name: str, data_dir: Path, sides: Sides) -> Source:
+def _from_torchvision(name: str, data_dir: Path) -> tuple[tuple[str, ...], dict[Split, _Arrays]]:
     if name == "fashion-mnist":
         _unpack(_manual_download(name, data_dir)[0])
-    splits = {}
-    for split in ("train", "test"):
+    splits: dict[Split, _Arrays] = {}
+    for split in _SPLITS:
         if name == "svhn":
             svhn = _loader(name)(data_dir, split, download=True)
-            classes, splits[split] = _DIGITS, _images(svhn.data.transpose(0, 2, 3, 1), svhn.labels, sides)
+            classes, splits[split] = _DIGITS, _Arrays(svhn.data.transpose(0, 2, 3, 1), svhn.labels)
         else:
             part = _loader(name)(data_dir, train=split == "train", download=True)
-            classes, splits[split] = tuple(part.classes), _images(part.data, part.targets, sides)
-    return Source(classes, splits)
+            classes, splits[split] = tuple(part.classes), _Arrays(part.data, part.targets)
+    return classes, splits
 
 
 def _unpack(folder: Path) -> None:
@@ -78,9 +104,8 @@ def _manual_download(name: str, data_dir: Path) -> tuple[Path, list[str]]:
     return data_dir, [loader.url]
 
 
-def _images(pixels: Any, labels: Any, sides: Sides) -> Images:
-    """`pixels` is (n, H, W) or (n, H, W, 3), from 0 to 255."""
-    pixels = np.asarray(pixels).astype(np.uint8, copy=False)
-    side = sides.typical([pixels.shape[1:3]])
-    arrays = [to_array(Image.fromarray(image), side) for image in pixels]
-    return Images(np.ascontiguousarray(arrays), np.asarray(labels).astype(np.int64))
+def _images(arrays: _Arrays, decoding: Decoding) -> Images:
+    pixels = [
+        decoding.pixels(Image.fromarray(image)) for image in np.asarray(arrays.pixels).astype(np.uint8, copy=False)
+    ]
+    return Images(np.ascontiguousarray(pixels), np.asarray(arrays.labels).astype(np.int64))

@@ -7,7 +7,7 @@ import re
 
 import numpy as np
 
-from faa.data.images import Images, Indices
+from faa.data.images import Images, Indices, first_equal
 
 
 def _ranks(labels: Indices, lots: np.ndarray) -> Indices:
@@ -18,38 +18,38 @@ def _ranks(labels: Indices, lots: np.ndarray) -> Indices:
     return ranks
 
 
-def hold_out(images: Images, share: float, rng: np.random.Generator, fewest: int = 2) -> tuple[Indices, Indices]:
+def hold_out(images: Images, share: float, lots: np.ndarray, fewest: int = 2) -> tuple[Indices, Indices]:
     """Return the kept and the held-out rows: `share` of each class, and at least one where it has `fewest`.
 
-    Copies of an image stay together, and so do the images of a group.
+    A family stays together, and goes by the lot of its first image: the lowest are held out.
     """
-    labels, families = images.labels, images.families()
+    assert images.families is not None
+    labels, families = images.labels, first_equal(images.families.tolist())
     if images.groups is None:
         distinct = np.unique(families)
         counts = np.bincount(labels[distinct])
         quota = np.minimum(np.maximum(np.round(share * counts), 1), counts - 1) * (counts >= fewest)
-        ranks = _ranks(labels[distinct], rng.random(len(labels))[distinct])
+        ranks = _ranks(labels[distinct], lots[distinct])
         held = np.isin(families, distinct[ranks < quota[labels[distinct]]])
         # A copy under another label goes where its twin goes, and may be all that its class has.
         held &= ~np.isin(families, families[~np.isin(labels, labels[~held])])
     else:
-        held = _whole_groups(labels, families, share, rng, fewest)
+        held = _whole_groups(labels, families, share, lots, fewest)
     return np.flatnonzero(~held), np.flatnonzero(held)
 
 
-def _whole_groups(
-    labels: Indices, families: Indices, share: float, rng: np.random.Generator, fewest: int
-) -> np.ndarray:
-    """In random order, take each group that brings the classes nearer to `share`; then any that a class still needs."""
+def _whole_groups(labels: Indices, families: Indices, share: float, lots: np.ndarray, fewest: int) -> np.ndarray:
+    """By their lots, take each group that brings the classes nearer to `share`; then any that a class still needs."""
     totals, order = np.bincount(labels), np.argsort(families, kind="stable")
     groups = np.split(order, np.flatnonzero(np.diff(families[order])) + 1)
+    groups.sort(key=lambda rows: lots[rows[0]])
     spare, taken, held = (totals - 1) * (totals >= fewest), np.zeros_like(totals), np.zeros(len(labels), bool)
 
     def error(counts: Indices) -> float:
         return float(((counts / totals.clip(min=1) - share) ** 2).sum())
 
     for needy in (False, True):
-        for rows in (groups[index] for index in rng.permutation(len(groups))):
+        for rows in groups:
             more = taken + np.bincount(labels[rows], minlength=len(totals))
             wanted = not taken[labels[rows]].all() if needy else error(more) < error(taken)
             if wanted and (more <= spare).all():

@@ -1,37 +1,55 @@
-"""The graph that is exported: faa's preprocessing, in tensor operations, and then the classifier."""
+"""The graph that is exported: a model's decoding, in tensor operations, and then the classifier."""
 
 import torch
 from torch import Tensor, nn
 
+from faa.data.decoding import PADDING, Decoding
 from faa.models.classifier import Classifier
 
-INPUT = "uint8 (N, H, W, C): upright images of any one size, RGB unless C is 1"
+
+def describe_input(decoding: Decoding) -> str:
+    if channels := decoding.deep_channels:
+        return f"float32 (N, H, W, {channels}): upright images of any one size, with their values as stored"
+    return f"uint8 (N, H, W, {decoding.channels}): upright images of any one size, RGB unless they have one channel"
 
 
 class Deployed(nn.Module):
     """Maps images as Pillow gives them to class probabilities (N, classes)."""
 
-    def __init__(self, classifier: Classifier, side: int) -> None:
+    def __init__(self, classifier: Classifier, decoding: Decoding) -> None:
         super().__init__()
         self.classifier = classifier
-        self.side = side
+        self.decoding = decoding
 
     def forward(self, images: Tensor) -> Tensor:
         pixels = images.permute(0, 3, 1, 2).float()
-        rows, columns = (torch.arange(length).float() + 0.5 for length in pixels.shape[2:])
-        short = torch.minimum(rows.max(), columns.max()) + 0.5
+        if self.decoding.deep_channels and (levels := self.decoding.levels):
+            pixels = (255 * ((pixels - levels.black) / (levels.white - levels.black)).clamp(0, 1)).round()
+        rows, columns = (torch.arange(length) for length in pixels.shape[2:])
+        across, within_width = self._bicubic(columns, rows)
+        down, within_height = self._bicubic(rows, columns)
         # Pillow scales across and then down, and rounds to 8 bits after each.
-        pixels = (pixels @ self._bicubic(columns, short).T + 0.5).floor().clamp(0, 255)
-        pixels = (self._bicubic(rows, short) @ pixels + 0.5).floor().clamp(0, 255)
-        return self.classifier(pixels / 255).softmax(1)
+        pixels = (pixels @ across.T + 0.5).floor().clamp(0, 255)
+        pixels = (down @ pixels + 0.5).floor().clamp(0, 255)
+        if self.decoding.fit == "pad":
+            pixels = torch.where(within_height[:, None] & within_width, pixels, PADDING)
+        return self.classifier(pixels.expand(-1, self.decoding.channels, -1, -1) / 255).softmax(1)
 
-    def _bicubic(self, centres: Tensor, kept: Tensor) -> Tensor:
-        """Pillow's weights (side, length) for scaling the middle `kept` of a line of pixels to `side`.
+    def _bicubic(self, line: Tensor, other_line: Tensor) -> tuple[Tensor, Tensor]:
+        """Pillow's weights (side, length) for scaling a line of pixels, and which of the results aren't padding.
 
         ONNX's own Resize differs from Pillow by enough to change a close call.
         """
-        scale, start = kept / self.side, (centres.max() + 0.5 - kept) / 2
-        targets = start + (torch.arange(self.side).float() + 0.5) * scale
-        x = ((centres - targets[:, None]) / scale.clamp(min=1)).abs()
+        side, fit = self.decoding.side, self.decoding.fit
+        length, other = line.max() + 1, other_line.max() + 1
+        kept = torch.minimum(length, other) if fit == "crop" else length
+        longest = torch.maximum(length, other) if fit == "pad" else length
+        filled = (length * side + longest - 1) // longest
+        places = torch.arange(side) - (side - filled) // 2
+        within = (places >= 0) & (places < filled)
+
+        scale = kept.float() / filled.float()
+        targets = (length - kept).float() / 2 + ((places * within).float() + 0.5) * scale
+        x = ((line.float() + 0.5 - targets[:, None]) / scale.clamp(min=1)).abs()
         weights = torch.where(x < 1, (1.5 * x - 2.5) * x * x + 1, ((2.5 - 0.5 * x) * x - 4) * x + 2) * (x < 2)
-        return weights / weights.sum(1, keepdim=True)
+        return weights / weights.sum(1, keepdim=True), within

@@ -13,9 +13,10 @@ import torch
 from PIL import Image
 from torch.export import Dim
 
-from faa.data.decoding import to_array
+from faa.data.decoding import Decoding
+from faa.data.images import to_pillow
 from faa.errors import InputError, RunError
-from faa.export.deployed import INPUT, Deployed
+from faa.export.deployed import Deployed, describe_input
 from faa.export.formats import FORMATS, Runner
 from faa.models.architecture import ModelBuilder
 from faa.models.classifier import Classifier
@@ -50,10 +51,17 @@ def export_model(
     if format not in FORMATS:
         raise InputError("Pass --format onnx or --format torch, or an --out that ends in .onnx or .pt2.")
     check_output(file)
-    fixed, classes, side = load_fixed(run, beta, model=model, device="cpu")
-    about = {"classes": classes, "beta": fixed.chosen_beta, "image_size": side, "input": INPUT}
-    deployed = Deployed(fixed.to(memory_format=torch.contiguous_format), side).eval().requires_grad_(False)
-    example = torch.zeros(2, side + 3, side + 5, len(fixed.mean), dtype=torch.uint8)
+    fixed, classes, decoding = load_fixed(run, beta, model=model, device="cpu")
+    about = {
+        "classes": classes,
+        "beta": fixed.chosen_beta,
+        "image_size": decoding.side,
+        "fit": decoding.fit,
+        "levels": decoding.levels,
+        "input": describe_input(decoding),
+    }
+    deployed = Deployed(fixed.to(memory_format=torch.contiguous_format), decoding).eval().requires_grad_(False)
+    example = torch.from_numpy(_random_inputs(decoding, 2, (decoding.side + 5, decoding.side + 3)))
     with _quiet():
         try:
             program = torch.export.export(deployed, (example,), dynamic_shapes=[dict.fromkeys(range(3), Dim.DYNAMIC)])
@@ -61,7 +69,7 @@ def export_model(
         except RuntimeError as error:
             raise RunError(f"torch can't export this network: {str(error).strip().splitlines()[0]}") from error
         runner = FORMATS[format].open(content)
-    difference = _difference(runner, load_model(run, model=model, device="cpu"), fixed.chosen_beta, side)
+    difference = _difference(runner, load_model(run, model=model, device="cpu"), fixed.chosen_beta, decoding)
     if not difference <= TOLERANCE:
         raise RunError(f"The export's probabilities are off by up to {difference:.3g}, so {file} was not written.")
     if kept := write_keeping(file, content):
@@ -83,13 +91,21 @@ def _quiet() -> Iterator[None]:
 
 
 @torch.inference_mode()
-def _difference(runner: Runner, trained: Classifier, beta: float | None, side: int) -> float:
+def _difference(runner: Runner, trained: Classifier, beta: float | None, decoding: Decoding) -> float:
     """Against the model as it was trained, FiLM and Pillow included, on random pictures of several shapes."""
-    rng, mode, differences = np.random.default_rng(0), "L" if len(trained.mean) == 1 else "RGB", []
+    side, differences = decoding.side, []
     for count, size in ((8, (side, side)), (1, (2 * side + 1, 3 * side)), (3, (side + 1, side // 2 + 1))):
-        blobs = [Image.fromarray(rng.integers(256, size=(6, 6, 3), dtype=np.uint8)) for _ in range(count)]
-        pictures = [blob.resize(size).convert(mode) for blob in blobs]
-        expected = trained(torch.from_numpy(np.stack([to_array(p, side, mode) for p in pictures])) / 255, beta)
-        found = runner(np.stack([np.atleast_3d(np.asarray(picture)) for picture in pictures]))
-        differences.append(np.abs(found - expected.softmax(1).numpy()).max())
+        inputs = _random_inputs(decoding, count, size)
+        frames = inputs if decoding.deep_channels else [to_pillow(image.transpose(2, 0, 1)) for image in inputs]
+        expected = trained(torch.from_numpy(np.stack([decoding.pixels(frame) for frame in frames])) / 255, beta)
+        differences.append(np.abs(runner(inputs) - expected.softmax(1).numpy()).max())
     return float(np.max(differences))
+
+
+def _random_inputs(decoding: Decoding, count: int, size: tuple[int, int]) -> np.ndarray:
+    blobs = np.random.default_rng(size).integers(256, size=(count, 6, 6, 3), dtype=np.uint8)
+    pictures = np.stack([np.asarray(Image.fromarray(blob).resize(size)) for blob in blobs])
+    pictures = np.ascontiguousarray(pictures[..., : decoding.deep_channels or decoding.channels])
+    if not (decoding.deep_channels and decoding.levels):
+        return pictures
+    return np.interp(pictures, (0, 255), decoding.levels).astype(np.float32)

@@ -19,8 +19,9 @@ from faa.compare import Comparison
 from faa.data.loading import Data
 from faa.report import plots
 from faa.report.policy import before_and_after
+from faa.search.algorithm import read_trials
 from faa.search.run import Found
-from faa.storage import write_atomically
+from faa.storage import reading_stored, write_atomically
 from faa.training.evaluation import Evaluation
 from faa.training.run import Trained
 from faa.training.stored import CHOICE, read_choice
@@ -29,7 +30,7 @@ PAGE = "report.html"
 
 
 def write_search_page(found: Found) -> None:
-    trials = pd.read_csv(found.run / "trials.csv")
+    trials = read_trials(found.run)
     plot = _figure(plots.trials_plot(trials)) if len(trials) else None
     _write(found.run / PAGE, "Search", found.data, resolve(found.policy), trials=plot, policy="searched")
 
@@ -56,8 +57,13 @@ def write_training_page(trained: Trained, evaluation: Evaluation) -> None:
             (mistake, test.name_of(mistake.row), _picture(image))
             for mistake, image in zip(evaluation.mistakes, pixels, strict=True)
         ],
-        curves=_figure(plots.history_plot(pd.read_csv(trained.run / "history.csv"))),
+        curves=_figure(plots.history_plot(_history(trained.run))),
     )
+
+
+def _history(folder: Path) -> pd.DataFrame:
+    with reading_stored(folder / "history.csv", "The model is whole, but its report can't be drawn without that."):
+        return pd.read_csv(folder / "history.csv", usecols=["epoch", "loss", "accuracy"])
 
 
 def write_comparison_page(comparison: Comparison) -> None:

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from faa.storage import write_atomically
+from faa.errors import InputError
+from faa.storage import check_output, write_atomically
 
 if TYPE_CHECKING:
     from faa.compare import Comparison
@@ -21,6 +22,15 @@ def png(figure: Figure) -> bytes:
         warnings.filterwarnings("ignore", "Glyph .* missing")  # matplotlib's font lacks some scripts
         figure.savefig(buffer, format="png", dpi=110)
     return buffer.getvalue()
+
+
+def check_picture(out: str | Path | None) -> None:
+    """Fail before any work if a picture could not go to `--out`."""
+    if out is None:
+        return
+    if Path(out).suffix.lower() != ".png":
+        raise InputError(f"--out {out}: the picture is a PNG, so give a name that ends in .png.")
+    check_output(Path(out))
 
 
 def save(figure: Figure, path: Path) -> None:

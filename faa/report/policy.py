@@ -11,13 +11,14 @@ from faa.augment.baselines import PolicyLike, resolve
 from faa.augment.policy import Excluded
 from faa.augment.program import Program, Use
 from faa.data.decoding import Sides
-from faa.data.loading import Data, DatasetLike, DataSettings, load_data
+from faa.data.loading import Data, load_data
+from faa.data.settings import DatasetLike, DataSettings
 from faa.data.splits import even_subset
 from faa.errors import InputError
 from faa.progress import Progress
-from faa.report.plots import png
+from faa.report.plots import check_picture, png
 from faa.settings import Seed
-from faa.storage import check_output, write_atomically, write_keeping
+from faa.storage import write_atomically, write_keeping
 from faa.training.batches import generator
 from faa.training.provenance import dataset_behind
 
@@ -35,14 +36,12 @@ def show_policy(
 ) -> tuple[str, list[Use], Path | None]:
     """Return the policy's name, its operations, and the picture's file unless there are no images to draw."""
     settings = ShowSettings(**options)
-    if settings.out and settings.out.suffix.lower() != ".png":
-        raise InputError(f"--out {settings.out}: the picture is a PNG, so give a name that ends in .png.")
-    check_output(settings.out or Path("runs", "show.png"))
+    check_picture(settings.out or Path("runs", "show.png"))
     augmentation = resolve(policy, settings.seed, settings.exclude)
     name, program = augmentation.name, augmentation.program
     if dataset is None:
         try:
-            dataset, _ = dataset_behind(augmentation, DataSettings())
+            dataset, settings = dataset_behind(augmentation, settings)
         except InputError:
             return name, program.uses(), None
     data = load_data(dataset, settings, progress, Sides(1, 128))

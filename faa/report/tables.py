@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from faa.training.prediction import Prediction
 
 _MOST_CLASSES = 20
+_MOST_COUNTS = 12  # so that `faa inspect` fits on a screen
 
 
 def _table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]], caption: str | None = None) -> Table:
@@ -100,9 +101,12 @@ def predictions_table(predictions: Sequence["Prediction"]) -> Table:
 
 
 def counts_table(inspection: "Inspection") -> Table:
-    columns = [[*counts, sum(counts)] for counts in inspection.counts.values()]
-    rows = (
-        [name, *(f"{count:,}" for count in row)]
-        for name, *row in zip([*inspection.classes, "All"], *columns, strict=True)
-    )
-    return _table("Images", ["Class", *map(str.capitalize, inspection.counts)], rows)
+    counts, shown = list(inspection.counts.values()), list(range(len(inspection.classes)))
+    caption = None
+    if len(shown) > _MOST_COUNTS:
+        shown.sort(key=lambda index: -inspection.counts["train"][index])
+        shown = shown[: _MOST_COUNTS // 2] + shown[-_MOST_COUNTS // 2 :]
+        caption = f"The largest and smallest of {len(inspection.classes):,}; --json has all."
+    rows = [[inspection.classes[index], *(f"{column[index]:,}" for column in counts)] for index in shown]
+    rows.append(["All", *(f"{sum(column):,}" for column in counts)])
+    return _table("Images", ["Class", *map(str.capitalize, inspection.counts)], rows, caption)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import safetensors.torch
 from pydantic import TypeAdapter
 
 from faa.augment.policy import Policy
@@ -23,10 +24,11 @@ from faa.search.screen import Screen
 from faa.search.sizing import chain_deadlines
 from faa.search.space import Space
 from faa.search.workers import Pool
-from faa.storage import write_atomically, write_json
+from faa.storage import REDO, read_stored, reading_stored, write_atomically, write_json
 
 Chains = dict[tuple[int, int], list[Trial]]  # by fold and round
 
+TRIALS = "trials.csv"
 _TRIALS = TypeAdapter(list[Trial])
 _PASSES_PER_TRAINING_IMAGE = 3  # a backward pass costs about two forward ones
 _ADVICE = "To shorten it, pass --time-budget, lower --epochs, --trials, --slice or --folds, or use --model small."
@@ -50,7 +52,7 @@ class Search:
         chains = self.explore([Chain(fold, round, space) for fold in folds for round in range(settings.rounds)])
         pick = best if settings.paper else best_varied
         kept = {key: pick(trials, settings.top) for key, trials in chains.items()}
-        write_atomically(self.folder / "trials.csv", _table(chains, kept).to_csv(index=False))
+        write_atomically(self.folder / TRIALS, _table(chains, kept).to_csv(index=False))
         return merge((trial for trials in kept.values() for trial in trials), space)
 
     def train(self, folds: list[Fold]) -> list[Fold]:
@@ -62,7 +64,7 @@ class Search:
             "Training fold models", total, later=later * (not self.budget), advice=_ADVICE
         ) as advance:
             self.pool.run(train_fold, self.context, missing, write_atomically, advance)
-        return [fold.trained(file.read_bytes()) for file, fold in files.items()]
+        return [fold.trained(_read_weights(file)) for file, fold in files.items()]
 
     def screen(self, folds: list[Fold]) -> Screen:
         file = self.folder / SCREEN
@@ -101,7 +103,7 @@ class Search:
             self.pool.run(
                 run_chain, self.context, missing, store, advance, lambda file, note: journals[file].add(*note)
             )
-        return {(c.fold.index, c.round): _TRIALS.validate_json(file.read_bytes()) for file, c in files.items()}
+        return {(c.fold.index, c.round): read_stored(file, list[Trial], REDO) for file, c in files.items()}
 
     @contextmanager
     def _stage(self, label: str, total: float) -> Iterator[Advance]:
@@ -124,6 +126,17 @@ class Search:
         settings = self.context.settings
         views = settings.trials * OBJECTIVES[settings.objective].sub_policies
         return views * sum(fold.size(settings.slice) for fold in folds)
+
+
+def read_trials(folder: Path) -> pd.DataFrame:
+    with reading_stored(folder / TRIALS, REDO):
+        return pd.read_csv(folder / TRIALS, usecols=["fold", "round", "trial", "score"])
+
+
+def _read_weights(file: Path) -> bytes:
+    with reading_stored(file, REDO):
+        safetensors.torch.load(weights := file.read_bytes())
+    return weights
 
 
 def _table(chains: Chains, kept: Mapping[tuple[int, int], list[Trial]]) -> pd.DataFrame:

@@ -8,6 +8,7 @@ import safetensors.torch
 import torch
 
 from faa.augment.baselines import resolve
+from faa.data.families import in_families
 from faa.data.images import Images, Indices
 from faa.data.splits import even_subset, hold_out
 from faa.errors import InputError
@@ -62,7 +63,9 @@ class Fold:
 
 
 def split(images: Images, count: int, seed: int) -> list[Fold]:
-    folds = [Fold(index, *hold_out(images, D_A_SHARE, np.random.default_rng([seed, index]))) for index in range(count)]
+    images = in_families(images)
+    lots = (np.random.default_rng([seed, index]).random(len(images)) for index in range(count))
+    folds = [Fold(index, *hold_out(images, D_A_SHARE, drawn)) for index, drawn in enumerate(lots)]
     if not len(folds[0].d_a):
         raise InputError("No class has two different training images, so none can be held out. Add images.")
     return folds

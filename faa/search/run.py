@@ -6,22 +6,22 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from faa import __version__
-from faa.augment.files import load_policy, save_policy
+from faa.augment.files import load_policy, policy_to_json, save_policy
 from faa.augment.policy import Policy
 from faa.budget import Budget
-from faa.data.loading import Data, DatasetLike, DataSettings, load_data, name_of
+from faa.data.loading import Data, load_data
+from faa.data.settings import DatasetLike, DataSettings
+from faa.data.sources import name_of
 from faa.progress import Progress
 from faa.runs import Run, check_run_folder
-from faa.search.algorithm import Search
+from faa.search.algorithm import TRIALS, Search, read_trials
 from faa.search.folds import Context, fold_recipe
 from faa.search.screen import Screen
 from faa.search.settings import PAPER_PRESET, SearchSettings
 from faa.search.sizing import sized
 from faa.search.workers import check_device, open_pool
-from faa.storage import check_output
+from faa.storage import check_output, write_atomically
 from faa.training.plan import Plan
 from faa.training.provenance import reference_to
 
@@ -59,13 +59,15 @@ def run_search(
     plan = Plan.of(settings, data, fold_recipe(settings, len(data.train)))
     with Run.start("search", data.name, {"data": data.record(), **_record(settings, plan)}, run) as held:
         folder = held.path
-        if (folder / "policy.json").exists():
+        if all((folder / name).exists() for name in ("policy.json", TRIALS)):
             progress.say(f"This search is already finished in {folder}. For another, change --seed or --run.")
         else:
-            save_policy(_search(data, plan, settings, folder, began, progress), folder / "policy.json")
+            policy = _search(data, plan, settings, folder, began, progress)
+            write_atomically(folder / "policy.json", policy_to_json(policy))
 
     policy = load_policy(folder / "policy.json")
-    policy.provenance["dataset"]["source"] = source  # this depends on where the file goes
+    # How to read these images again. That depends on where they and the file are, and not on the search.
+    policy.provenance["dataset"] |= data_settings.layout() | {"fit": data.decoding.fit, "source": source}
     if kept := save_policy(policy, file):
         progress.say(f"What was in {file} is now in {kept}.")
     return Found(policy, file, folder, data)
@@ -93,7 +95,7 @@ def _search(data: Data, plan: Plan, settings: SearchSettings, folder: Path, bega
     provenance = {
         "dataset": data.record(),
         "settings": _record(settings, plan),
-        "trials": len(pd.read_csv(folder / "trials.csv")),
+        "trials": len(read_trials(folder)),
         "screen": [] if settings.paper else [line.strip() for line in Screen.read(folder).in_words()],
         "seed": settings.seed,
         "faa": __version__,

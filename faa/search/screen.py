@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Self
 
 import pandas as pd
-from pydantic import TypeAdapter
 from scipy import stats
 
 from faa.augment.operations import OPERATIONS
 from faa.augment.policy import SYMMETRIES
+from faa.storage import REDO, read_stored
 
 # The most damage allowed on average, and in any one direction or, beyond doubt, to any one class.
 SYMMETRY_LIMITS = (0.15, 0.3)
@@ -81,7 +81,7 @@ class Screen:
 
     @classmethod
     def read(cls, folder: Path) -> Self:
-        return TypeAdapter(cls).validate_json((folder / FILE).read_bytes())
+        return read_stored(folder / FILE, cls, REDO)
 
     def in_words(self) -> list[str]:
         limited = [f"{op} {ceiling:.0%}" for op, ceiling in self.ceilings.items() if 0 < ceiling < 1]

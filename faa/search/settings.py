@@ -9,7 +9,7 @@ from faa.augment.policy import Excluded
 from faa.budget import Seconds
 from faa.search.objective import ObjectiveName
 from faa.search.workers import WorkerSettings
-from faa.settings import Count
+from faa.settings import Few, Length
 from faa.training.plan import ModelSettings
 
 # Where the published settings differ from our defaults.
@@ -18,11 +18,11 @@ PAPER_PRESET = {"model": "wrn-40-2", "slice": None, "objective": "mean-loss"}
 
 class SearchSettings(ModelSettings, WorkerSettings):
     preset: Literal["default", "paper"] = "default"
-    folds: Count = 5
-    rounds: Count = 2
-    trials: Count = 200
-    top: Count = 10
-    slice: Annotated[int, Field(ge=2)] | None = 256  # images of D_A that score a candidate; None for all
+    folds: Few = 5
+    rounds: Few = 2
+    trials: Length = 200
+    top: Length = 10
+    slice: Annotated[int, Field(ge=2, le=10**9)] | None = 256  # images of D_A that score a candidate; None for all
     objective: ObjectiveName = "budgeted"
     time_budget: Seconds | None = None
     exclude: Excluded = ()

@@ -6,7 +6,6 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from pydantic import TypeAdapter
 
 from faa.budget import FILE, Budget
 from faa.progress import Advance, ignore
@@ -15,7 +14,7 @@ from faa.search.folds import Context, Fold, fold_trainer, split
 from faa.search.objective import OBJECTIVES
 from faa.search.tpe import RANDOM_TRIALS
 from faa.search.workers import Pool
-from faa.storage import write_json
+from faa.storage import read_stored, write_json
 from faa.training.pace import Pace, measure_pace
 
 _FOR_FOLDS = 0.6  # of the time; the screen is part of it
@@ -35,7 +34,7 @@ def sized(context: Context, pool: Pool, budget: Budget, folder: Path) -> Context
     file = folder / FILE
     if not file.exists():
         write_json(file, asdict(_choose(context, pool, budget)))
-    sizes = TypeAdapter(Sizes).validate_json(file.read_bytes())
+    sizes = read_stored(file, Sizes, "Start again with another --run.")
     settings = context.settings.model_copy(update={"folds": sizes.folds, "slice": sizes.slice})
     return replace(
         context, settings=settings, plan=replace(context.plan, recipe=context.plan.recipe.lasting(sizes.epochs))

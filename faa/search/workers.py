@@ -13,7 +13,7 @@ from pydantic import AfterValidator
 
 from faa.devices import enough_memory, pick_device
 from faa.progress import Advance
-from faa.settings import Count, Settings
+from faa.settings import Few, Settings
 
 SHARING = 4  # units on one GPU, if each has a small network
 
@@ -58,8 +58,8 @@ def _check_address(address: str) -> str:
 
 
 class WorkerSettings(Settings):
-    workers: Count | None = None
-    threads: Count = 1  # of each unit: a setting of its own, since it can change rounding
+    workers: Few | None = None
+    threads: Few = 1  # of each unit: a setting of its own, since it can change rounding
     ray_address: Annotated[str, AfterValidator(_check_address)] | None = None
 
 

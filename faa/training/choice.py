@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from faa.data.families import in_families
 from faa.data.images import Images, Indices
 from faa.data.splits import hold_out
 from faa.models.classifier import Classifier
@@ -36,7 +37,7 @@ def set_aside(images: Images, share: float) -> tuple[Images, Images | None]:
     if not share:
         return images, None
     counts = np.bincount(images.labels)
-    kept, held = hold_out(images, share, np.random.default_rng(3), fewest=_FEWEST)
+    kept, held = hold_out(in_families(images), share, np.random.default_rng(3).random(len(images)), fewest=_FEWEST)
     return (images[kept], images[held]) if _can_judge(images[held], counts) else (images, None)
 
 

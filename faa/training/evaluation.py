@@ -1,7 +1,7 @@
 """`faa eval`: a trained model's figures on the test split, along its β dial."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,15 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from faa.data.images import Images
-from faa.data.loading import DatasetLike
+from faa.data.settings import DatasetLike, DataSettings
 from faa.models.architecture import ModelBuilder
 from faa.models.classifier import Classifier
 from faa.progress import Progress
-from faa.runs import Run
 from faa.training.metrics import BATCH_SIZE, Scores, confusion_matrix, minor_classes, predict, score
+from faa.training.record import TrainRecord
 from faa.training.stored import betas_to_score, load_model
-from faa.training.unseen import find_test_images
+from faa.training.unseen import Unseen, find_test_images
 
 TAUS = (0.0, 0.25, 0.5, 0.75, 1.0, 1.25, 1.5)
 _MISTAKES = 24
@@ -35,6 +34,7 @@ class Evaluation:
     classes: list[str]
     train_counts: list[int]
     test_counts: list[int]
+    left_out: int  # test images that aren't scored, since the model has learned them or near copies
     minor: list[bool]
     chosen_beta: float | None
     sweep: dict[float, Scores]
@@ -61,6 +61,9 @@ def evaluate(
     *,
     dataset: DatasetLike | None = None,
     data_dir: Path | None = None,
+    only: str | None = None,
+    columns: str | Mapping[str, str] | None = None,
+    class_level: int | None = None,
     skip_broken: bool = False,
     model: ModelBuilder | None = None,
     device: str = "auto",
@@ -70,15 +73,17 @@ def evaluate(
     """Score a run at `betas`, or else all along its dial. `dataset` is its data if that has moved, or new data."""
     progress = progress or Progress()
     classifier = load_model(run, model=model, device=device)
-    betas, folder = betas_to_score(classifier, np.atleast_1d(betas).tolist()), Run.open("train", run)
-    test = find_test_images(folder, dataset, data_dir, skip_broken, progress)
-    classes, counts = folder.settings["classes"], np.array(folder.settings["counts"])
-    return score_model(classifier, test, classes, counts, progress, betas, batch_size)
+    betas = betas_to_score(classifier, np.atleast_1d(betas).tolist())
+    record = TrainRecord.read(run)
+    layout: dict[str, Any] = {"only": only, "columns": columns, "class_level": class_level}
+    settings = DataSettings(data_dir=data_dir, skip_broken=skip_broken, **layout)
+    unseen = find_test_images(record, dataset, settings, progress)
+    return score_model(classifier, unseen, record.classes, np.array(record.counts), progress, betas, batch_size)
 
 
 def score_model(
     classifier: Classifier,
-    test: Images,
+    unseen: Unseen,
     classes: Sequence[str],
     counts: np.ndarray,
     progress: Progress,
@@ -86,6 +91,7 @@ def score_model(
     batch_size: int = BATCH_SIZE,
 ) -> Evaluation:
     """`counts` are those of the training images."""
+    test = unseen.images
     betas, stops = betas_to_score(classifier, betas), betas_to_score(classifier)
     needed = {*betas, stops[0]}
     with progress.stage("Evaluating", len(needed) * len(test), advice="Pass fewer values of --beta.") as advance:
@@ -99,6 +105,7 @@ def score_model(
         classes=list(classes),
         train_counts=counts.tolist(),
         test_counts=test.counts(len(counts)).tolist(),
+        left_out=unseen.left_out,
         minor=minor_classes(counts).tolist(),
         chosen_beta=classifier.chosen_beta,
         sweep={beta: score(test.labels, logits[beta].argmax(1), counts) for beta in betas},

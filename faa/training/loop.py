@@ -4,10 +4,11 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, count, islice
 
 import torch
 from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
 
 from faa.augment.baselines import Augmentation
 from faa.data.images import Images
@@ -23,6 +24,8 @@ from faa.training.replay import Replay
 from faa.training.team import ALONE, Team
 
 _CHECK_EVERY = 50  # steps; reading the loss makes a GPU wait
+_SETTLED = 30  # lengths of BatchNorm's memory; in a training that long, the weights hardly move during the last
+_REFRESH_BATCHES = 24
 
 
 @dataclass(frozen=True)
@@ -95,17 +98,14 @@ class Trainer:
         return self.model
 
     def run_epoch(self, advance: Advance = ignore) -> None:
-        """A model with a dial draws a β for every image."""
-        recipe, dial, team, epoch = self.recipe, self.model.dial, self.team, len(self.history)
+        recipe, team, epoch = self.recipe, self.team, len(self.history)
         steps, totals = recipe.steps_per_epoch(len(self.images)), torch.zeros(2, device=self.device)
-        batches = epoch_batches(self._stock, self.augmentation, recipe.batch_size, self.seed, epoch, team)
         self.model.train()
         with self._seeded(seed_of(self.seed, epoch, 2, team.rank)):
-            for step, (x, y) in enumerate(islice(batches, steps)):
+            for step, (x, y) in enumerate(islice(self._batches(epoch), steps)):
                 for group in self.optimiser.param_groups:
                     group["lr"] = group["pace"] * recipe.rate_at((epoch + (step + 0.5) / steps) / recipe.epochs)
-                betas = send(1 - dial.gap(torch.rand(len(y))), self._beta.device) if dial else self._beta
-                totals += self._gradients(x, y, betas)
+                totals += self._gradients(x, y, self._betas(len(y)))
                 self.optimiser.step()
                 if (steps - 1 - step) % _CHECK_EVERY == 0 and not math.isfinite(total := float(totals[0])):
                     raise RunError(
@@ -113,8 +113,35 @@ class Trainer:
                         "Try another --seed or --model, or check your own network for a division by zero."
                     )
                 advance(len(y) * team.size)
+            if epoch + 1 == recipe.epochs:
+                self._refresh_statistics(recipe.epochs * steps)
         team.agree(self.model.eval())
         self.history.append(Epoch(epoch + 1, *team.mean(totals / steps).tolist()))
+
+    def _batches(self, epoch: int) -> Iterator[tuple[Tensor, Tensor]]:
+        return epoch_batches(self._stock, self.augmentation, self.recipe.batch_size, self.seed, epoch, self.team)
+
+    def _betas(self, images: int) -> Tensor:
+        """A model with a dial draws one for every image."""
+        dial = self.model.dial
+        return send(1 - dial.gap(torch.rand(images)), self._beta.device) if dial else self._beta
+
+    def _refresh_statistics(self, steps: int) -> None:
+        """BatchNorm's running averages lag behind the weights. After few steps, they describe another network."""
+        layers = [layer for layer in self.model.modules() if isinstance(layer, _BatchNorm) and layer.training]
+        if all(steps * (layer.momentum or 0) >= _SETTLED for layer in layers):
+            return
+        momenta = [layer.momentum for layer in layers]
+        self.model.eval()  # so that dropout is off, as it will be in use
+        for layer in layers:
+            layer.train().reset_running_stats()
+            layer.momentum = None  # a plain mean
+        batches = chain.from_iterable(map(self._batches, count(self.recipe.epochs)))
+        with torch.no_grad():
+            for x, _ in islice(batches, min(steps, _REFRESH_BATCHES)):
+                self.model(x, self._betas(len(x)))
+        for layer, momentum in zip(layers, momenta, strict=True):
+            layer.momentum = momentum
 
     @contextmanager
     def _seeded(self, seed: int) -> Iterator[None]:

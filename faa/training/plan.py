@@ -8,11 +8,13 @@ from typing import Annotated, Any, Self
 import torch
 from pydantic import BeforeValidator, model_validator
 
+from faa.data.decoding import Decoding
 from faa.data.loading import Data
+from faa.data.settings import DataSettings
 from faa.errors import InputError
 from faa.models.architecture import MODELS, Architecture, ModelBuilder, stem_stride
 from faa.models.library import check_name
-from faa.settings import Count, Seed, Settings
+from faa.settings import Few, Length, Seed, Settings
 from faa.training.recipes import Recipe
 
 
@@ -25,9 +27,11 @@ def _check_model(model: Any) -> Any:
 
 
 class ModelSettings(Settings):
+    elsewhere = (*DataSettings.model_fields, "run", "progress")
+
     model: Annotated[str | ModelBuilder, BeforeValidator(_check_model)] = "small"
-    width: Count | None = None
-    epochs: Count | None = None
+    width: Few | None = None
+    epochs: Length | None = None
     seed: Seed = 0
     device: str = "auto"
 
@@ -42,6 +46,7 @@ class ModelSettings(Settings):
 class Plan:
     architecture: Architecture
     recipe: Recipe
+    decoding: Decoding
 
     @classmethod
     def of(cls, settings: ModelSettings, data: Data, recipe: Recipe, **more: Any) -> Self:
@@ -57,7 +62,7 @@ class Plan:
         )
         if settings.model not in MODELS:
             _try_out(architecture)
-        return cls(architecture, recipe.lasting(settings.epochs))
+        return cls(architecture, recipe.lasting(settings.epochs), data.decoding)
 
     def record(self) -> dict[str, Any]:
         architecture = self.architecture
@@ -67,7 +72,7 @@ class Plan:
             fields["model"] = f"custom-{secrets.token_hex(4)}"
         if architecture.weights:
             fields["weights"] = f"sha256-{hashlib.sha256(architecture.weights.read_bytes()).hexdigest()[:16]}"
-        return {"architecture": fields, "recipe": asdict(self.recipe)}
+        return {"architecture": fields, "recipe": asdict(self.recipe), "decoding": asdict(self.decoding)}
 
 
 def _try_out(architecture: Architecture) -> None:

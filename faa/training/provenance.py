@@ -3,22 +3,25 @@
 import os
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
 from faa.augment.baselines import Augmentation
 from faa.augment.policy import Policy
-from faa.data.loading import DatasetLike, DataSettings, path_of
 from faa.data.named import NAMES
+from faa.data.settings import DatasetLike, DataSettings, Layout
+from faa.data.sources import path_of
 from faa.errors import InputError
 
+S = TypeVar("S", bound=DataSettings)
 
-def dataset_behind(augmentation: Augmentation, settings: DataSettings) -> tuple[DatasetLike, DataSettings]:
-    """The data set that a policy was searched on, and its imbalance unless `settings` has one."""
+
+def dataset_behind(augmentation: Augmentation, settings: S) -> tuple[DatasetLike, S]:
+    """The data set that a policy was searched on, and how it was read, as far as `settings` don't say."""
     searched = augmentation.policy.provenance.get("dataset") if augmentation.policy else None
     source = searched.get("source") if isinstance(searched, dict) else None
     if not searched or not isinstance(source, str):
         raise InputError(f"The {augmentation.name} policy doesn't say which data set it is for. Pass --dataset.")
-    imbalance = settings.imbalance or searched.get("imbalance")
-    settings = DataSettings(**settings.model_dump(exclude={"imbalance"}), imbalance=imbalance)
+    settings = settings.or_else({name: searched.get(name) for name in (*Layout.model_fields, "fit", "imbalance")})
     if source in NAMES:
         return source, settings
     if not augmentation.file or not (path := augmentation.file.resolve().parent / source).exists():
@@ -31,9 +34,17 @@ def dataset_behind(augmentation: Augmentation, settings: DataSettings) -> tuple[
 def reference_to(dataset: DatasetLike, policy_file: Path) -> str | None:
     """How `faa train` finds the data set again: its name, or its path from the policy file."""
     if given := path_of(dataset):
-        path = Path(os.path.relpath(given.resolve(), policy_file.resolve().parent)).as_posix()
-        return path if path.startswith(".") else f"./{path}"
+        path = relative_path(given, Path(os.path.realpath(policy_file)).parent)
+        return path if path.startswith(".") or Path(path).is_absolute() else f"./{path}"
     return dataset if isinstance(dataset, str) else None
+
+
+def relative_path(path: Path, folder: Path) -> str:
+    """The absolute one if there is no other, as between two drives on Windows."""
+    target = os.path.realpath(path)
+    with suppress(ValueError):
+        target = os.path.relpath(target, os.path.realpath(folder))
+    return Path(target).as_posix()
 
 
 def moved_to(augmentation: Augmentation, file: Path) -> Policy:

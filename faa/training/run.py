@@ -8,24 +8,27 @@ from pathlib import Path
 from typing import Any
 
 from faa.augment.baselines import Augmentation, PolicyLike, reference_augmentation, resolve
-from faa.augment.files import save_policy
+from faa.augment.files import policy_to_json
 from faa.budget import Budget
-from faa.data.loading import Data, DatasetLike, DataSettings, load_data, path_of
+from faa.data.loading import Data, load_data
+from faa.data.settings import DatasetLike, DataSettings
+from faa.data.sources import path_of
 from faa.devices import pick_device
 from faa.errors import InputError
 from faa.models.classifier import Classifier, save_weights
 from faa.models.dial import Dial
 from faa.progress import Progress
-from faa.runs import Run, check_run_folder
-from faa.storage import write_atomically, write_json
+from faa.runs import Run, check_run_folder, folder_for
+from faa.storage import write_atomically
 from faa.training.course import CHECKPOINTS, Training
 from faa.training.metrics import minor_classes
 from faa.training.plan import Plan
-from faa.training.provenance import dataset_behind, moved_to
+from faa.training.provenance import dataset_behind, moved_to, relative_path
+from faa.training.record import Origin
 from faa.training.settings import TrainSettings
+from faa.training.split_record import write_split_record
 from faa.training.stored import WEIGHTS, load_model
 from faa.training.team import join_team
-from faa.training.unseen import SPLIT, split_record
 
 
 @dataclass(frozen=True)
@@ -69,7 +72,9 @@ def run_training(
     plan = _plan(settings, data)
     if team.size > 1 and min(plan.recipe.batch_size, len(data.train) // 2) < 2 * team.size:
         raise InputError(f"A batch is too small to share among {team.size} processes. Start fewer.")
-    record = _record(dataset, data, plan, augmentation, settings) | {"processes": team.size}
+    record = _record(data, plan, augmentation, settings) | {"processes": team.size}
+    run = folder_for("train", data.name, record, run)
+    record["source"] = vars(_origin(dataset, data.settings, run))
     with ExitStack() as held:
         folder = team.lead(lambda: held.enter_context(Run.start("train", data.name, record, run)).path)
         if team.lead((folder / WEIGHTS).exists):
@@ -77,18 +82,33 @@ def run_training(
             model = team.lead(lambda: load_model(folder, device="cpu")).to(pick_device(settings.device))
         else:
             budget = Budget(settings.time_budget, began) if settings.time_budget else None
+            team.lead(lambda: _store_inputs(folder, data, augmentation, settings))
             model = Training(plan, data, augmentation, settings, folder, team, budget, progress).run()
-            team.lead(lambda: _store(folder, model, data, augmentation))
+            team.lead(lambda: write_atomically(folder / WEIGHTS, save_weights(model)))
         for name in CHECKPOINTS if team.leads else ():
             (folder / name).unlink(missing_ok=True)
     return Trained(folder, model, data, augmentation)
 
 
-def _store(folder: Path, model: Classifier, data: Data, augmentation: Augmentation) -> None:
+def _store_inputs(folder: Path, data: Data, augmentation: Augmentation, settings: TrainSettings) -> None:
+    """Before training, so that no failure here can cost a trained model."""
     if augmentation.policy:
-        save_policy(moved_to(augmentation, folder / "policy.json"), folder / "policy.json")
-    write_json(folder / SPLIT, split_record(data))
-    write_atomically(folder / WEIGHTS, save_weights(model))
+        write_atomically(folder / "policy.json", policy_to_json(moved_to(augmentation, folder / "policy.json")))
+    write_split_record(folder, data, uses_validation=settings.yoto)
+
+
+def _origin(dataset: DatasetLike, settings: DataSettings, folder: Path) -> Origin:
+    """Where `faa eval` finds the test images."""
+    dataset = dataset if settings.test is None else settings.test
+    path = path_of(dataset)
+    name = dataset if isinstance(dataset, str) else None
+    return Origin(
+        dataset=os.path.realpath(path) if path else name,
+        from_run=relative_path(path, folder) if path else None,
+        data_dir=os.path.realpath(settings.data_dir.expanduser()) if settings.data_dir else None,
+        skip_broken=settings.skip_broken,
+        layout=settings.layout(),
+    )
 
 
 def _check_balance(data: Data, settings: TrainSettings, progress: Progress) -> None:
@@ -114,18 +134,10 @@ def _plan(settings: TrainSettings, data: Data) -> Plan:
     )
 
 
-def _record(
-    dataset: DatasetLike, data: Data, plan: Plan, augmentation: Augmentation, settings: TrainSettings
-) -> dict[str, Any]:
-    path, data_dir = path_of(dataset), data.settings.data_dir
+def _record(data: Data, plan: Plan, augmentation: Augmentation, settings: TrainSettings) -> dict[str, Any]:
     choice = settings.model_dump(include={"metric", "hold_out", "retrain"})
     return {
         "data": data.record(),
-        "source": {
-            "dataset": str(path.resolve()) if path else dataset if isinstance(dataset, str) else None,
-            "data_dir": data_dir and str(data_dir.expanduser().resolve()),
-            "skip_broken": data.settings.skip_broken,
-        },
         "classes": data.classes,
         "counts": data.counts.tolist(),
         **plan.record(),

@@ -1,0 +1,238 @@
+"""What a table's columns mean: which holds the image, the label, the split and the group."""
+
+import re
+import shlex
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from faa.data.findings import Findings, listed
+from faa.data.image_files import image_suffixes, suffix_of
+from faa.data.images import Split
+from faa.data.labels import check_single, class_name
+from faa.data.settings import Layout, Role
+from faa.data.table_files import Table
+from faa.data.vocabulary import SPLIT_WORDS, words_of
+from faa.errors import InputError
+
+# Letter case and punctuation aside. Where a table has several for one role, the earliest here counts.
+HEADINGS: dict[Role, Sequence[str]] = {
+    "path": (
+        *("path", "filepath", "imagepath", "file", "filename", "image", "imgpath", "imagefile", "imagename", "img"),
+        *("fname", "filenames", "pixelvalues", "imageid", "imgid", "imageindex", "idcode", "name", "id"),
+    ),
+    "label": (
+        *("label", "class", "category", "target", "labels"),
+        *("classname", "classid", "labelname", "labelid", "diagnosis", "dx"),
+    ),
+    "split": ["split", "isvalid", "isval", "istest", "istrain"],
+    "group": ["group"],
+}
+_IF_TRUE: dict[str, tuple[Split, Split]] = {
+    "isvalid": ("validation", "train"),
+    "isval": ("validation", "train"),
+    "istest": ("test", "train"),
+    "istrain": ("train", "test"),
+}
+_TRUTH = dict.fromkeys(("1", "1.0", "true", "yes"), True) | dict.fromkeys(("0", "0.0", "false", "no"), False)
+_GROUPS = re.compile(
+    r"(patient|subject|participant|person|user|animal|case|study|lesion|video|clip|sequence|series|session|visit|"
+    r"slide|specimen|tile|wafer|lot|scene|group)(id|uid|no|nr|num|number|name|code)?"
+)
+
+
+class Row(NamedTuple):
+    number: int
+    path: str
+    label: str
+    split: Split | None
+    group: str
+
+
+def plain(heading: str) -> str:
+    return re.sub(r"[\W_]", "", heading.lower())
+
+
+def place_of(role: Role, headings: Sequence[str], layout: Layout) -> int | None:
+    """The column that the user named for `role`, else the first with a usual heading that has no other role."""
+    named, lowered = layout.columns or {}, [heading.lower() for heading in headings]
+    if role in named:
+        wanted = named[role]
+        return headings.index(wanted) if wanted and wanted in headings else _index(lowered, wanted.lower())
+    taken = {heading.lower() for heading in named.values()}
+    usual = ["" if heading in taken else plain(heading) for heading in lowered]
+    return next((usual.index(name) for name in HEADINGS[role] if name in usual), None)
+
+
+def _index(headings: list[str], wanted: str) -> int | None:
+    return headings.index(wanted) if wanted and wanted in headings else None
+
+
+def header_rating(cells: Sequence[str], layout: Layout) -> int:
+    return (len(cells) > 1) * sum(place_of(role, cells, layout) is not None for role in ("path", "label"))
+
+
+@dataclass(frozen=True)
+class Columns:
+    table: Table
+    layout: Layout
+    hidden: Collection[str] = ()  # roles whose column we named, and the user doesn't know of
+
+    def has_labels(self) -> bool:
+        label = self._place("label")
+        return bool(self._one_hot()) if label is None else any(self.table.column(label))
+
+    def path_place(self) -> int:
+        """Failing a usual heading, the column whose cells are the names of image files."""
+        place = self._place("path")
+        cells = next(iter(self.table.rows.values()), [])
+        files = [place for place, cell in enumerate(cells) if suffix_of(cell) in image_suffixes()]
+        if any(suffix_of(heading) in image_suffixes() for heading in self.table.headings):
+            raise self._no_header()
+        if place is not None and (place in files or not files or "path" in (self.layout.columns or {})):
+            return place
+        if len(files) != 1 and place is None:
+            raise self._missing("path")
+        return files[0] if len(files) == 1 or place is None else place
+
+    def rows(self, findings: Findings) -> list[Row]:
+        table = self.table
+        self._check_named()
+        path, label, group = self.path_place(), self._place("label"), self._place("group")
+        if not table.rows:
+            raise InputError(f"{table.origin} has a header but no images under it. Add a row for each.")
+        one_hot = self._one_hot() if label is None else []
+        labels = self._hot_labels(one_hot) if label is None else list(map(class_name, table.column(label)))
+        split = self._split_place()
+        groups = [""] * len(labels) if group is None else list(map(class_name, table.column(group)))
+        rows = list(map(Row, table.rows, table.column(path), labels, self._splits(split), groups))
+        for row in rows:
+            if not (row.path and row.label):
+                empty = "label" if row.path else "path"
+                raise InputError(
+                    f"{table.origin}, row {row.number}: the {empty} is empty. Fill it in, or remove the row."
+                )
+        used = {path, label, split, group, *one_hot}
+        self._check_unused([p for p, heading in enumerate(table.headings) if heading and p not in used], rows, findings)
+        check_single(labels, findings)
+        return rows
+
+    def _place(self, role: Role) -> int | None:
+        headings = self.table.headings
+        place = place_of(role, headings, self.layout)
+        if place is not None and [heading.lower() for heading in headings].count(headings[place].lower()) > 1:
+            raise InputError(f"{self.table.origin} has two columns called {headings[place]}. Rename or remove one.")
+        return place
+
+    def _check_named(self) -> None:
+        for role, heading in (self.layout.columns or {}).items():
+            if self._place(role) is None and (heading or role in ("path", "label")):
+                raise InputError(
+                    f"--columns {role}={heading}: {self.table.origin} has no such column. "
+                    f"It has {listed(self.table.headings, 12)}."
+                )
+
+    def _no_header(self) -> InputError:
+        return InputError(
+            f"{self.table.origin} has no header: it begins {','.join(self.table.headings)[:80]!r}. "
+            "Add a first row that names the columns, such as: path,label"
+        )
+
+    def _missing(self, role: Role) -> InputError:
+        if len(self.table.headings) < 2:
+            return self._no_header()
+        return InputError(
+            f"Can't tell the {role} among the columns of {self.table.origin}: {listed(self.table.headings, 12)}. "
+            f"Name it with --columns {role}=HEADING or, if those are no headings, add a header such as path,label."
+        )
+
+    def _one_hot(self) -> list[int]:
+        """The columns of nothing but 0 and 1, if there are several."""
+        others = {self._place(role) for role in HEADINGS}
+        places = [
+            place
+            for place in range(len(self.table.headings))
+            if place not in others and all(cell.lower() in _TRUTH for cell in self.table.column(place))
+        ]
+        return places if len(places) > 1 else []
+
+    def _hot_labels(self, places: list[int]) -> list[str]:
+        if not places:
+            raise self._missing("label")
+        labels = []
+        for number, cells in self.table.rows.items():
+            hot = [class_name(self.table.headings[place]) for place in places if _TRUTH[cells[place].lower()]]
+            if len(hot) != 1:
+                raise InputError(
+                    f"{self.table.origin}, row {number}: {len(hot)} of the one-hot columns "
+                    f"{listed(self.table.headings[place] for place in places)} are set, and faa learns one label for "
+                    "each image. Add a label column, or pick one of these with --columns label=HEADING."
+                )
+            labels += hot
+        return labels
+
+    def _split_place(self) -> int | None:
+        """Failing a usual heading, a column of nothing but the names of splits."""
+        if (place := self._place("split")) is not None or "split" in (self.layout.columns or {}):
+            return place
+        for place in set(range(len(self.table.headings))) - {self._place("label")}:
+            splits = {SPLIT_WORDS.get(cell.lower()) for cell in self.table.column(place)}
+            if "train" in splits and None not in splits:
+                return place
+        return None
+
+    def _splits(self, place: int | None) -> list[Split | None]:
+        if place is None:
+            return [None] * len(self.table.rows)
+        meanings: Mapping[str, Split] = SPLIT_WORDS
+        advice = "train, validation or test"
+        if sides := _IF_TRUE.get(plain(self.table.headings[place])):
+            meanings = {word: sides[0] if truth else sides[1] for word, truth in _TRUTH.items()}
+            advice = "true or false"
+        for number, cells in self.table.rows.items():
+            if cells[place].lower() not in meanings:
+                raise InputError(f"{self.table.origin}, row {number}: unknown split {cells[place]!r}. Write {advice}.")
+        return [meanings[cell.lower()] for cell in self.table.column(place)]
+
+    def _check_unused(self, places: list[int], rows: list[Row], findings: Findings) -> None:
+        table, named = self.table, self.layout.columns or {}
+        labels, groups = [row.label for row in rows], [row.group or row.number for row in rows]
+        for place in places:
+            heading, cells = table.headings[place], table.column(place)
+            if _decides(cells, labels) and _decides(labels, cells):  # the labels again, by other names
+                continue
+            label = self._place("label")
+            if plain(heading) in HEADINGS["label"] and any(cells) and "label" not in named and label is not None:
+                ours = table.headings[label]
+                findings.doubt(
+                    "classes",
+                    f"{table.origin} has both {ours} and {heading}, and either could be the label. "
+                    f"Pass {self._flag('label', ours)} or {self._flag('label', heading)}.",
+                )
+            settled = "group" in named or self.layout.group_by
+            if not settled and _names_groups(heading, cells) and not _decides(cells, groups):
+                findings.doubt(
+                    "groups",
+                    f"In {table.origin}, images share a {heading}, and a split that parts those flatters the score. "
+                    f"Pass {self._flag('group', heading)} to keep them together, or {self._flag('group', '')} if "
+                    "they are unrelated.",
+                )
+        if places:
+            findings.note(f"Unused columns: {listed((table.headings[place] for place in places), 12)}.")
+
+    def _flag(self, role: Role, heading: str) -> str:
+        columns = {known: name for known, name in (self.layout.columns or {}).items() if known not in self.hidden}
+        columns[role] = heading
+        return f"--columns {shlex.quote(','.join(f'{role}={heading}' for role, heading in columns.items()))}"
+
+
+def _decides(cells: Sequence[str], others: Sequence[object]) -> bool:
+    """Whether rows that share a filled cell always share the other value too."""
+    pairs = {(cell, other) for cell, other in zip(cells, others, strict=True) if cell}
+    return len(pairs) == len({cell for cell, _ in pairs})
+
+
+def _names_groups(heading: str, cells: list[str]) -> bool:
+    words = words_of(heading)
+    is_id = len(words) > 1 and words[-1] in ("id", "uid") and plain(heading) not in HEADINGS["label"]
+    return (is_id or bool(_GROUPS.fullmatch(plain(heading)))) and len(set(cells) - {""}) > 1

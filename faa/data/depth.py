@@ -1,0 +1,69 @@
+"""Images of more than 8 bits. Cameras and scanners fill only a part of that range, and no file says which."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+Deep = NDArray[np.float32]  # (H, W, 1 or 3), with the values as stored
+Frame = Image.Image | Deep  # a whole, upright image: of mode L or RGB, or deep
+
+
+class Levels(NamedTuple):
+    """The stored values that become 0 and 255."""
+
+    black: float
+    white: float
+
+
+class Extent(NamedTuple):
+    """An image's lowest and highest values, and those without the outermost thousandth of its pixels."""
+
+    low: float
+    bulk_low: float
+    bulk_high: float
+    high: float
+
+
+UNIT, EIGHT_BITS, SIXTEEN_BITS = Levels(0, 1), Levels(0, 255), Levels(0, 65535)
+
+
+def extent_of(values: Deep) -> Extent:
+    outliers = min(values.size // 1000 + 1, values.size - 1)
+    ranks = np.array([0, outliers, -1 - outliers, -1]) % values.size
+    return Extent(*sorted(np.partition(values, ranks, axis=None)[ranks].tolist()))
+
+
+def levels_for(extents: NDArray[np.float64]) -> Levels:
+    """One scale for all images of these extents, so that a brighter one stays brighter."""
+    low, bulk_low = extents[:, :2].min(0).tolist()
+    bulk_high, high = extents[:, 2:].max(0).tolist()
+    spread = bulk_high - bulk_low or high - low
+    # A hot pixel, or a value that marks missing data, must not squeeze all others into a few levels.
+    black, white = max(low, bulk_low - spread), min(high, bulk_high + spread)
+    usual = usual_levels(low, high)
+    if usual and (white - black > usual.white / 2 or (usual == EIGHT_BITS and high.is_integer())):
+        return usual
+    return Levels(black, white if white > black else black + 1)
+
+
+def usual_levels(low: float, high: float) -> Levels | None:
+    """The range that such values come from by convention. None where it may be 12 bits as well as 16, say."""
+    if low < 0 or 255 < high < 2**12:
+        return None
+    return next((levels for levels in (UNIT, EIGHT_BITS, SIXTEEN_BITS) if high <= levels.white), None)
+
+
+def scaled(values: Deep, levels: Levels) -> Image.Image:
+    shares = (values - levels.black) / (levels.white - levels.black)
+    pixels = (255 * shares.clip(0, 1)).round().astype(np.uint8)
+    return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+
+
+def as_deep(values: NDArray[np.generic]) -> Deep:
+    """From (H, W) or (H, W, C)."""
+    deep = np.atleast_3d(values).astype(np.float32)
+    if not np.isfinite(deep).all():
+        raise ValueError("some of its pixels are not numbers; replace those")
+    return deep

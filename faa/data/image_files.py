@@ -1,0 +1,193 @@
+"""Opening image files: which formats, which way up, and what is wrong with those that fail."""
+
+import mimetypes
+import os
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import pillow_heif
+from PIL import ExifTags, Image
+from PIL.ImageFile import ImageFile
+
+from faa.data.depth import Deep, as_deep
+from faa.errors import InputError
+from faa.progress import Progress
+
+T = TypeVar("T")
+Size = tuple[int, int]  # width and height
+
+# Pillow knows these too, but reads them by starting another program, or not at all.
+_NOT_READ = {"BUFR", "EPS", "GRIB", "HDF5", "IPTC", "MPEG", "WMF"}
+_RAW_PHOTOS = {".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".raf", ".rw2"}
+OTHER_SUFFIXES = {".dcm", ".dicom", ".eps", ".exr", ".jxl", ".nii", ".svg", ".svs", *_RAW_PHOTOS}
+_PAGED = {"AVIF", "DCX", "FLI", "GIF", "PNG", "TIFF", "WEBP"}  # in the others, further frames are previews or layers
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+_MOST_LISTED = 5
+
+
+class Broken(NamedTuple):
+    reason: str
+
+
+@cache
+def _formats() -> tuple[str, ...]:
+    Image.preinit()  # so that the common formats are tried first
+    Image.init()
+    pillow_heif.register_heif_opener()
+    return tuple(name for name in Image.ID if name not in _NOT_READ)
+
+
+@cache
+def image_suffixes() -> frozenset[str]:
+    formats = {*_formats(), "MPO"}  # the JPEG reader opens those
+    return frozenset(suffix for suffix, name in Image.registered_extensions().items() if name in formats)
+
+
+def suffix_of(name: str) -> str:
+    return os.path.splitext(name)[1].lower()
+
+
+def is_image(file: os.DirEntry[str]) -> bool:
+    """By its suffix or, where that says nothing, as with many a download, by its first bytes."""
+    suffix = suffix_of(file.name)
+    if suffix in image_suffixes():
+        return True
+    if suffix in OTHER_SUFFIXES or mimetypes.guess_type(f"file{suffix}")[0]:
+        return False
+    (found,) = read_each(_format_of, [file.path])
+    return found in ("AVIF", "GIF", "HEIF", "JPEG", "MPO", "PNG", "TIFF", "WEBP")
+
+
+def _format_of(path: str) -> str | None:
+    with open_image(path) as image:
+        return image.format
+
+
+def open_image(path: str) -> ImageFile:
+    if not Path(path).is_file():  # opening a pipe would hang
+        raise FileNotFoundError("no such file")
+    return Image.open(path, formats=_formats())
+
+
+def upright(image: Image.Image) -> Image.Image:
+    """`ImageOps.exif_transpose` also writes the other tags anew, and fails on any that has the wrong type."""
+    image.load()  # which turns a TIFF
+    turn = _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    return image if turn is None else image.transpose(turn)
+
+
+def check_one_picture(image: ImageFile) -> None:
+    """Refuse a file of which Pillow would give only a part. Call it before the pixels are loaded."""
+    if image.format in _PAGED and getattr(image, "is_animated", False) and (pages := _full_pages(image)) > 1:
+        raise ValueError(f"it has {pages} pages or frames; save the one that counts, or up to three as its colours")
+    tags: Any = getattr(image, "tag_v2", {})
+    bands = tags.get(ExifTags.Base.SamplesPerPixel, 1)
+    has_alpha = tags.get(ExifTags.Base.ExtraSamples) in ((1,), (2,))
+    if bands - has_alpha not in (1, 3) and image.mode != "CMYK":
+        raise ValueError(f"it has {bands} bands; save the one or three that count")
+
+
+def _full_pages(image: ImageFile) -> int:
+    """A TIFF may also hold smaller versions of its picture."""
+    count: int = image.n_frames  # type: ignore[attr-defined]
+    if image.format != "TIFF":
+        return count
+    width, full = image.width, 0
+    for page in reversed(range(count)):
+        image.seek(page)
+        full += image.width >= width
+    return full
+
+
+def has_deep_colour(image: ImageFile) -> bool:
+    return image.mode == "RGB" and any(";16" in _raw_mode(tile) for tile in image.tile) and image.format != "BMP"
+
+
+def read_deep_colour(path: str) -> Deep:
+    """Pillow keeps only the high byte of 16-bit colour. Told that the byte order is the other, it gives the low one."""
+    with open_image(path) as high, open_image(path) as low:
+        low.tile = [_with_other_byte_order(tile) for tile in low.tile]
+        return 256 * as_deep(np.asarray(upright(high))) + np.asarray(upright(low))
+
+
+def _raw_mode(tile: Any) -> str:
+    return str(tile.args[0] if isinstance(tile.args, tuple) and tile.args else tile.args)
+
+
+def _with_other_byte_order(tile: Any) -> Any:
+    mode = _raw_mode(tile)
+    other = mode[:-1] + ("L" if mode.endswith("B") else "B")  # N, for native, is little-endian wherever torch runs
+    return tile._replace(args=(other, *tile.args[1:]) if isinstance(tile.args, tuple) else other)
+
+
+def sample_sizes(paths: Sequence[str], count: int) -> list[Size]:
+    sizes = read_each(_size_of, paths[:: len(paths) // count + 1])
+    return [size for size in sizes if not isinstance(size, Broken)]
+
+
+def _size_of(path: str) -> Size:
+    with open_image(path) as image:
+        return image.size
+
+
+def read_each(read: Callable[[str], T], paths: Sequence[str]) -> list[T | Broken]:
+    with _quiet():
+        return [_attempt(read, path) for path in paths]
+
+
+def read_in_parallel(read: Callable[[str], T], paths: Sequence[str]) -> list[T | Broken]:
+    sides = [min(size) for size in sample_sizes(paths, 4)]
+    if not sides or np.median(sides) < 128:  # on thumbnails, threads only queue for Python
+        return read_each(read, paths)
+    with _quiet(), ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as threads:
+        return list(threads.map(lambda path: _attempt(read, path), paths))
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Pillow warns of large images and of odd tags, without naming the file. It refuses what it can't read."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="PIL")
+        yield
+
+
+def _attempt(read: Callable[[str], T], path: str) -> T | Broken:
+    try:
+        return read(path)
+    except Image.UnidentifiedImageError:
+        if suffix_of(path) in (".tif", ".tiff"):
+            return Broken("damaged, or a TIFF with bands or a sample type that faa doesn't read; save one or three")
+        return Broken("not an image in a format that faa reads")
+    except Image.DecompressionBombError:
+        return Broken(f"over the limit of {2 * (Image.MAX_IMAGE_PIXELS or 0):,} pixels; scale it down")
+    except MemoryError:
+        # Not a broken file: whether it is left out must not depend on what else is running.
+        raise InputError(f"There is too little memory left to decode {path}. Scale it down, or free some.") from None
+    except Exception as error:  # on a damaged file, Pillow's readers raise errors of every kind
+        return Broken(" ".join(str(error).split()) or type(error).__name__)
+
+
+def report_broken(broken: Mapping[str, str], skip: bool, progress: Progress, most: int = _MOST_LISTED) -> None:
+    if not broken:
+        return
+    lines = [f"{len(broken):,} file(s) can't be read:"]
+    lines += [f"  {path}: {reason}" for path, reason in list(broken.items())[:most]]
+    if len(broken) > most:
+        lines.append("  and more, which `faa inspect` lists.")
+    if not skip:
+        raise InputError("\n".join([*lines, "Mend or remove them, or pass --skip-broken."]))
+    progress.warn("\n".join([*lines, "Going on without them."]))

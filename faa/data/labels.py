@@ -1,0 +1,48 @@
+"""Class names: one spelling for each, and no two that the user meant as one."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable
+
+from faa.data.findings import Findings, listed
+
+
+def class_name(text: str) -> str:
+    """macOS spells accents in its own way, and a folder's name need not be UTF-8 at all."""
+    return unicodedata.normalize("NFC", text.encode(errors="backslashreplace").decode())
+
+
+def check_spellings(labels: Iterable[str], findings: Findings) -> None:
+    spellings = defaultdict(list)
+    for label in sorted(set(labels)):
+        spellings[_plain(label)].append(label)
+    if alike := [" and ".join(map(repr, names)) for names in spellings.values() if len(names) > 1]:
+        findings.doubt(
+            "classes",
+            f"These labels differ only in spelling: {listed(alike, 3)}. If they are one class, write it in one way; "
+            "if not, name them further apart.",
+        )
+
+
+def _plain(label: str) -> str:
+    if len(label) == 1:  # A and a may well be two classes
+        return label
+    return re.sub(r"^(\d+)\.0+$", r"\1", " ".join(label.casefold().replace("_", " ").split()))
+
+
+def check_single(labels: Iterable[str], findings: Findings) -> None:
+    """A table's cell may list several labels, and each such list would become a class."""
+    distinct = set(labels)
+    parts = {label: re.findall(r"[^\s,;|\[\]'\"]+", label) for label in sorted(distinct)}
+    first_with: dict[tuple[str, ...], str] = {}
+    for label, words in parts.items():
+        other = first_with.setdefault(tuple(sorted(words)), label)
+        if len(words) > 1 and (other != label or distinct.issuperset(words)):
+            beside = repr(other) if other != label else " and ".join(map(repr, words))
+            findings.doubt(
+                "classes",
+                f"The label {label!r} beside {beside} looks like a list of labels, and faa learns one for each image. "
+                f"Keep one, or write each combination as one word, such as {'+'.join(sorted(words))}.",
+            )
+            return

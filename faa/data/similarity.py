@@ -1,0 +1,134 @@
+"""Finding each image's nearest neighbours by its spectrum, in time that grows about linearly."""
+
+from functools import cache
+from itertools import product
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from numpy.typing import NDArray
+from torch import Tensor
+
+from faa.data.signatures import FREQUENCIES, THUMBNAIL, Signatures
+
+Pairs = NDArray[np.int64]  # (m, 2), of rows
+
+NEIGHBOURS = 4
+_EXHAUSTIVE = 4000  # up to this many images, each is compared with all others
+_IMAGES_PER_CELL = 256
+_CELLS_PER_IMAGE = 3
+_SHIFTS = [0.45 * step for step in range(-3, 4)]  # in pixels of the thumbnail
+_RICH = 25  # frequencies; photos have 40 to 80
+_SAME_COLOUR = 7  # of 127
+_AT_ONCE = 256
+
+
+def likely_pairs(signatures: Signatures) -> Pairs:
+    """Each image with its nearest few, by a description that no flip, turn or shift changes."""
+    spectra = torch.from_numpy(signatures["spectrum"].copy())
+    descriptors = torch.cat([_invariants(batch) for batch in spectra.split(_AT_ONCE)])
+    descriptors -= descriptors.mean(0)
+    F.normalize(descriptors, out=descriptors)
+    found = [_nearest(descriptors, cell) for cell in _cells(descriptors) if len(cell) > 1]
+    if not found:
+        return np.zeros((0, 2), np.int64)
+    rows, others, closeness = (torch.cat(column).numpy() for column in zip(*found, strict=True))
+    # An image lies in several cells. Keep its best neighbours of all, each once.
+    _, once = np.unique(rows * len(spectra) + others, return_index=True)
+    order = once[np.lexsort((-closeness[once], rows[once]))]
+    ranks = np.arange(len(order)) - np.searchsorted(rows[order], rows[order])
+    best = order[ranks < NEIGHBOURS]
+    codes = np.unique(np.minimum(rows, others)[best] * len(spectra) + np.maximum(rows, others)[best])
+    return np.stack(np.divmod(codes, len(spectra)), 1)
+
+
+def distances(signatures: Signatures, pairs: Pairs) -> NDArray[np.float32]:
+    """One less the correlation of two images' detail, under the flip, turn and small shift that suit them best.
+
+    That is raised where it proves little: smooth images often agree by chance, and other colours speak against a copy.
+    """
+    spectra, colours = torch.from_numpy(signatures["spectrum"].copy()), torch.from_numpy(signatures["colour"].copy())
+    found = []
+    for batch in torch.from_numpy(pairs).split(_AT_ONCE):
+        first, second = _unit(spectra[batch[:, 0]]), _unit(spectra[batch[:, 1]])
+        products = first.conj()[:, None] * _all_symmetries(second)
+        correlation = (torch.view_as_real(products).flatten(2) @ _shift_waves()).amax((1, 2))
+        smoothness = (_RICH / _richness(first, second)).clamp(min=1)
+        colour_gap = colours[batch].float().diff(dim=1).abs().flatten(1).amax(1)
+        found.append((1 - correlation) * smoothness * (colour_gap / _SAME_COLOUR).square().clamp(1, 4))
+    return torch.cat(found).numpy()
+
+
+def _richness(first: Tensor, second: Tensor) -> Tensor:
+    """About how many frequencies share the two images' energy."""
+    shares = (torch.view_as_real(first).square() + torch.view_as_real(second).square()).sum(2) / 2
+    return torch.special.entr(shares).sum(1).exp()
+
+
+def _unit(spectra: Tensor) -> Tensor:
+    return torch.view_as_complex(F.normalize(spectra.float(), dim=(1, 2)))  # type: ignore[arg-type]
+
+
+def _all_symmetries(spectra: Tensor) -> Tensor:
+    """From (n, frequencies) to (n, 8, frequencies)."""
+    return torch.cat([spectra, spectra.conj()], 1)[:, _symmetry_table()]
+
+
+@cache
+def _symmetry_table() -> Tensor:
+    """(8, frequencies): where each flip or turn takes a frequency, among the frequencies and then their negatives."""
+    places = {wave: place for place, wave in enumerate(FREQUENCIES + [(-y, -x) for y, x in FREQUENCIES])}
+    layouts = (FREQUENCIES, [(x, y) for y, x in FREQUENCIES])
+    table = [
+        [places[down * y, across * x] for y, x in waves] for waves, across, down in product(layouts, (1, -1), (1, -1))
+    ]
+    return torch.tensor(table, device="cpu")
+
+
+@cache
+def _shift_waves() -> Tensor:
+    """(2 × frequencies, shifts): from a cross-spectrum to the correlation at each shift."""
+    phases = 2 * np.pi / THUMBNAIL * np.array(FREQUENCIES) @ np.array(list(product(_SHIFTS, _SHIFTS))).T
+    return torch.from_numpy(np.stack([np.cos(phases), np.sin(phases)], 1)).flatten(0, 1).float()
+
+
+def _invariants(spectra: Tensor) -> Tensor:
+    """Magnitudes ignore shifts. Symmetries only reorder them in sets of four, which sums and gaps then ignore."""
+    octant = [place for place, (down, across) in enumerate(FREQUENCIES) if 0 <= across <= down]
+    sets = _symmetry_table()[[0, 1, 4, 5]][:, octant] % len(FREQUENCIES)
+    plain, mirrored, transposed, turned = _unit(spectra).abs().sqrt()[:, sets].unbind(1)
+    upright, sideways = plain + mirrored, transposed + turned
+    upright_gap, sideways_gap = (plain - mirrored).abs(), (transposed - turned).abs()
+    sums = [upright + sideways, upright_gap + sideways_gap]
+    gaps = [(upright - sideways).abs(), (upright_gap - sideways_gap).abs()]
+    radii = upright.new_tensor([FREQUENCIES[place] for place in octant]).norm(dim=1)
+    # Resizing dulls the higher frequencies, so each is measured against those of about its height.
+    usual = sums[0] @ torch.softmax(-((radii[:, None] - radii) ** 2) / 18, dim=0) * radii**0.25 + 1e-6
+    return torch.cat([part / usual for part in sums + gaps], 1)
+
+
+def _cells(descriptors: Tensor) -> list[Tensor]:
+    """Overlapping sets of rows, around the centres of a rough k-means. Rows must come in random order."""
+    if len(descriptors) <= _EXHAUSTIVE:
+        return [torch.arange(len(descriptors), device="cpu")]
+    centres = descriptors[: len(descriptors) // _IMAGES_PER_CELL]
+    for _ in range(2):
+        nearest = _top(descriptors, centres, 1)[1].flatten()
+        centres = F.normalize(torch.zeros_like(centres).index_add_(0, nearest, descriptors))
+    cells = _top(descriptors, centres, _CELLS_PER_IMAGE)[1].flatten()
+    members = (cells.argsort(stable=True) // _CELLS_PER_IMAGE).split(cells.bincount().tolist())
+    # Blank images all fall into one cell, of any size.
+    return [part for cell in members for part in cell.split(_EXHAUSTIVE)]
+
+
+def _nearest(descriptors: Tensor, cell: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    members = descriptors[cell]
+    closeness, places = _top(members, members, min(NEIGHBOURS + 1, len(cell)))
+    rows, others = cell[:, None].expand_as(places), cell[places]
+    distinct = rows != others
+    return rows[distinct], others[distinct], closeness[distinct]
+
+
+def _top(queries: Tensor, candidates: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    values, places = zip(*((batch @ candidates.T).topk(count) for batch in queries.split(_AT_ONCE)), strict=True)
+    return torch.cat(values), torch.cat(places)

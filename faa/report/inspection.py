@@ -1,0 +1,114 @@
+"""What `faa inspect` shows: one screen of text, a contact sheet, and a file with the long lists."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from faa.data.findings import listed
+from faa.data.inspection import Copy, Inspection
+from faa.errors import InputError
+from faa.progress import Progress
+from faa.report.plots import png
+from faa.report.spreadsheet import to_csv
+from faa.report.words import printable
+from faa.storage import check_output, write_atomically, write_keeping
+
+_EXAMPLES = 3
+_FITS = {"stretch": "stretched whole", "pad": "padded with grey", "crop": "cut at the centre"}
+
+
+def plan_in_words(inspection: Inspection) -> Iterator[str]:
+    counts, decoding, data = inspection.counts["train"], inspection.decoding, inspection.data
+    if min(counts):
+        yield f"The largest class has {max(counts) / min(counts):.1f} times the training images of the smallest."
+    sizes = ", ".join(f"{name} {width}×{height}" for name, (width, height) in inspection.sizes.items())
+    if inspection.elongation > 1:
+        yield f"Sizes: {sizes}; up to {inspection.elongation:.1f} times as long as wide."
+        yield f"Training sees each image {_FITS[decoding.fit]} to a square of {decoding.side} px (--fit, --image-size)."
+    else:
+        yield f"Sizes: {sizes}. Training sees them at {decoding.side} px (--image-size)."
+    if decoding.levels:
+        yield f"In images of over 8 bits, {decoding.levels.black:g} becomes black and {decoding.levels.white:g} white."
+    if inspection.groups:
+        yield f"Groups: {inspection.groups:,}. No split parts one."
+    if data and data.test_is_drawn:
+        yield f"There is no test split, so faa holds out {len(data.test):,} images and trains on {len(data.train):,}."
+
+
+def problems_in_words(inspection: Inspection) -> Iterator[str]:
+    yield from inspection.notes
+    if broken := inspection.broken:
+        yield f"Broken files: {len(broken):,}. Mend them, or pass --skip-broken."
+        yield from (f"  {path}: {reason}" for path, reason in list(broken.items())[:_EXAMPLES])
+    if sets := inspection.duplicates:
+        disputed = sum(len({copy.label for copy in copies}) > 1 for copies in sets)
+        yield f"Sets of copies or near copies: {len(sets):,}, of which {disputed:,} with different labels."
+        yield from (f"  {_in_a_line(copies)}" for copies in sets[:_EXAMPLES])
+    yield from (f"Search and training will stop: {stop}" for stop in inspection.stops)
+    if not (inspection.notes or broken or sets or inspection.stops):
+        yield "No broken files, no copies, and nothing else that looks wrong."
+
+
+def _in_a_line(copies: list[Copy]) -> str:
+    labels = sorted({copy.label for copy in copies})
+    words = [" = ".join(copy.name for copy in copies[:2])]
+    if len(copies) > 2:
+        words.append(f"and {len(copies) - 2:,} more")
+    if len({copy.split for copy in copies}) > 1:
+        words.append("(in several splits)")
+    if len(labels) > 1:
+        words.append(f"(labelled {listed(labels, 3)})")
+    return " ".join(words)
+
+
+def write_files(inspection: Inspection, out: Path | None, progress: Progress) -> tuple[Path | None, Path | None]:
+    """Return the contact sheet's file, and that of the long lists if there are any."""
+    sheet = out or Path("runs", f"inspect-{inspection.name}.png")
+    try:
+        check_output(sheet)
+    except InputError as error:  # looking at data needs no folder to write to
+        progress.warn(f"No contact sheet. {error}")
+        return None, None
+    lists = _long_lists(inspection)
+    files = {sheet: png(_contact_sheet(inspection)), sheet.with_suffix(".csv"): lists}
+    for file, content in files.items():
+        if content and not out:
+            write_atomically(file, content)
+        elif content and (kept := write_keeping(file, content)):
+            progress.say(f"What was in {file} is now in {kept}.")
+    return sheet, sheet.with_suffix(".csv") if lists else None
+
+
+def _long_lists(inspection: Inspection) -> str | None:
+    """As CSV, unless there is nothing to list."""
+    rows = [("broken", path, "", "", reason) for path, reason in inspection.broken.items()]
+    for number, copies in enumerate(inspection.duplicates, 1):
+        remark = "different labels" if len({copy.label for copy in copies}) > 1 else ""
+        rows += [(f"copies, set {number}", copy.name, copy.split, copy.label, remark) for copy in copies]
+    return to_csv(("finding", "path", "split", "label", "remark"), rows) if rows else None
+
+
+def _contact_sheet(inspection: Inspection) -> Figure:
+    """A row for each class, as training sees it, and then for the sets of copies that matter most."""
+    strips, pitch = inspection.sheet, 1.15
+    figure = Figure(figsize=(13, pitch * len(strips) + 0.2), layout="constrained")
+    axes = figure.subplots()
+    for row, strip in enumerate(strips):
+        top = pitch * row
+        for column, image in enumerate(strip.images):
+            pixels = np.broadcast_to(image, (3, *image.shape[1:])).transpose(1, 2, 0)
+            axes.imshow(pixels, extent=(column, column + 0.96, top + 0.96, top), interpolation="nearest")
+        for column, caption in enumerate(strip.captions):
+            axes.text(column + 0.48, top + 0.98, _short(caption), ha="center", va="top", size=8, parse_math=False)
+    axes.set(
+        xlim=(0, max(len(strip.images) for strip in strips)), ylim=(pitch * len(strips), 0), frame_on=False, xticks=[]
+    )
+    axes.set_yticks(pitch * np.arange(len(strips)) + 0.48, [_short(s.title) for s in strips], parse_math=False)
+    axes.tick_params(length=0)
+    return figure
+
+
+def _short(name: str) -> str:
+    return printable(name if len(name) <= 20 else f"{name[:19]}…")

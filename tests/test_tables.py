@@ -1,0 +1,245 @@
+import csv
+import io
+import json
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pytest
+from conftest import load, write_folder, write_photos
+from hypothesis import given
+from hypothesis import strategies as st
+
+from faa import InputError
+from faa.data import table_files
+from faa.data.families import in_families
+from faa.data.findings import Findings
+from faa.data.folders import Entry
+from faa.data.images import Images
+from faa.data.listing import list_files
+from faa.data.settings import Layout
+from faa.data.splits import hold_out
+from faa.search.folds import split
+from faa.training.choice import set_aside
+
+PETS = ["cat", "dog"] * 6
+
+
+def read(content, findings=None, **layout):
+    Path("m.csv").write_bytes(content.encode() if isinstance(content, str) else content)
+    return list_files(Path("m.csv"), Layout(**layout), findings or Findings())
+
+
+def write_table(file, header, rows):
+    Path(file).write_text("\n".join([header, *rows]) + "\n")
+
+
+def labels_of(data):
+    parts = [part for part in (data.train, data.validation, data.test) if part]
+    return {name: data.classes[label] for part in parts for name, label in zip(part.names, part.labels, strict=True)}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "path,label\na/1.png,007\nb/2.png,NA\n",
+        "\ufeffPath;LABEL\r\na\\1.png;007\r\nb\\2.png;NA\r\n",
+        'My photos, "May"\n\nfile\tclass\ra/1.png\t007\r\t\r\rb/2.png\tNA',
+        'path,"size (w,h)",label,site\na/1.png,24,007,s1\nb/2.png,24,NA,s1\n',
+        'path,note,label\na/1.png,"two\nlines, and, commas",007\nb/2.png,5" wide,NA\n',
+        "Image_Path,target\na/1.png,007\nb/2.png,NA\n",
+        "photo,007,NA\na/1.png,1,0\nb/2.png,0.0,1.0\n",
+        'id, "label", "path",\n1, "007", "a/1.png",\n,,,\n2, NA ,b/2.png\n',
+    ],
+)
+def test_a_table_reads_the_same_however_it_was_saved(text):
+    assert read(text) == [Entry("a/1.png", "007", "train"), Entry("b/2.png", "NA", "train")]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("a.png,cat\n", "no header"),
+        ("path,label\n", "no images"),
+        ("path,label,label\na,b,c\n", "two columns called label"),
+        ("title\npath,label\n\na.png,\n", "row 4: the label is empty"),
+        ("path,label\na.png,cats, dogs\n", "quotes"),
+        ("path,label,split\na.png,cat,dev\n", "unknown split 'dev'"),
+        ("path,label\na.png,cat\na.png,dog\n", "cat in row 2 but dog in row 3"),
+        ('path,label,note\na.png,cat,\nb.png,dog,"5 inch\nc.png,cat,\n', "row 3: a quote"),
+        ('path,label,note\na.png,cat,\nb.png,dog,"5 inch\nc.png,cat,\nd.png,dog,9 inch"\n', "row 3: a quote"),
+        ('note,path,label\n"5 inch,a.png,cat\n9 inch",b.png,dog\n', "row 2: a quote"),
+        ('path,label\na.png,cat\nb.png,"dog', "row 3: a quote"),
+        ("id,breed,age\n1,pug,3\n", "label among the columns of m.csv: id, breed, age. Name it with --columns label="),
+        ("path,category,target\na,x,0\nb,x,1\n", "--columns label=category or --columns label=target"),
+        ("path,label,patient_id\na,x,p1\nb,y,p1\nc,x,p2\n", "--columns group=patient_id"),
+        ("path,label,Lesion ID\na,x,p1\nb,y,p1\nc,x,p2\n", "--columns 'group=Lesion ID'"),
+        ("path,cat,dog\na,1,0\nb,1,1\n", "row 3: 2 of the one-hot columns cat, dog"),
+        ("path,label\na,Cat\nb,cat\nc,dog\n", "'Cat' and 'cat'"),
+        ("path,label\na,1\nb,1.0\nc,0\n", "'1' and '1.0'"),
+        ("path,label\na,mould blight\nb,blight mould\n", "'mould blight' beside 'blight mould'"),
+        ("path,label\na,mould\nb,blight\nc,mould|blight\n", "a list of labels"),
+        ("path,label\na.png,café\n".encode("cp1252"), "UTF-8"),
+        ("path,label\na.png,cat\n".encode("utf-16-le"), "UTF-8"),
+    ],
+)
+def test_an_ambiguous_table_is_refused_with_the_cause(content, message):
+    with pytest.raises(InputError, match=message):
+        read(content)
+
+
+def test_an_oversized_table_is_refused_unread():
+    with Path("m.csv").open("wb") as file:
+        file.truncate(table_files.LIMIT + 1)
+    with pytest.raises(InputError, match="limit of 256 MB"):
+        list_files(Path("m.csv"), Layout(), Findings())
+
+
+NAMES = st.text("ab07NA.é猫=<> ,;\"'\t", min_size=1).map(lambda text: f"x{text}x.png")
+LABELS = st.sampled_from(["007", "NA", "é猫", "=1", 'say "hi"', "one, two", "semi;colon", "tab\tbed", "two\nlines"])
+NOTES = st.text("ab7 ,;\"'\t\n")
+
+
+@given(
+    st.dictionaries(NAMES, st.tuples(LABELS, NOTES), min_size=1),
+    NOTES.map(lambda text: f"7{text}"),
+    st.permutations(range(3)),
+    st.sampled_from(",;\t"),
+    st.sampled_from(["\n", "\r\n"]),
+    st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+    st.booleans(),
+)
+def test_whatever_a_csv_writer_saves_is_read_back(rows, heading, order, separator, ending, quoting, mark):
+    text, table = io.StringIO(), [("path", "label", heading), *((name, *cells) for name, cells in rows.items())]
+    writer = csv.writer(text, delimiter=separator, lineterminator=ending, quoting=quoting)
+    writer.writerows([row[place] for place in order] for row in table)
+    assert read("\ufeff" * mark + text.getvalue()) == [Entry(name, label, "train") for name, (label, _) in rows.items()]
+
+
+@given(st.lists(st.sampled_from(["", "ok", '"5 inch', '9 inch"', '"', 'a"b']), min_size=1), st.permutations(range(3)))
+def test_stray_quotes_never_lose_a_row_in_silence(notes, order):
+    table = [("path", "label", "note"), *((f"{row}.png", "cat", note) for row, note in enumerate(notes))]
+    with suppress(InputError):
+        entries = read("".join(",".join(row[place] for place in order) + "\n" for row in table))
+        assert entries == [Entry(f"{row}.png", "cat", "train") for row in range(len(notes))]
+
+
+@given(
+    st.sampled_from([b"", b"path,label\n", b"path;label;split;group\n"]),
+    st.binary() | st.text('a,;"\n\r\0').map(str.encode),
+)
+def test_any_bytes_give_whole_entries_or_an_input_error(header, body):
+    with suppress(InputError):
+        assert all(entry.name and entry.label for entry in read(header + body))
+
+
+def test_no_group_is_on_both_sides_of_any_split(tmp_path):
+    root = write_folder(tmp_path / "set", {"a": 100, "b": 20})
+    rows = [f"{file.relative_to(root)},{file.parent.name},p{int(file.stem) % 20}" for file in sorted(root.glob("*/*"))]
+    (root / "m.csv").write_text("\n".join(["path,label,unused", *rows]))
+    load(root / "m.csv")  # records a split that knows of no groups
+    (root / "m.csv").write_text("\n".join(["path,label,group", *rows]))
+    data = load(root / "m.csv")
+    folds = split(data.train, 3, seed=0)
+    pairs = [
+        (data.train, data.test),
+        set_aside(data.train, 0.1),
+        *((data.train[f.d_m], data.train[f.d_a]) for f in folds),
+    ]
+    for one, other in pairs:
+        assert not set(one.groups) & set(other.groups)
+        assert one.counts(2).all()
+        assert other.counts(2).all()
+    assert data.test.counts(2).tolist() == [20, 4]
+
+
+@given(
+    st.lists(st.tuples(st.integers(0, 3), st.sampled_from(["", *"pqrs"]), st.integers(0, 30)), min_size=1),
+    st.booleans(),
+)
+def test_a_split_never_empties_a_class_or_parts_copies(rows, grouped):
+    labels, groups, levels = zip(*rows, strict=True)
+    pixels = np.array(levels, np.uint8).reshape(-1, 1, 1, 1)
+    images = Images(pixels, np.array(labels), groups=np.array(groups, object) if grouped else None)
+    lots = np.random.default_rng(0).random(len(images))
+    kept, held = (images[part] for part in hold_out(in_families(images), 0.4, lots))
+    assert set(kept.labels) == set(labels)
+    assert not set(kept.groups if grouped else kept.hashes()) & set(held.groups if grouped else held.hashes()) - {""}
+
+
+def test_is_valid_and_named_columns_are_read_and_unused_ones_named_once():
+    text, findings = "id,category,target,patient_id,is_valid,age\na,x,0,p1,False,3\nb,x,1,p1,True,3\n", Findings()
+    entries = read(text, findings, columns="path=id,label=target,group=patient_id")
+    assert entries == [Entry("a", "0", "train", "p1"), Entry("b", "1", "validation", "p1")]
+    assert findings.notes == ["Unused columns: category, age."]
+    with pytest.raises(InputError, match="label=breed: m.csv has no such column"):
+        read(text, columns="label=breed")
+
+
+def test_columns_that_change_nothing_stop_nothing():
+    text = "path,label,class_name,patient_id\na,0,cat,p1\nb,1,dog,p2\nc,1,dog,p3\n"
+    assert [entry.label for entry in read(text)] == ["0", "1", "1"]
+    assert [entry.group for entry in read(text.replace("p3", "p1"), columns="group=")] == ["", "", ""]
+
+
+def test_a_group_in_two_of_the_users_splits_stops(tmp_path):
+    write_photos(tmp_path, ["a.png", "b.png", "c.png"])
+    write_table("m.csv", "path,label,split,group", ["a.png,cat,train,p1", "b.png,dog,train,", "c.png,cat,test,p1"])
+    with pytest.raises(InputError, match=r"group p1 is in train \(a.png\) and in test \(c.png\)"):
+        load("m.csv")
+
+
+@pytest.mark.parametrize("dataset", ["contest", "contest/train.csv"])
+def test_a_contests_ids_find_their_files_among_the_training_images(tmp_path, dataset):
+    names = [f"{folder}_images/{number}.png" for folder in ("train", "test") for number in range(12)]
+    write_photos(tmp_path / "contest", names)
+    write_table("contest/train.csv", "image_id,label", [f"{number},{pet}" for number, pet in enumerate(PETS)])
+    write_table("contest/test.csv", "image_id", map(str, range(12)))
+    write_table("contest/sample_submission.csv", "image_id,label", [f"{number},cat" for number in range(12)])
+    assert labels_of(load(dataset)) == dict(zip(names, PETS, strict=False))
+
+
+def test_ids_are_found_across_numbered_folders_and_never_guessed(tmp_path):
+    names = [f"HAM_images_part_{number % 3}/ISIC_{number}.jpg" for number in range(12)]
+    write_photos(tmp_path / "ham", names)
+    write_table("ham/HAM_metadata.csv", "image_id,dx", [f"ISIC_{number},{pet}" for number, pet in enumerate(PETS)])
+    assert labels_of(load("ham")) == dict(zip(names, PETS, strict=True))
+    write_photos(tmp_path / "ham", ["images/ISIC_3.png"])
+    with pytest.raises(InputError, match="row 5: ISIC_3 could be .*--only"):
+        load("ham/HAM_metadata.csv")
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl"])
+@pytest.mark.parametrize("folders", [["."], ["train", "test"], ["data/train", "data/test"]])
+def test_a_hugging_face_folder_takes_its_labels_from_its_metadata(tmp_path, folders, suffix):
+    rows = [{"file_name": f"{number}.png", "label": pet} for number, pet in enumerate(PETS)]
+    for folder in folders:
+        write_photos(tmp_path / "hub", [f"{folder}/{row['file_name']}" for row in rows])
+        lines = (
+            map(json.dumps, rows) if suffix == "jsonl" else ["file_name,label", *map(",".join, map(dict.values, rows))]
+        )
+        Path("hub", folder, f"metadata.{suffix}").write_text("\n".join(lines))
+    data = load("hub")
+    assert data.test_is_drawn == (len(folders) == 1)
+    assert labels_of(data) == {
+        Path(folder, row["file_name"]).as_posix(): row["label"] for folder in folders for row in rows
+    }
+
+
+def test_a_table_that_disagrees_with_the_folders_stops_and_one_that_agrees_does_not(tmp_path):
+    names = [f"{('north', 'south')[number // 6]}/{number}.png" for number in range(12)]
+    write_photos(tmp_path / "set", names)
+    write_table("set/labels.csv", "path,label", [f"{name},{name[0]}" for name in names])
+    assert load("set").classes == ("north", "south")
+    write_table("set/labels.csv", "path,label", map(",".join, zip(names, PETS, strict=True)))
+    with pytest.raises(InputError, match="labels.csv gives the images in north several labels"):
+        load("set")
+    assert load("set", class_level=1).classes == ("north", "south")
+    assert load("set/labels.csv").classes == ("cat", "dog")
+
+
+def test_a_table_of_missing_files_gets_a_short_message():
+    write_table("m.csv", "path,label", [f"{number}.png,{PETS[number % 2]}" for number in range(300)])
+    with pytest.raises(InputError, match="300 file") as error:
+        load("m.csv")
+    assert len(str(error.value).splitlines()) < 10
