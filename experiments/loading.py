@@ -18,7 +18,8 @@ from faa.augment.baselines import resolve
 from faa.data.loading import load_data
 from faa.data.settings import DataSettings
 from faa.progress import Progress
-from faa.training.batches import Stock, epoch_batches
+from faa.training.batches import BatchStage, DeviceDataset, epoch_batches
+from faa.training.recipes import QUICK
 
 COUNTS = (10_000, 30_000, 100_000)
 
@@ -30,7 +31,9 @@ def measure(root: Path) -> list[float]:
         data = load_data(root, DataSettings(image_size=64), Progress())
         marks.append(time.perf_counter())
     images = data.train.loaded()
-    for _ in epoch_batches(Stock(images, torch.device("cpu")), resolve("none"), 64, seed=0, epoch=0):
+    for _ in epoch_batches(
+        DeviceDataset(images, torch.device("cpu")), BatchStage(resolve("none"), QUICK, classes=10, epoch=0), seed=0
+    ):
         pass
     marks.append(time.perf_counter())
     return [*np.diff(marks), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024]

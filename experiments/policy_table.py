@@ -17,20 +17,25 @@ import numpy as np
 import pandas as pd
 
 from faa import Policy
-from faa.augment.baselines import PolicyLike, resolve
+from faa.augment.baselines import resolve
+from faa.augment.settings import PolicyLike
 from faa.cli.terminal import TerminalProgress
-from faa.compare import Arm, Bench, CompareSettings, Training
+from faa.commands.compare import Benchmark, TrainingSpec
+from faa.commands.results import SearchResult
+from faa.commands.search import search
+from faa.commands.settings import CompareSettings, SearchSettings
 from faa.data.loading import load_data
 from faa.data.named import NAMES
 from faa.data.settings import DataSettings
+from faa.evaluation.comparison import Arm
+from faa.evaluation.metrics import score
+from faa.parallel.pool import open_pool
+from faa.parallel.settings import WorkerSettings
 from faa.search.algorithm import Search
-from faa.search.folds import Context, fold_recipe
-from faa.search.run import Found, run_search
+from faa.search.folds import SearchContext
 from faa.search.screen import Screen
-from faa.search.settings import SearchSettings
+from faa.search.settings import AlgorithmSettings
 from faa.search.space import Space
-from faa.search.workers import open_pool
-from faa.training.metrics import score
 from faa.training.plan import Plan
 
 
@@ -57,14 +62,14 @@ def screen_without_tpe(screen: Screen) -> Policy:
     return Policy(fill=space.fill, always=space.always, sub_policies=rows)
 
 
-def papers_algorithm(default: Found, workers: int | None) -> Policy:
+def papers_algorithm(default: SearchResult, workers: int | None) -> Policy:
     """On the default search's fold models, with one round and 128 images of D_A so that a CPU can afford it."""
-    settings = SearchSettings(preset="paper", objective="mean-loss", rounds=1, slice=128, workers=workers)
+    settings = AlgorithmSettings(preset="paper", rounds=1, slice=128)
     data, folder = default.data, default.run.with_name(f"{default.run.name}-paper")
     shutil.copytree(default.run / "folds", folder / "folds", dirs_exist_ok=True)
-    plan = Plan.of(settings, data, fold_recipe(SearchSettings(), len(data.train)))
-    with open_pool(settings, "auto", settings.folds) as pool:
-        context = Context(data.train.loaded(), plan, settings, pool.device)
+    plan = Plan.of(AlgorithmSettings(), data)
+    with open_pool(WorkerSettings(workers=workers), "auto", settings.folds) as pool:
+        context = SearchContext(data.train.loaded(), plan, settings, pool.device)
         return Search(context, data.classes, folder, pool, TerminalProgress()).fast_autoaugment()
 
 
@@ -74,8 +79,12 @@ def measure(name: str, wanted: list[tuple[str, int]], workers: int | None) -> pd
     data = load_data(dataset, DataSettings(**options), progress)
 
     @cache
-    def default() -> Found:
-        return run_search(dataset, out=f"runs/table/{name}.json", workers=workers, progress=progress, **options)
+    def default() -> SearchResult:
+        return search(
+            SearchSettings(
+                dataset=dataset, out=f"runs/table/{name}.json", workers=workers, progress=progress, **options
+            )
+        )
 
     def policy(arm: str) -> PolicyLike:
         match arm:
@@ -87,9 +96,9 @@ def measure(name: str, wanted: list[tuple[str, int]], workers: int | None) -> pd
                 return papers_algorithm(default(), workers)
         return arm
 
-    trainings = {(arm, seed): Training(resolve(policy(arm), seed), seed) for arm, seed in wanted}
-    with Bench.open(data, CompareSettings(epochs=CASES[name].epochs, workers=workers)) as bench:
-        predicted = bench.predictions(trainings, progress)
+    trainings = {(arm, seed): TrainingSpec(resolve(policy(arm), seed), seed) for arm, seed in wanted}
+    with Benchmark.open(data, CompareSettings(epochs=CASES[name].epochs, workers=workers, progress=progress)) as bench:
+        predicted = bench.predictions(trainings)
     return pd.DataFrame(
         {"dataset": name, "arm": arm, "seed": seed}
         | {

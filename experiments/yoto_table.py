@@ -20,15 +20,16 @@ from matplotlib.figure import Figure
 
 from faa import Policy, evaluate, search_policy
 from faa.cli.terminal import TerminalProgress
+from faa.commands.settings import TrainSettings
+from faa.commands.train import train
 from faa.data.findings import Findings
 from faa.data.images import Source
 from faa.data.loading import THUMBNAILS
 from faa.data.settings import DataSettings
-from faa.data.sources import Opened
+from faa.data.sources import OpenDataset
 from faa.data.splits import proportional_subset
 from faa.devices import pick_device
 from faa.report.plots import save
-from faa.training.run import run_training
 
 
 class Case(NamedTuple):
@@ -64,7 +65,7 @@ AFFORDABLE = ("plain", "reference YOTO", "YOTO, crop-flip")  # on a CPU, beyond 
 def source(name: str, scaled: bool) -> Source:
     """Scaled down, that is 10,000 training and 5,000 test images before any class is thinned."""
     dataset = Path(os.environ["FAA_DATA"], "cifar10-15k") if scaled and name == "cifar10" else name
-    opened = Opened.of(dataset, DataSettings(), Findings())
+    opened = OpenDataset.of(dataset, DataSettings(), Findings())
     whole = replace(opened.read(opened.decoding(DataSettings(), THUMBNAILS), TerminalProgress()), published=True)
     sizes, rng = {"train": 10_000, "test": 5_000}, np.random.default_rng(0)
     parts = {split: part[proportional_subset(part.labels, sizes[split], rng)] for split, part in whole.splits.items()}
@@ -90,8 +91,12 @@ def measure(
     if options.get("policy") == SEARCHED:
         options["policy"] = searched(name, scaled, workers)
     images = source(case.dataset, scaled)
-    trained = run_training(images, imbalance=case.imbalance, model=case.model, seed=seed, progress=progress, **options)
-    result = evaluate(trained.run, dataset=images, progress=progress)
+    trained = train(
+        TrainSettings(
+            dataset=images, imbalance=case.imbalance, model=case.model, seed=seed, progress=progress, **options
+        )
+    )
+    result = evaluate(trained, progress=progress)
     points = [(arm, beta, beta == result.chosen_beta, scores) for beta, scores in result.sweep.items()]
     if result.chosen_beta == 0 and len(points) == 1:
         points += [(f"{arm}, post-hoc", tau, tau == 1, scores) for tau, scores in result.post_hoc.items()]

@@ -6,15 +6,18 @@ from typing import TYPE_CHECKING, Any
 from faa.errors import InputError, RunError
 
 if TYPE_CHECKING:
-    from faa.api import compare_policy, search_policy, train_model
     from faa.augment.files import load_policy, save_policy
     from faa.augment.policy import Policy, Step
     from faa.augment.transform import PolicyTransform
-    from faa.export.run import export_model
+    from faa.commands.compare import compare_policy
+    from faa.commands.evaluate import evaluate
+    from faa.commands.export import export_model
+    from faa.commands.load import load_model
+    from faa.commands.predict import predict_files
+    from faa.commands.search import search_policy
+    from faa.commands.train import train_model
     from faa.models.classifier import fold_film
-    from faa.training.evaluation import evaluate
-    from faa.training.prediction import predict_files
-    from faa.training.stored import load_model
+    from faa.parallel.cluster import confine_ray
 
 __version__ = "0.3.0"
 __all__ = [
@@ -24,6 +27,7 @@ __all__ = [
     "RunError",
     "Step",
     "compare_policy",
+    "confine_ray",
     "evaluate",
     "export_model",
     "fold_film",
@@ -40,16 +44,17 @@ _HOMES = {
     "Policy": "augment.policy",
     "PolicyTransform": "augment.transform",
     "Step": "augment.policy",
-    "compare_policy": "api",
-    "evaluate": "training.evaluation",
-    "export_model": "export.run",
+    "compare_policy": "commands.compare",
+    "confine_ray": "parallel.cluster",
+    "evaluate": "commands.evaluate",
+    "export_model": "commands.export",
     "fold_film": "models.classifier",
-    "load_model": "training.stored",
+    "load_model": "commands.load",
     "load_policy": "augment.files",
-    "predict_files": "training.prediction",
+    "predict_files": "commands.predict",
     "save_policy": "augment.files",
-    "search_policy": "api",
-    "train_model": "api",
+    "search_policy": "commands.search",
+    "train_model": "commands.train",
 }
 
 

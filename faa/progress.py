@@ -16,6 +16,11 @@ def ignore(amount: float) -> None:
 class Progress:
     """Sends messages to the `faa` logger and shows no bars. The commands use a subclass that draws them."""
 
+    began: float | None = None  # when the caller started, by `time.time`, if a time budget should count from then
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}()"
+
     def say(self, message: str) -> None:
         _log.info(message)
 

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from faa.errors import InputError, RunError
+from faa.progress import Progress
 
 PARTIAL = ".partial"
 REDO = "Delete it, and the same command will do that part again."
@@ -119,6 +120,12 @@ def write_keeping(path: Path, content: str | bytes) -> Path | None:
         write_atomically(kept, old)
     write_atomically(path, content)
     return kept
+
+
+def write_output(path: Path, content: str | bytes, progress: Progress) -> None:
+    """`write_keeping`, and say where the old content went."""
+    if kept := write_keeping(path, content):
+        progress.say(f"What was in {path} is now in {kept}.")
 
 
 def write_json(path: Path, content: Any) -> None:

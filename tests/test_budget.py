@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 from faa import InputError, search_policy, train_model
+from faa.commands.settings import TrainSettings
 from faa.models.classifier import Classifier
-from faa.training.settings import TrainSettings
 
 
 @pytest.fixture

@@ -5,10 +5,11 @@ from pathlib import Path
 
 import pytest
 from conftest import write_folder
-from PIL import Image
 
-from faa import load_policy
+from faa import evaluate, load_policy
 from faa.cli import terminal
+from faa.report.evaluation import evaluation_plot
+from faa.report.plots import png
 
 TINY_SEARCH = ["--rounds", 1, "--trials", 3, "--top", 1, "--epochs", 1, "--width", 4, "--workers", 1, "--slice", 16]
 TINY_TRAINING = ["--width", 2, "--epochs", 1]
@@ -35,8 +36,12 @@ def test_search_train_and_eval_on_a_folder_with_rare_classes_and_odd_names(faa, 
     assert (betas[0], betas[-1], result["chosen_beta"]) == (0, 0.995, 0.995)
     assert [sum(row) for row in result["confusion"]] == result["test_counts"]
     assert all(row["recall"][2] is None and 0 <= row["balanced_accuracy"] <= 1 for row in result["sweep"])
-    with Image.open(run / "eval.png") as plot:
-        assert plot.convert("L").getextrema() == (0, 255)
+    figure = evaluation_plot(evaluate(run))
+    assert (run / "eval.png").read_bytes() == png(figure)
+    _, along_the_dial, _, confusion = figure.axes
+    curves = {line.get_label(): list(line.get_ydata()) for line in along_the_dial.lines}
+    assert curves["Balanced"] == pytest.approx([100 * row["balanced_accuracy"] for row in result["sweep"]])
+    assert [int(text.get_text()) for text in confusion.texts] == [n for row in result["confusion"] for n in row if n]
     out = faa("eval", run, "--beta", 0.95)[1]
     assert all(text in out for text in [*result["classes"], "unmeasured", "0.95"])
     assert faa("eval", run, "--beta", 1.5)[0] == 2

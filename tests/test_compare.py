@@ -1,12 +1,13 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 from conftest import write_folder
 from PIL import Image
 
 from faa import Policy, Step, save_policy
-from faa.compare import Arm
+from faa.evaluation.comparison import Arm
 
 
 def test_the_interval_is_students_on_the_paired_differences():
@@ -55,6 +56,18 @@ def test_show_counts_how_often_and_how_hard(faa):
         {"op": "FlipX", "rate": 0.5, "mean": None, "largest": None},
         pytest.approx({"op": "Rotate", "rate": 0.4, "mean": 0.4, "largest": 1}),
     ]
-    assert faa("show", "p.json", "--dataset", "digits", "--out", "p.png")[0] == 0
-    with Image.open("p.png") as picture:
-        assert picture.convert("L").getextrema() == (0, 255)
+
+
+def test_show_draws_each_image_beside_what_the_policy_makes_of_it(faa):
+    for name, colour in {"a": (200, 30, 30), "b": (30, 200, 30)}.items():
+        Path("set", name).mkdir(parents=True)
+        for number in range(5):
+            Image.new("RGB", (8 + number, 8 + number), colour).save(f"set/{name}/{number}.png")
+    save_policy(Policy(sub_policies=[[Step(op="Invert", p=1, magnitude=0)]]), "p.json")
+    assert faa("show", "p.json", "--dataset", "set", "--out", "p.png")[0] == 0
+    picture = np.asarray(Image.open("p.png").convert("RGB"))
+    for colour in np.array([(200, 30, 30), (30, 200, 30)]):
+        before, after = (np.argwhere((picture == wanted).all(2)) for wanted in (colour, 255 - colour))
+        assert len(after) / len(before) == pytest.approx(9, rel=0.05)
+        assert set(before[:, 0]) == set(after[:, 0])
+        assert before[:, 1].max() < after[:, 1].min()

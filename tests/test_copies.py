@@ -9,7 +9,7 @@ from PIL import Image, ImageEnhance
 
 from faa.data import similarity
 from faa.data.copies import find_copies
-from faa.data.signatures import glance_at, signatures_of
+from faa.data.signatures import signatures_of, thumbnail_of
 
 
 def saved(image, quality=85):
@@ -32,7 +32,7 @@ def variants(image):
 
 def sets_of(images, labels=None):
     labels = np.zeros(len(images), int) if labels is None else np.array(labels)
-    return find_copies(signatures_of([glance_at(image) for image in images]), labels).sets
+    return find_copies(signatures_of([thumbnail_of(image) for image in images]), labels).sets
 
 
 def assert_sets(found, size):

@@ -115,11 +115,13 @@ def test_a_deep_file_with_a_usual_range_has_the_pixels_of_its_8_bit_twin(tmp_pat
     assert {*deep.train.hashes(), *deep.test.hashes()} == {*twin.train.hashes(), *twin.test.hashes()}
 
 
-def test_twelve_bit_colour_keeps_its_low_byte():
-    values = np.random.default_rng(0).integers(4096, size=(16, 16, 3)).astype(">u2")
+@pytest.mark.parametrize("alpha", [False, True])
+def test_twelve_bit_colour_keeps_its_low_byte(alpha):
+    values = np.random.default_rng(0).integers(4096, size=(16, 16, 3))
+    stored = np.pad(values, ((0, 0), (0, 0), (0, int(alpha))), constant_values=65535).astype(">u2")
     chunks = {
-        b"IHDR": struct.pack(">IIBBBBB", 16, 16, 16, 2, 0, 0, 0),
-        b"IDAT": zlib.compress(b"".join(b"\0" + row.tobytes() for row in values)),
+        b"IHDR": struct.pack(">IIBBBBB", 16, 16, 16, 6 if alpha else 2, 0, 0, 0),
+        b"IDAT": zlib.compress(b"".join(b"\0" + row.tobytes() for row in stored)),
         b"IEND": b"",
     }
     packed = (
@@ -218,4 +220,28 @@ def test_a_16_bit_ramp_stays_a_ramp(suffix):
 
 def test_a_jpeg_has_one_signature_at_every_size():
     photo(700, 520).save("large.jpg")
-    assert len({Decoding(side=side).read_with_glance("large.jpg")[1] for side in (16, 32, 100, 224)}) == 1
+    assert len({Decoding(side=side).read_with_thumbnail("large.jpg")[1] for side in (16, 32, 100, 224)}) == 1
+
+
+def test_a_value_that_marks_missing_data_does_not_set_the_scale(tmp_path):
+    def heights(rng, has_gap):
+        values = rng.random((24, 24), np.float32)
+        values[: 5 * has_gap] = -9999
+        return values
+
+    data = load(write_arrays(tmp_path / "set", heights, "tif", count=10))
+    assert data.decoding.levels == pytest.approx((-1, 1), abs=0.01)
+    assert len(set(data.train.copies)) == len(data.train)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "tags", "cause"),
+    [
+        (np.uint16, {262: 0}, "white as 0"),
+        (np.uint8, {339: 2}, "signed bytes"),
+        (np.uint16, {270: "ImageJ=1.54\nimages=40\n"}, "40 pages"),
+    ],
+)
+def test_a_tiff_that_pillow_would_misread_stops(dtype, tags, cause):
+    with pytest.raises(ValueError, match=cause):
+        decoded(Image.fromarray(np.ones((16, 16), dtype)), "odd.tif", tiffinfo=tags)

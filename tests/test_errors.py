@@ -72,7 +72,9 @@ def test_a_damaged_record_of_the_split_is_named(faa, dataset):
     assert_stops(faa(*TRAIN.split()), file.name, "Delete it")
 
 
-KERNEL = "import numpy; from faa.augment.packed import pack; print(pack(numpy.ones((1, 3, 1, 1), 'uint8')).item())"
+KERNEL = (
+    "import numpy; from faa.augment.kernels.packed import pack; print(pack(numpy.ones((1, 3, 1, 1), 'uint8')).item())"
+)
 
 
 @pytest.mark.parametrize("suffix", ["nbi", "nbc"])

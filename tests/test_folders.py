@@ -64,6 +64,7 @@ def test_a_class_may_have_a_name_that_is_nearly_reserved(classes):
         ([*pets("train/north", "train/south"), *pets("test")], "north, south have the same sub-folders"),
         (pets("train", "training"), "two folders for one split"),
         (pets("test"), "no training images"),
+        (["cat", "dog", *pets("copy")], r"copy holds cat, dog.*--only '!\*copy/\*'"),
         (["cat"], "one class"),
         (["Cat", "cat ", "dog"], "'Cat' and 'cat '"),
     ],
@@ -101,6 +102,10 @@ def test_a_link_that_leads_back_up_adds_no_image():
         ("{pet}/Imgs/{n}.bmp", "{pet}/Imgs/{n}.png", "*.bmp"),
         ("{pet}/{n}.png", "{pet}/{n}_mask.png", "!*_mask*"),
         ("{pet}/images/{n}.png", "{pet}/masks/{n}.png", "!*/masks/*"),
+        ("{pet}/{n}.png", "{pet}_masks/{n}.png", "!*masks/*"),
+        ("{pet}/{n}.jpg", "masks/{pet}{n}.png", "*.jpg"),
+        ("{pet}/img_{n}.png", "{pet}/mask_{n}.png", "!*mask*"),
+        ("{pet}/{pet}{n}.png", "{pet}/{pet}{n}m.png", "!*m.png"),
         ("images/{pet}/{n}.jpg", "masks/{pet}/{n}.jpg", "!masks/*"),
     ],
 )

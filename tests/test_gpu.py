@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from conftest import GPUS, photo
@@ -14,11 +15,13 @@ from faa.augment.baselines import resolve
 from faa.augment.operations import OPERATIONS
 from faa.augment.program import Program
 from faa.data.images import Images
-from faa.models.architecture import MODELS, Architecture
+from faa.models.architecture import Architecture
 from faa.models.dial import Dial
-from faa.search.judge import Judge
+from faa.models.registry import NETWORKS
+from faa.search.frozen_model import FrozenModel
+from faa.seeds import generator
 from faa.training import checkpoint
-from faa.training.batches import Stock, epoch_batches, generator
+from faa.training.batches import BatchStage, DeviceDataset, epoch_batches
 from faa.training.loop import Trainer
 from faa.training.recipes import QUICK
 
@@ -45,7 +48,7 @@ def trainer(images, device, model="resnet18", dial=None, policy="crop-flip", for
 @pytest.mark.parametrize("device", GPUS)
 @pytest.mark.parametrize("op", OPERATIONS)
 def test_operations_agree(images, device, op):
-    levels, _ = images[:12].levels(CPU)
+    levels, _ = images[:12].uint8_tensors(CPU)
     program = Program.of_steps([(Step(op=op, p=0.8, magnitude=0.7),)], "reflect")
     chance = program.draw(len(levels))
     for batch, tolerance in ((levels, 1), (levels / 255, 1 / 255)):
@@ -56,7 +59,8 @@ def test_operations_agree(images, device, op):
 
 @pytest.mark.parametrize("device", GPUS)
 def test_batches_agree(images, device):
-    epochs = (epoch_batches(Stock(images, on), resolve("cifar10"), 20, 0, 0) for on in (CPU, torch.device(device)))
+    stage = BatchStage(resolve("cifar10"), replace(RECIPE, batch_size=20), classes=2, epoch=0)
+    epochs = (epoch_batches(DeviceDataset(images, on), stage, 0) for on in (CPU, torch.device(device)))
     for (x, y), (there, labels) in zip(*epochs, strict=True):
         assert torch.equal(y, labels.cpu())
         assert (x - there.cpu()).abs().mean() < 1 / 255
@@ -74,7 +78,7 @@ def test_training_agrees(images, float32, device, model):
 @pytest.mark.parametrize("device", CUDA)
 def test_a_replayed_yoto_step_learns_as_a_plain_one_and_after_a_restart(images, device):
     replayed, plain, continued = (trainer(images, device, dial=Dial()) for _ in range(3))
-    plain._gradients = plain._gradients._step
+    plain._forward_backward = plain._forward_backward._step
     replayed.run_epoch()
     checkpoint.restore(continued, checkpoint.dump(replayed))
     for other in (plain, continued):
@@ -82,19 +86,29 @@ def test_a_replayed_yoto_step_learns_as_a_plain_one_and_after_a_restart(images, 
 
 
 @pytest.mark.parametrize("device", GPUS)
-def test_judges_agree(images, device):
+def test_frozen_models_agree(images, device):
     model, steps = trainer(images, "cpu", "small").fit(), (Step(op="Rotate", p=0.5, magnitude=1),)
-    expected = Judge(model, images, images.counts(2)).view(steps, "reflect", generator(0))
-    judge = Judge(model.to(device), images, images.counts(2), bfloat16=device == "cuda")
-    torch.testing.assert_close(judge.view(steps, "reflect", generator(0)).cpu(), expected, atol=0.05, rtol=0)
+    expected = FrozenModel(model, images, images.counts(2)).augmented(steps, "reflect", generator(0))
+    judge = FrozenModel(model.to(device), images, images.counts(2), bfloat16=device == "cuda")
+    torch.testing.assert_close(judge.augmented(steps, "reflect", generator(0)).cpu(), expected, atol=0.05, rtol=0)
+
+
+def random_trials_scores(device, seed=0):
+    """TPE's first twenty candidates are drawn at random, so with one seed they are the same on every device."""
+    options = {"folds": 1, "rounds": 1, "trials": 20, "epochs": 20, "model": "small", "subset": 600, "workers": 1}
+    search_policy("digits", preset="paper", device=device, seed=seed, run=f"{device}-{seed}", **options)
+    return pd.read_csv(f"{device}-{seed}/trials.csv").score
 
 
 @pytest.mark.parametrize("device", GPUS)
-def test_a_search_learns_what_the_cpus_does(device):
-    options = {"folds": 2, "rounds": 1, "trials": 30, "epochs": 10, "workers": 1}
-    here, there = (search_policy("digits", device=on, run=on, out=f"{on}.json", **options) for on in ("cpu", device))
-    assert there.always == here.always
-    assert len(there.sub_policies) == len(here.sub_policies)
+def test_a_search_scores_its_candidates_as_the_cpu_does(device):
+    here, there = random_trials_scores("cpu"), random_trials_scores(device)
+    assert there.tolist() == pytest.approx(here.tolist(), rel=0.1)
+    assert there.corr(here) > 0.95
+
+
+def test_that_comparison_would_notice_other_draws():
+    assert random_trials_scores("cpu").corr(random_trials_scores("cpu", seed=1)) < 0.8
 
 
 class Crossings(TorchDispatchMode):
@@ -112,13 +126,14 @@ class Crossings(TorchDispatchMode):
 
 
 @pytest.mark.parametrize("form", ["offset", "weights"])
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", NETWORKS)
 def test_a_training_step_never_leaves_its_device(images, model, form, monkeypatch):
     monkeypatch.setattr(torch, "autocast", lambda *args, **kwargs: torch.enable_grad())  # it doesn't know `meta`
     learner = trainer(images, "meta", model, Dial() if model.startswith("resnet") else None, form=form)
-    x, y = next(epoch_batches(learner._stock, resolve("random"), 100, 0, 0))  # reading a meta tensor would raise
+    stage = BatchStage(resolve("random"), replace(RECIPE, batch_size=100), classes=2, epoch=0)
+    x, y = next(epoch_batches(learner._dataset, stage, 0))  # reading a meta tensor would raise
     betas = torch.empty(len(y), dtype=torch.float64, device="meta")
     with Crossings() as crossings:
-        learner._gradients(x, y, betas)
+        learner._forward_backward(x, y, betas)
     assert not crossings.seen
     assert all(weight.grad.is_meta for weight in learner.model.parameters())

@@ -10,10 +10,10 @@ from PIL import Image
 from test_copies import variants
 
 from faa import InputError, evaluate, train_model
+from faa.commands.training_job import TrainingJob
 from faa.data.cache import cache_file
+from faa.evaluation.beta_choice import set_aside
 from faa.search.folds import split
-from faa.training import course
-from faa.training.choice import set_aside
 
 QUICK = {"model": "small", "width": 4, "epochs": 1}
 
@@ -93,7 +93,35 @@ def test_after_resizing_the_recorded_test_images_are_scored_or_none(suffix):
     for file in list(Path("set").glob("*/*")):
         file.rename(file.with_stem(f"small-{file.stem}"))
     with pytest.raises(InputError, match="These are the model's training images"):
-        evaluate(run, dataset="set")
+        evaluate(run, dataset=Path("set").rename("moved"))
+
+
+@pytest.mark.parametrize("place", ["set", "moved"])
+def test_photos_that_were_cropped_under_their_names_are_never_all_scored(place):
+    run = train_model(pets("set", 40), **QUICK).run
+    for file in Path("set").glob("*/*"):
+        Image.open(file).crop((4, 4, 36, 36)).save(file)
+    with pytest.raises(InputError, match="has changed since the training"):
+        evaluate(run, dataset=Path("set").rename(place))
+
+
+def test_new_images_of_a_training_patient_are_left_out_and_another_layout_is_read():
+    names = [f"{'ab'[patient % 2]}/p{patient}_{n}.png" for patient in range(10) for n in range(3)]
+    run = train_model(write_photos(Path("set"), names), group_by=r"^p\d+", **QUICK).run
+    result = evaluate(run, dataset=write_photos(Path("later"), [name.replace("_", "_new") for name in names]))
+    assert (result.test_counts, result.left_out) == ([3, 3], 24)
+    assert evaluate(run, dataset=write_photos(Path("plain"), ["a/x.png", "b/y.png"])).test_counts == [1, 1]
+    (run / "signatures.safetensors").unlink()
+    with pytest.raises(InputError, match="signatures.safetensors is missing"):
+        evaluate(run, dataset="plain")
+
+
+def test_roboflows_versions_of_a_photo_stay_together():
+    data = load(
+        write_photos(Path("set"), [f"train/{'ab'[n % 2]}/im{n}_jpg.rf.{v}.jpg" for n in range(20) for v in "xyz"])
+    )
+    train, test = ({name.partition(".rf.")[0] for name in side.names} for side in (data.train, data.test))
+    assert (len(train), len(test), train & test) == (16, 4, set())
 
 
 def test_new_images_under_the_old_names_are_all_scored():
@@ -135,14 +163,14 @@ def test_a_split_that_an_earlier_release_drew_stays_and_follows_the_folder():
 
 def test_a_training_continues_and_is_scored_after_its_project_is_renamed(monkeypatch, heard, tmp_path):
     monkeypatch.chdir(pets("project/photos").parent)
-    store = course.Training._store
+    store = TrainingJob._store
 
     def store_and_stop(*arguments):
         store(*arguments)
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(course.Training, "_store", store_and_stop)
+        patch.setattr(TrainingJob, "_store", store_and_stop)
         train_model("photos", **QUICK | {"epochs": 3})
     monkeypatch.chdir((tmp_path / "project").rename(tmp_path / "renamed"))
     run = train_model(Path("photos").rename("pictures"), **QUICK | {"epochs": 3}, progress=heard).run

@@ -12,7 +12,7 @@ from torchvision.transforms.v2.functional import pil_to_tensor
 
 from faa import Step
 from faa.augment.operations import OPERATIONS, PAPER_OPERATIONS
-from faa.augment.program import Program
+from faa.augment.program import Instruction, Program
 
 # The largest difference between our kernels and Pillow's, in levels of 255. Pillow truncates where we round.
 TOLERANCE = dict.fromkeys(OPERATIONS, 0) | dict.fromkeys(
@@ -102,9 +102,13 @@ def test_a_batch_equals_its_single_images_and_the_input_is_untouched(op, scale):
 
 
 @pytest.mark.parametrize("op", [name for name, operation in OPERATIONS.items() if operation.limit])
-def test_magnitude_zero_changes_nothing(op):
-    images, kernel = torch.rand(4, 3, 9, 7), program(op, 0.0)
+def test_an_amount_of_zero_changes_nothing(op):
+    """A step of magnitude 0 is skipped, so this goes round that, to the kernels themselves."""
+    kernel = Program([[Instruction.of(op, p=1, amount=0)]])
+    assert kernel.uses()[0].rate == 1
+    images = torch.randint(256, (4, 3, 9, 7), dtype=torch.uint8)
     assert torch.equal(kernel.on_batch(images, kernel.draw(4)), images)
+    torch.testing.assert_close(kernel.on_batch(images / 255, kernel.draw(4)), images / 255)
 
 
 @pytest.mark.parametrize(

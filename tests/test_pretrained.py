@@ -6,12 +6,13 @@ import timm
 import torch
 from conftest import write_folder
 
-from faa import InputError, fold_film, load_model, train_model
+from faa import InputError, compare_policy, fold_film, load_model, search_policy, train_model
+from faa.augment.crops import random_resized_crop
 from faa.models.architecture import Architecture
 from faa.models.classifier import save_weights
 from faa.models.dial import Dial
-from faa.training.batches import generator
-from faa.training.framing import random_resized_crop
+from faa.seeds import generator
+from faa.training.loop import Trainer
 
 TINY = "test_resnet"  # timm's smallest, with both kinds of block
 
@@ -72,3 +73,20 @@ def test_the_crop_of_a_photo_keeps_half_of_it_or_more_and_stays_inside():
     widths = rows[:, -1] - rows[:, 0]
     assert (rows.diff() >= 0).all()
     assert 0.6 < widths.min() < 0.7 < 0.95 < widths.max()
+
+
+def test_a_search_and_a_comparison_start_from_pretrained_weights_too(weights, tmp_path, monkeypatch):
+    first_layers, epoch = [], Trainer.run_epoch
+
+    def noting(self, *arguments):
+        first_layers.append(next(self.model.parameters()).detach().clone())
+        epoch(self, *arguments)
+
+    monkeypatch.setattr(Trainer, "run_epoch", noting)
+    root = write_folder(tmp_path / "set", {"a": 5, "b": 5})
+    options = {"model": TINY, "weights": "weights.safetensors", "epochs": 1, "workers": 1, "device": "cpu"}
+    policy = search_policy(root, folds=1, rounds=1, trials=2, top=1, **options)
+    compare_policy(root, policy, seeds=1, **options)
+    assert policy.provenance["dataset"]["image_size"] == 96
+    assert policy.provenance["settings"]["recipe"]["optimiser"] == "adamw"
+    assert [torch.equal(layer, next(weights.parameters())) for layer in first_layers] == [True] * 6

@@ -4,6 +4,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from conftest import load, photo, write_folder
@@ -149,3 +150,28 @@ def test_an_npz_file_is_never_unpickled():
     np.savez("objects.npz", images=np.array([Path()], object), labels=[0])
     with pytest.raises(InputError, match="plain arrays"):
         load("objects.npz")
+
+
+def test_shuffled_pandas_columns_go_by_position(tmp_path):
+    files = sorted(write_folder(tmp_path / "set", {"a": 10, "b": 10}).glob("*/*"))
+    table = pd.DataFrame({"path": map(str, files), "label": [file.parent.name for file in files]})
+    shuffled = table.sample(frac=1, random_state=0)
+    assert contents(load((shuffled.path, shuffled.label))) == contents(load(ImageFolder(tmp_path / "set")))
+
+
+def test_numbers_in_a_test_set_are_never_renumbered():
+    assert load((ARRAYS[:20], LABELS[:20] + 1), test=(ARRAYS[20:22], [1, 2])).test.labels.tolist() == [0, 1]
+    with pytest.raises(InputError, match="no training images: 0"):
+        load((ARRAYS[:20], LABELS[:20] + 1), test=(ARRAYS[20:22], [0, 1]))
+
+
+def test_an_npz_files_groups_are_read_and_its_other_arrays_named(heard):
+    np.savez("set.npz", images=ARRAYS, labels=LABELS, patient_ids=np.arange(30) // 6, age=LABELS)
+    assert len(set(load("set.npz", heard).test.groups)) == 1
+    assert "Unused arrays: age." in heard.text
+
+
+def test_a_dark_frame_of_integers_has_the_scale_of_the_others():
+    frames = ARRAYS[..., 0].astype(np.int32) * np.where(np.arange(30) % 3, 16, 1)[:, None, None]
+    means = np.sort(load((frames, LABELS)).train.pixels.mean((1, 2, 3)))
+    assert means[0] < 12 < 100 < means[-1]

@@ -9,12 +9,13 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+import pandas as pd
 import psutil
 import pytest
 import torch
 
 from faa import load_policy, search_policy
-from faa.search.workers import local_workers
+from faa.parallel.pool import local_workers
 
 SEARCH = {"folds": 2, "rounds": 2, "trials": 150, "top": 2, "epochs": 4, "width": 8, "slice": 32, "device": "cpu"}
 FLAGS = ["--dataset", "digits", *(str(part) for name, value in SEARCH.items() for part in (f"--{name}", value))]
@@ -23,6 +24,7 @@ FLAGS = ["--dataset", "digits", *(str(part) for name, value in SEARCH.items() fo
 def python(code, *arguments):
     done = subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, text=True, timeout=280)
     assert done.returncode == 0, done.stderr
+    assert "Configuration for experiment" not in done.stderr
     return done.stdout
 
 
@@ -74,7 +76,8 @@ FAILING = """
 import os, sys
 from pathlib import Path
 from faa import RunError
-from faa.search.workers import WorkerSettings, open_pool
+from faa.parallel.settings import WorkerSettings
+from faa.parallel.pool import open_pool
 
 def unit(folder, job, advance):
     while job == "endless":
@@ -85,12 +88,12 @@ def unit(folder, job, advance):
         file.write("x")
     os._exit(1)
 
-with open_pool(WorkerSettings(workers=2), "cpu", 2) as pool:
-    for job in ("raising", "dying"):
-        try:
+for job in ("raising", "dying"):
+    try:
+        with open_pool(WorkerSettings(workers=2), "cpu", 2) as pool:
             pool.run(unit, Path.cwd(), {0: "endless", 1: job}, print, lambda amount: None)
-        except RunError as error:
-            print(error, file=sys.__stdout__)
+    except RunError as error:
+        print(error)
 assert not sys.modules["ray"].is_initialized()
 """
 
@@ -104,7 +107,8 @@ def test_an_error_ends_the_run_at_once_and_a_dead_worker_after_two_retries():
 
 DYING_AFTER_ITS_RESULT = """
 import os, signal, sys
-from faa.search.workers import WorkerSettings, open_pool
+from faa.parallel.settings import WorkerSettings
+from faa.parallel.pool import open_pool
 
 def kill_its_worker(key, pid):
     print(key, file=sys.__stdout__)
@@ -131,7 +135,7 @@ import json, sys
 from contextlib import contextmanager
 from faa import search_policy
 from faa.progress import Progress
-from faa.search.cluster import NODE, guarded
+from faa.parallel.cluster import NODE, guarded
 
 with guarded():
     import ray
@@ -163,6 +167,52 @@ with guarded():
 def test_a_cluster_that_loses_a_node_midway_finds_the_same_policy():
     assert "removed a busy node" in python(TWO_NODES, json.dumps(SEARCH))
     assert_same_as_in_one_process("cluster")
+
+
+CALLBACKS = """
+import json, os, sys, faa
+os.environ["RAY_AUTH_TOKEN"] = token = "a1" * 32
+faa.confine_ray()
+from ray.tune import Callback
+from ray.tune.logger import JsonLoggerCallback, TBXLoggerCallback
+
+class Last(Callback):
+    results = {}
+
+    def on_trial_result(self, iteration, trials, trial, result, **info):
+        self.results[str(trial)] = {name: result.get(name) for name in ("loss", "best_score", "trials")}
+
+callbacks = [Last(), TBXLoggerCallback(), JsonLoggerCallback()]
+faa.search_policy("digits", run="run", workers=1, callbacks=callbacks, **json.loads(sys.argv[1]))
+assert os.environ["RAY_AUTH_TOKEN"] == token
+print(json.dumps(Last.results))
+"""
+
+
+def test_tunes_callbacks_see_every_unit_and_their_logs_are_kept():
+    seen = json.loads(python(CALLBACKS, json.dumps(SEARCH | {"folds": 1, "trials": 30})))
+    assert list(seen) == ["train_fold-0", "screen_fold-0", "run_chain-0-0", "run_chain-0-1"]
+    assert 0 < seen["train_fold-0"]["loss"] < 2.4
+    for round, best in pd.read_csv("run/trials.csv").groupby("round").score.min().items():
+        assert seen[f"run_chain-0-{round}"] == {"loss": None, "best_score": pytest.approx(best), "trials": 30}
+    for name in seen:
+        assert b"ray/tune/progress" in next(Path("run/tune", name).glob("events.out.tfevents.*")).read_bytes()
+    assert not list(Path("run").rglob("*.pkl"))
+
+
+TOO_LATE = """
+import sys, types, faa
+from faa.parallel import cluster
+sys.modules["ray"] = types.ModuleType("ray")
+try:
+    faa.confine_ray()
+except faa.InputError as error:
+    print(error)
+"""
+
+
+def test_a_ray_that_was_imported_unconfined_is_not_started():
+    assert "Call faa.confine_ray() before importing it" in python(TOO_LATE)
 
 
 def test_one_worker_needs_no_ray():

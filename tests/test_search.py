@@ -13,13 +13,12 @@ from faa.augment.operations import PAPER_OPERATIONS
 from faa.data.images import Images
 from faa.models.architecture import Architecture
 from faa.search.chain import Trial, minimise
-from faa.search.folds import fold_recipe, split
-from faa.search.judge import Judge
+from faa.search.folds import split
+from faa.search.frozen_model import FrozenModel
 from faa.search.merge import best_varied
 from faa.search.objective import OBJECTIVES, Objective, mean_loss
-from faa.search.settings import PAPER_PRESET, SearchSettings
 from faa.search.space import Space
-from faa.training.batches import generator
+from faa.seeds import generator
 
 TINY = {
     "folds": 2,
@@ -83,16 +82,10 @@ def test_the_papers_score_is_the_loss_on_every_sub_policys_copy_of_d_a():
     model = Architecture(model="small", classes=2, channels=3, image_size=8).build().eval()
     images = Images(np.random.default_rng(0).integers(256, size=(10, 3, 8, 8), dtype=np.uint8), np.arange(10) % 2)
     pixels, labels = images.tensors(torch.device("cpu"))
-    judge = Judge(model, images)
-    views = [judge.view((Step(op="Invert", p=p, magnitude=0),), "grey", generator(0)) for p in (0, 1)]
+    judge = FrozenModel(model, images)
+    views = [judge.augmented((Step(op="Invert", p=p, magnitude=0),), "grey", generator(0)) for p in (0, 1)]
     expected = (F.cross_entropy(model(pixels), labels) + F.cross_entropy(model(1 - pixels), labels)) / 2
     torch.testing.assert_close(mean_loss(judge, torch.stack(views)), expected.detach())
-
-
-def test_the_paper_preset_has_the_published_settings():
-    settings = SearchSettings(preset="paper", **PAPER_PRESET)
-    assert (settings.folds, settings.rounds, settings.trials, settings.top) == (5, 2, 200, 10)
-    assert (settings.model, settings.slice, fold_recipe(settings, 4000).epochs) == ("wrn-40-2", None, 200)
 
 
 def test_the_papers_policy_is_the_top_of_every_round_with_its_flip():

@@ -17,17 +17,17 @@ from faa.data.findings import Findings
 from faa.data.folders import Entry
 from faa.data.images import Images
 from faa.data.listing import list_files
-from faa.data.settings import Layout
+from faa.data.settings import LayoutSettings
 from faa.data.splits import hold_out
+from faa.evaluation.beta_choice import set_aside
 from faa.search.folds import split
-from faa.training.choice import set_aside
 
 PETS = ["cat", "dog"] * 6
 
 
 def read(content, findings=None, **layout):
     Path("m.csv").write_bytes(content.encode() if isinstance(content, str) else content)
-    return list_files(Path("m.csv"), Layout(**layout), findings or Findings())
+    return list_files(Path("m.csv"), LayoutSettings(**layout), findings or Findings())
 
 
 def write_table(file, header, rows):
@@ -76,6 +76,10 @@ def test_a_table_reads_the_same_however_it_was_saved(text):
         ("path,label,Lesion ID\na,x,p1\nb,y,p1\nc,x,p2\n", "--columns 'group=Lesion ID'"),
         ("path,cat,dog\na,1,0\nb,1,1\n", "row 3: 2 of the one-hot columns cat, dog"),
         ("path,label\na,Cat\nb,cat\nc,dog\n", "'Cat' and 'cat'"),
+        ("path,label\na,Mass\nb,Mass|Pleural Thickening\n", "a list of labels"),
+        ("path,label\na,cat\nb,nan\n", "a missing one"),
+        ("path,species,is_male,is_female\na,cat,0,1\nb,dog,1,0\n", "Can't tell the label"),
+        ("path,label,set\na,cat,train\nb,dog,train\nc,dog,dev\n", "unknown split 'dev'"),
         ("path,label\na,1\nb,1.0\nc,0\n", "'1' and '1.0'"),
         ("path,label\na,mould blight\nb,blight mould\n", "'mould blight' beside 'blight mould'"),
         ("path,label\na,mould\nb,blight\nc,mould|blight\n", "a list of labels"),
@@ -92,7 +96,7 @@ def test_an_oversized_table_is_refused_unread():
     with Path("m.csv").open("wb") as file:
         file.truncate(table_files.LIMIT + 1)
     with pytest.raises(InputError, match="limit of 256 MB"):
-        list_files(Path("m.csv"), Layout(), Findings())
+        list_files(Path("m.csv"), LayoutSettings(), Findings())
 
 
 NAMES = st.text("ab07NA.é猫=<> ,;\"'\t", min_size=1).map(lambda text: f"x{text}x.png")
@@ -232,7 +236,7 @@ def test_a_table_that_disagrees_with_the_folders_stops_and_one_that_agrees_does_
     write_table("set/labels.csv", "path,label", [f"{name},{name[0]}" for name in names])
     assert load("set").classes == ("north", "south")
     write_table("set/labels.csv", "path,label", map(",".join, zip(names, PETS, strict=True)))
-    with pytest.raises(InputError, match="labels.csv gives the images in north several labels"):
+    with pytest.raises(InputError, match="labels.csv gives the images in north other labels"):
         load("set")
     assert load("set", class_level=1).classes == ("north", "south")
     assert load("set/labels.csv").classes == ("cat", "dog")
@@ -243,3 +247,33 @@ def test_a_table_of_missing_files_gets_a_short_message():
     with pytest.raises(InputError, match="300 file") as error:
         load("m.csv")
     assert len(str(error.value).splitlines()) < 10
+
+
+def test_ids_without_their_zeros_and_paths_from_another_machine_find_their_files(tmp_path):
+    names = [f"cells/{number:03}.bmp" for number in range(12)]
+    write_photos(tmp_path, names)
+    for cells in (range(12), [f"/kaggle/input/{name}" for name in names]):
+        write_table("m.csv", "id,label", [f"{cell},{pet}" for cell, pet in zip(cells, PETS, strict=True)])
+        assert labels_of(load("m.csv", only="cells/*")) == dict(zip(names, PETS, strict=True))
+    write_table("m.csv", "id,label", ["1,cat", "2,dog", "99,dog"])
+    with pytest.raises(InputError, match="99: no such file"):
+        load("m.csv", only="cells/*")
+
+
+def test_a_test_table_means_the_test_images_and_one_of_placeholders_has_no_labels(tmp_path):
+    write_photos(tmp_path / "set", [f"{folder}/{number}.png" for folder in ("train", "test") for number in range(12)])
+    for name in ("trainLabels", "testLabels"):
+        write_table(f"set/{name}.csv", "id,label", [f"{number},{pet}" for number, pet in enumerate(PETS)])
+    assert set(labels_of(load("set/testLabels.csv"))) == {f"test/{number}.png" for number in range(12)}
+    assert not load("set").test_is_drawn
+    write_table("set/testLabels.csv", "id,label", [f"{number},cat" for number in range(12)])
+    assert load("set").test_is_drawn
+
+
+def test_a_table_of_labels_beside_folders_is_never_passed_over_for_its_heading(tmp_path):
+    names = [f"{('north', 'south')[number // 6]}/{number}.png" for number in range(12)]
+    write_photos(tmp_path / "set", names)
+    write_table("set/labels.csv", "file,species", map(",".join, zip(names, PETS, strict=True)))
+    with pytest.raises(InputError, match="--columns label=HEADING"):
+        load("set")
+    assert load("set", columns="label=species").classes == ("cat", "dog")

@@ -3,12 +3,12 @@ import numpy as np
 import pytest
 from hyperopt import hp
 
-from faa.search.tpe import Choice, Tpe, Uniform
+from faa.search.tpe import Categorical, Tpe, Uniform
 
 
 @pytest.mark.parametrize("count", [20, 70, 200])
 @pytest.mark.parametrize(
-    ("ours", "theirs"), [(Uniform(0.2, 0.7), hp.uniform("x", 0.2, 0.7)), (Choice(7), hp.choice("x", range(7)))]
+    ("ours", "theirs"), [(Uniform(0.2, 0.7), hp.uniform("x", 0.2, 0.7)), (Categorical(7), hp.choice("x", range(7)))]
 )
 def test_proposals_are_exactly_hyperopts(ours, theirs, count):
     noise, trials = np.random.default_rng(0), hyperopt.Trials()

@@ -11,12 +11,13 @@ from torch import nn
 
 from faa import InputError, RunError, evaluate, load_model, train_model
 from faa.augment.baselines import resolve
+from faa.augment.crops import random_crop, shift_scale_rotate
 from faa.data.images import Images
+from faa.evaluation.metrics import minor_classes, score
 from faa.models.architecture import Architecture
-from faa.training.batches import Stock, epoch_batches, generator
-from faa.training.framing import random_crop, shift_scale_rotate
+from faa.seeds import generator
+from faa.training.batches import BatchStage, DeviceDataset, epoch_batches
 from faa.training.loop import Trainer
-from faa.training.metrics import minor_classes, score
 from faa.training.recipes import PAPER, QUICK, REFERENCE
 
 CPU = torch.device("cpu")
@@ -59,10 +60,10 @@ def test_an_epoch_keeps_labels_with_their_images_and_pairs_the_order_across_poli
     images = Images(np.arange(50, dtype=np.uint8).reshape(50, 1, 1, 1).repeat(8, 2).repeat(8, 3), np.arange(50))
 
     def epoch(policy, number):
-        return [
-            torch.cat(part)
-            for part in zip(*epoch_batches(Stock(images, CPU), resolve(policy), 10, 0, number), strict=True)
-        ]
+        stage = BatchStage(resolve(policy), replace(QUICK, batch_size=10), classes=50, epoch=number)
+        pixels, targets = map(torch.cat, zip(*epoch_batches(DeviceDataset(images, CPU), stage, 0), strict=True))
+        assert targets.sum(1).tolist() == targets.amax(1).tolist() == [1] * 50
+        return pixels, targets.argmax(1)
 
     pixels, labels = epoch("crop-flip", 0)
     assert sorted(labels.tolist()) == list(range(50))

@@ -13,9 +13,9 @@ from torch.utils.data import TensorDataset
 
 from faa import InputError, evaluate, fold_film, load_model, train_model
 from faa.data.images import Images
+from faa.evaluation.beta_choice import first_as_good_as_the_best, set_aside
 from faa.models.architecture import Architecture
 from faa.models.dial import Dial
-from faa.training.choice import first_as_good_as_the_best, set_aside
 from faa.training.loss import BalancedLoss, class_weights
 
 
@@ -23,23 +23,27 @@ def beta(*values):
     return torch.tensor(values, dtype=torch.float64)
 
 
+def hot(labels, classes):
+    return F.one_hot(torch.as_tensor(labels), classes).float()
+
+
 def test_the_loss_matches_a_hand_calculation():
     # At β = 0.5 the effective numbers of 1 and 3 images are 1 and 1.75, so the weights are 14/11 and 8/11.
     logits, labels = torch.tensor([[math.log(3), 0], [0, 0], [0, 0]]), torch.tensor([0, 1, 1])
-    loss = BalancedLoss("weights", torch.tensor([1, 3]))(logits, labels, beta(0.5, 0.5, 0))
+    loss = BalancedLoss("weights", torch.tensor([1, 3]))(logits, hot(labels, 2), beta(0.5, 0.5, 0))
     assert loss.item() == pytest.approx((14 / 11 * math.log(4 / 3) + 8 / 11 * math.log(2) + math.log(2)) / 3)
 
 
 def test_the_loss_is_cross_entropy_at_beta_zero():
     logits, labels = torch.randn(16, 3), torch.randint(3, (16,))
-    loss = BalancedLoss("weights", torch.tensor([5000, 250, 1]))(logits, labels, beta(0))
+    loss = BalancedLoss("weights", torch.tensor([5000, 250, 1]))(logits, hot(labels, 3), beta(0))
     torch.testing.assert_close(loss, F.cross_entropy(logits, labels))
 
 
 def test_the_weights_reach_inverse_frequency_at_beta_one():
     counts = torch.tensor([5000, 250])
     torch.testing.assert_close(class_weights(counts, beta(1, 1 - 1e-13)), beta(2 / 21, 40 / 21).expand(2, 2))
-    assert BalancedLoss("weights", counts)(torch.zeros(1, 2), torch.tensor([1]), beta(1)) == pytest.approx(
+    assert BalancedLoss("weights", counts)(torch.zeros(1, 2), hot([1], 2), beta(1)) == pytest.approx(
         40 / 21 * math.log(2)
     )
 
@@ -47,8 +51,15 @@ def test_the_weights_reach_inverse_frequency_at_beta_one():
 def test_the_offset_runs_from_cross_entropy_to_balanced_softmax():
     logits, labels, counts = torch.randn(16, 3), torch.randint(3, (16,)), torch.tensor([5000, 250, 1])
     loss = BalancedLoss("offset", counts)
-    torch.testing.assert_close(loss(logits, labels, beta(0)), F.cross_entropy(logits, labels))
-    torch.testing.assert_close(loss(logits, labels, beta(1)), F.cross_entropy(logits + counts.log(), labels))
+    torch.testing.assert_close(loss(logits, hot(labels, 3), beta(0)), F.cross_entropy(logits, labels))
+    torch.testing.assert_close(loss(logits, hot(labels, 3), beta(1)), F.cross_entropy(logits + counts.log(), labels))
+
+
+@pytest.mark.parametrize("form", ["offset", "weights"])
+def test_the_loss_takes_mixed_targets(form):
+    logits, targets = torch.tensor([[math.log(3), 0]]), torch.tensor([[0.75, 0.25]])
+    expected = 0.75 * math.log(4 / 3) + 0.25 * math.log(4)
+    assert BalancedLoss(form, torch.tensor([9, 9]))(logits, targets, beta(0.9)).item() == pytest.approx(expected)
 
 
 def test_label_smoothing_never_hands_a_common_image_to_a_very_rare_class():
@@ -56,7 +67,7 @@ def test_label_smoothing_never_hands_a_common_image_to_a_very_rare_class():
     optimiser = torch.optim.Adam([logits], 0.1)
     for _ in range(300):
         optimiser.zero_grad()
-        loss(logits, torch.tensor([0]), beta(1)).backward()
+        loss(logits, hot([0], 2), beta(1)).backward()
         optimiser.step()
     assert logits[0, 0] > logits[0, 1] + 1
 

@@ -83,7 +83,9 @@ def compared(inputs: Sequence[Any], count: int, peers: Peers) -> tuple[str, floa
 
 def rows() -> Iterator[Row]:
     torch.manual_seed(0)
-    levels, _ = load_data("cifar10", DataSettings(subset=32 * BATCH), Progress()).train.levels(torch.device("cpu"))
+    levels, _ = load_data("cifar10", DataSettings(subset=32 * BATCH), Progress()).train.uint8_tensors(
+        torch.device("cpu")
+    )
     pictures, floats = [to_pil_image(image) for image in levels], (levels / 255).split(BATCH)
     timms, albumentations = timm.data.auto_augment_transform("original", {}), albumentations_autoaugment()
     kornias = kornia.augmentation.auto.AutoAugment("cifar10")

@@ -108,7 +108,7 @@ class TimedPool:
 
 def search(name: str, *flags: str) -> None:
     from faa.cli.app import main
-    from faa.search.workers import open_pool
+    from faa.parallel.pool import open_pool
 
     @contextmanager
     def open_timed_pool(*arguments: Any) -> Iterator[TimedPool]:
@@ -117,7 +117,7 @@ def search(name: str, *flags: str) -> None:
         Path(f"{name}.cost").write_text(json.dumps([pool.last_stage, pool.network, pool.workers]))
 
     sys.argv[1:] = ["search", "--dataset=cifar10", "--device=cpu", f"--run={name}", f"--out={name}.json", *flags]
-    with mock.patch("faa.search.run.open_pool", open_timed_pool):
+    with mock.patch("faa.commands.search.open_pool", open_timed_pool):
         main()
 
 

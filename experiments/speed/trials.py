@@ -11,54 +11,55 @@ from stopwatch import Ratio, Row, race
 
 from faa.data.loading import load_data
 from faa.data.settings import DataSettings
+from faa.parallel.units import unwatched
 from faa.progress import Progress, ignore
 from faa.search.chain import Chain, Trial, run_chain
-from faa.search.folds import Context, Fold, fold_recipe, split, train_fold
-from faa.search.judge import Judge
+from faa.search.folds import Fold, SearchContext, split, train_fold
+from faa.search.frozen_model import FrozenModel
 from faa.search.objective import budgeted
-from faa.search.probes import measure
+from faa.search.probes import screen_fold
 from faa.search.screen import Screen
-from faa.search.settings import SearchSettings
+from faa.search.settings import AlgorithmSettings
 from faa.search.space import FILL, Space
-from faa.training.batches import generator
+from faa.seeds import generator
 from faa.training.plan import Plan
 
 FOLDS = 3
 TIMED = slice(None, None, 40)  # of a chain's candidates, for the slower rivals
 
 
-def chain_of(context: Context, fold: Fold, space: Space) -> list[Trial]:
-    return run_chain(context, Chain(fold, 0, space), lambda amount, note=None: None)
+def chain_of(context: SearchContext, fold: Fold, space: Space) -> list[Trial]:
+    return run_chain(context, Chain(fold, 0, space), unwatched)
 
 
-def full_scores(judge: Judge, trials: list[Trial]) -> list[float]:
+def full_scores(frozen: FrozenModel, trials: list[Trial]) -> list[float]:
     stream = generator(1)
-    views = ([judge.view(trial.candidate[0], FILL, stream) for _ in range(textbook.DRAWS)] for trial in trials)
-    return [float(budgeted(judge, torch.stack(draws))) for draws in views]
+    views = ([frozen.augmented(trial.candidate[0], FILL, stream) for _ in range(textbook.DRAWS)] for trial in trials)
+    return [float(budgeted(frozen, torch.stack(draws))) for draws in views]
 
 
-def rank_of_our_best(context: Context, fold: Fold, trials: list[Trial]) -> float:
+def rank_of_our_best(context: SearchContext, fold: Fold, trials: list[Trial]) -> float:
     """Where the best tenth stands by the full score, which takes all of D_A, five draws and float32. 0 is the top."""
     counts = context.images[fold.d_m].counts(context.plan.architecture.classes)
-    judge = Judge(fold.judge(context, fold.d_a[:1]).model, context.images[fold.d_a], counts)
-    ranks = rankdata(full_scores(judge, trials)) / len(trials)
+    frozen = FrozenModel(fold.frozen_model(context, fold.d_a[:1]).model, context.images[fold.d_a], counts)
+    ranks = rankdata(full_scores(frozen, trials)) / len(trials)
     return float(ranks[np.argsort([trial.score for trial in trials])[: len(trials) // 10]].mean())
 
 
 def rows() -> Iterator[Row]:
-    data, settings = load_data("cifar10", DataSettings(subset=4000), Progress()), SearchSettings()
-    plan = Plan.of(settings, data, fold_recipe(settings, len(data.train)))
-    context = Context(data.train.loaded(), plan, settings, torch.device("cpu"))
-    folds = [fold.trained(train_fold(context, fold, ignore)) for fold in split(context.images, FOLDS, settings.seed)]
-    space = Space.of_screen(Screen.of(measure(context, folds[0], ignore), data.classes, ()))
+    data, settings = load_data("cifar10", DataSettings(subset=4000), Progress()), AlgorithmSettings()
+    plan = Plan.of(settings, data)
+    context = SearchContext(data.train.loaded(), plan, settings, torch.device("cpu"))
+    folds = [fold.trained(train_fold(context, fold, unwatched)) for fold in split(context.images, FOLDS, settings.seed)]
+    space = Space.of_screen(Screen.of(screen_fold(context, folds[0], ignore), data.classes, ()))
     chains = [chain_of(context, fold, space) for fold in folds]
 
-    judge, d_a, sample = folds[0].judge(context, folds[0].d_a), context.images[folds[0].d_a], chains[0][TIMED]
+    frozen, d_a, sample = folds[0].frozen_model(context, folds[0].d_a), context.images[folds[0].d_a], chains[0][TIMED]
     seconds = race(
         {
             "ours": partial(chain_of, context, folds[0], space),
-            "whole": partial(full_scores, judge, sample),
-            "textbook": lambda: [textbook.trial(judge.model, d_a, trial.candidate[0]) for trial in sample],
+            "whole": partial(full_scores, frozen, sample),
+            "textbook": lambda: [textbook.trial(frozen.model, d_a, trial.candidate[0]) for trial in sample],
         },
         rounds=3,
     )

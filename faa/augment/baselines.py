@@ -1,29 +1,27 @@
 """The free alternatives to a searched policy, and the rule that turns a `--policy` value into an augmentation."""
 
-import os
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 
+from faa.augment.crops import Crop
 from faa.augment.files import find_policy, load_policy
 from faa.augment.operations import PAPER_OPERATIONS
 from faa.augment.policy import SYMMETRIES, Policy, Step, SubPolicy
 from faa.augment.program import Instruction, Program
+from faa.augment.settings import PolicyLike
 from faa.errors import InputError
 
-PolicyLike = Policy | str | os.PathLike[str]
 BASELINES = ("none", "crop", "crop-flip", "trivial", "random")
-Framing = Literal["none", "crop", "shift-scale-rotate"]  # what training does to an image after the program
 
 
 @dataclass(frozen=True)
 class Augmentation:
     name: str
     program: Program
-    framing: Framing = "crop"
+    crop: Crop = "crop"
     policy: Policy | None = None  # None for a baseline
     file: Path | None = None
 

@@ -9,8 +9,8 @@ from typing import Any, Literal
 import numpy as np
 from torch import Tensor
 
-from faa.augment import batched, compiled
-from faa.augment.draw import Affine, Draw, Draws, Words
+from faa.augment.kernels import batched, compiled
+from faa.augment.kernels.draw import Affine, Draw, Draws, Words
 
 Sign = Literal[1, -1]
 FromLevel = Callable[[float], tuple[float, Sign | None]]

@@ -3,18 +3,14 @@
 from collections.abc import Collection
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
-from faa.augment.draw import Fill
+from faa.augment.kernels.draw import Fill
 from faa.augment.operations import OPERATIONS, Sign, canonical_name
 
 _DEEPEST = 200
 OperationName = Annotated[str, AfterValidator(canonical_name)]
 Fraction = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False, strict=True)]
-# Operations to leave out, as a list or as "Invert,Solarize"
-Excluded = Annotated[
-    tuple[OperationName, ...], BeforeValidator(lambda names: names.split(",") if isinstance(names, str) else names)
-]
 
 
 class Step(BaseModel):
@@ -73,6 +69,11 @@ class Policy(BaseModel):
     always: SubPolicy = ()
     sub_policies: tuple[SubPolicy, ...]
     provenance: Annotated[dict[str, Any], AfterValidator(_check_nesting)] = {}
+
+    def __repr_args__(self) -> list[tuple[str, Any]]:
+        """Short. `sub_policies` has them all."""
+        always = [step.op for step in self.always]
+        return [("sub_policies", len(self.sub_policies)), ("always", always), ("fill", self.fill)]
 
     def without(self, excluded: Collection[str]) -> Self:
         """Return this policy less every step of the named operations."""

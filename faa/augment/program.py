@@ -10,8 +10,8 @@ import torch
 from PIL.Image import Image
 from torch import Tensor
 
-from faa.augment import packed
-from faa.augment.draw import Draw, Draws, Fill
+from faa.augment.kernels import packed
+from faa.augment.kernels.draw import Draw, Draws, Fill
 from faa.augment.operations import OPERATIONS
 from faa.augment.policy import Policy, Step, SubPolicy
 from faa.devices import send
@@ -84,7 +84,12 @@ class Program:
         return cls([[Instruction.from_step(step) for step in steps] for steps in rows], fill)
 
     def fingerprint(self) -> str:
-        return hashlib.sha256(f"{self.fill}{self._rows}".encode()).hexdigest()[:8]
+        """By the operations' names, so that a new operation changes no other policy's."""
+        rows = [
+            [(_OPERATIONS[int(index)].name, *numbers) if numbers[0] else None for index, *numbers in row]
+            for row in self._rows
+        ]
+        return hashlib.sha256(f"{self.fill}{rows}".encode()).hexdigest()[:8]
 
     def uses(self) -> list[Use]:
         """How often and how hard each operation acts, the most frequent first."""

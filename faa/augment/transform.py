@@ -8,7 +8,8 @@ from torch import Tensor
 from torchvision import tv_tensors
 from torchvision.transforms import v2
 
-from faa.augment.baselines import PolicyLike, resolve
+from faa.augment.baselines import resolve
+from faa.augment.settings import PolicyLike
 from faa.errors import InputError
 from faa.images import to_8_bit
 

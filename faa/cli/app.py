@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from faa import __version__
-from faa.cli import learning, looking, using
+from faa.cli import compare, evaluate, export, inspect, predict, search, show, train
 from faa.errors import InputError, RunError
 
 app = typer.Typer(
@@ -18,14 +18,14 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-app.command()(looking.inspect)
-app.command()(learning.search)
-app.command()(looking.show)
-app.command()(learning.compare)
-app.command()(learning.train)
-app.command("eval")(using.evaluate)
-app.command()(using.predict)
-app.command()(using.export)
+app.command("inspect")(inspect.command)
+app.command("search")(search.command)
+app.command("show")(show.command)
+app.command("compare")(compare.command)
+app.command("train")(train.command)
+app.command("eval")(evaluate.command)
+app.command("predict")(predict.command)
+app.command("export")(export.command)
 
 
 def main() -> None:

@@ -16,7 +16,8 @@ _LONG = 1800  # work that needs longer than this comes with advice
 
 
 class TerminalProgress(Progress):
-    def __init__(self) -> None:
+    def __init__(self, began: float | None = None) -> None:
+        self.began = began
         self.console = Console(stderr=True, markup=False, highlight=False, emoji=False)
         self._advised = False
 

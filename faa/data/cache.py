@@ -122,12 +122,12 @@ def _fetch(database: sqlite3.Connection, paths: Sequence[str], decoding: Decodin
     }
     new = [path for path in stamps if path not in entries]
     decoded = {}
-    for path, result in zip(new, read_in_parallel(decoding.read_with_glance, new), strict=True):
+    for path, result in zip(new, read_in_parallel(decoding.read_with_thumbnail, new), strict=True):
         if isinstance(result, Broken):
             entries[path] = result
         else:
             decoded[path] = result
-    signatures = signatures_of([glance for _, glance in decoded.values()])
+    signatures = signatures_of([thumbnail for _, thumbnail in decoded.values()])
     with database:
         for (path, (pixels, _)), signature in zip(decoded.items(), signatures, strict=True):
             entries[path] = _store(database, path, stamps[path], pixels.tobytes(), signature.tobytes())

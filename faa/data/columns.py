@@ -10,7 +10,7 @@ from faa.data.findings import Findings, listed
 from faa.data.image_files import image_suffixes, suffix_of
 from faa.data.images import Split
 from faa.data.labels import check_single, class_name
-from faa.data.settings import Layout, Role
+from faa.data.settings import LayoutSettings, Role
 from faa.data.table_files import Table
 from faa.data.vocabulary import SPLIT_WORDS, words_of
 from faa.errors import InputError
@@ -25,7 +25,7 @@ HEADINGS: dict[Role, Sequence[str]] = {
         *("label", "class", "category", "target", "labels"),
         *("classname", "classid", "labelname", "labelid", "diagnosis", "dx"),
     ),
-    "split": ["split", "isvalid", "isval", "istest", "istrain"],
+    "split": ["split", "isvalid", "isval", "istest", "istrain", "istrainingimage"],
     "group": ["group"],
 }
 _IF_TRUE: dict[str, tuple[Split, Split]] = {
@@ -33,12 +33,17 @@ _IF_TRUE: dict[str, tuple[Split, Split]] = {
     "isval": ("validation", "train"),
     "istest": ("test", "train"),
     "istrain": ("train", "test"),
+    "istrainingimage": ("train", "test"),
 }
 _TRUTH = dict.fromkeys(("1", "1.0", "true", "yes"), True) | dict.fromkeys(("0", "0.0", "false", "no"), False)
 _GROUPS = re.compile(
-    r"(patient|subject|participant|person|user|animal|case|study|lesion|video|clip|sequence|series|session|visit|"
+    r"pid|(patient|subject|participant|person|user|animal|case|study|lesion|video|clip|sequence|series|session|visit|"
     r"slide|specimen|tile|wafer|lot|scene|group)(id|uid|no|nr|num|number|name|code)?"
 )
+
+
+class NoLabelColumn(InputError):
+    """The table names images, but none of its headings is a usual one for labels."""
 
 
 class Row(NamedTuple):
@@ -53,9 +58,9 @@ def plain(heading: str) -> str:
     return re.sub(r"[\W_]", "", heading.lower())
 
 
-def place_of(role: Role, headings: Sequence[str], layout: Layout) -> int | None:
+def place_of(role: Role, headings: Sequence[str], layout: LayoutSettings) -> int | None:
     """The column that the user named for `role`, else the first with a usual heading that has no other role."""
-    named, lowered = layout.columns or {}, [heading.lower() for heading in headings]
+    named, lowered = layout.headings, [heading.lower() for heading in headings]
     if role in named:
         wanted = named[role]
         return headings.index(wanted) if wanted and wanted in headings else _index(lowered, wanted.lower())
@@ -68,19 +73,27 @@ def _index(headings: list[str], wanted: str) -> int | None:
     return headings.index(wanted) if wanted and wanted in headings else None
 
 
-def header_rating(cells: Sequence[str], layout: Layout) -> int:
+def is_group_heading(heading: str) -> bool:
+    return bool(_GROUPS.fullmatch(plain(heading)))
+
+
+def header_rating(cells: Sequence[str], layout: LayoutSettings) -> int:
     return (len(cells) > 1) * sum(place_of(role, cells, layout) is not None for role in ("path", "label"))
 
 
 @dataclass(frozen=True)
 class Columns:
     table: Table
-    layout: Layout
+    layout: LayoutSettings
     hidden: Collection[str] = ()  # roles whose column we named, and the user doesn't know of
 
     def has_labels(self) -> bool:
         label = self._place("label")
         return bool(self._one_hot()) if label is None else any(self.table.column(label))
+
+    def has_one_label(self) -> bool:
+        label = self._place("label")
+        return label is not None and len(set(self.table.column(label))) == 1
 
     def path_place(self) -> int:
         """Failing a usual heading, the column whose cells are the names of image files."""
@@ -89,7 +102,7 @@ class Columns:
         files = [place for place, cell in enumerate(cells) if suffix_of(cell) in image_suffixes()]
         if any(suffix_of(heading) in image_suffixes() for heading in self.table.headings):
             raise self._no_header()
-        if place is not None and (place in files or not files or "path" in (self.layout.columns or {})):
+        if place is not None and (place in files or not files or "path" in self.layout.headings):
             return place
         if len(files) != 1 and place is None:
             raise self._missing("path")
@@ -114,7 +127,7 @@ class Columns:
                 )
         used = {path, label, split, group, *one_hot}
         self._check_unused([p for p, heading in enumerate(table.headings) if heading and p not in used], rows, findings)
-        check_single(labels, findings)
+        check_single(labels, findings, chosen="label" in self.layout.headings)
         return rows
 
     def _place(self, role: Role) -> int | None:
@@ -125,7 +138,7 @@ class Columns:
         return place
 
     def _check_named(self) -> None:
-        for role, heading in (self.layout.columns or {}).items():
+        for role, heading in self.layout.headings.items():
             if self._place(role) is None and (heading or role in ("path", "label")):
                 raise InputError(
                     f"--columns {role}={heading}: {self.table.origin} has no such column. "
@@ -141,18 +154,22 @@ class Columns:
     def _missing(self, role: Role) -> InputError:
         if len(self.table.headings) < 2:
             return self._no_header()
-        return InputError(
-            f"Can't tell the {role} among the columns of {self.table.origin}: {listed(self.table.headings, 12)}. "
-            f"Name it with --columns {role}=HEADING or, if those are no headings, add a header such as path,label."
+        headings = listed(self.table.headings[len(self.hidden) :], 12)
+        otherwise = "" if self.hidden else " or, if those are no headings, add a header such as path,label"
+        return (NoLabelColumn if role == "label" else InputError)(
+            f"Can't tell the {role} among the columns of {self.table.origin}: {headings}. "
+            f"Name it with --columns {role}=HEADING{otherwise}."
         )
 
     def _one_hot(self) -> list[int]:
-        """The columns of nothing but 0 and 1, if there are several."""
+        """The columns of nothing but 0 and 1, if there are several. One such as `is_male` tells of something else."""
         others = {self._place(role) for role in HEADINGS}
         places = [
             place
-            for place in range(len(self.table.headings))
-            if place not in others and all(cell.lower() in _TRUTH for cell in self.table.column(place))
+            for place, heading in enumerate(self.table.headings)
+            if place not in others
+            and words_of(heading)[:1] not in (["is"], ["has"])
+            and all(cell.lower() in _TRUTH for cell in self.table.column(place))
         ]
         return places if len(places) > 1 else []
 
@@ -172,12 +189,13 @@ class Columns:
         return labels
 
     def _split_place(self) -> int | None:
-        """Failing a usual heading, a column of nothing but the names of splits."""
-        if (place := self._place("split")) is not None or "split" in (self.layout.columns or {}):
+        """Failing a usual heading, a column that is mostly the names of splits."""
+        if (place := self._place("split")) is not None or "split" in self.layout.headings:
             return place
         for place in set(range(len(self.table.headings))) - {self._place("label")}:
-            splits = {SPLIT_WORDS.get(cell.lower()) for cell in self.table.column(place)}
-            if "train" in splits and None not in splits:
+            splits = [SPLIT_WORDS.get(cell.lower()) for cell in self.table.column(place)]
+            named = len(splits) - splits.count(None)
+            if "train" in splits and 2 * named > len(splits) and place != self._place("path"):
                 return place
         return None
 
@@ -195,7 +213,7 @@ class Columns:
         return [meanings[cell.lower()] for cell in self.table.column(place)]
 
     def _check_unused(self, places: list[int], rows: list[Row], findings: Findings) -> None:
-        table, named = self.table, self.layout.columns or {}
+        table, named = self.table, self.layout.headings
         labels, groups = [row.label for row in rows], [row.group or row.number for row in rows]
         for place in places:
             heading, cells = table.headings[place], table.column(place)
@@ -221,7 +239,7 @@ class Columns:
             findings.note(f"Unused columns: {listed((table.headings[place] for place in places), 12)}.")
 
     def _flag(self, role: Role, heading: str) -> str:
-        columns = {known: name for known, name in (self.layout.columns or {}).items() if known not in self.hidden}
+        columns = {known: name for known, name in self.layout.headings.items() if known not in self.hidden}
         columns[role] = heading
         return f"--columns {shlex.quote(','.join(f'{role}={heading}' for role, heading in columns.items()))}"
 
@@ -235,4 +253,4 @@ def _decides(cells: Sequence[str], others: Sequence[object]) -> bool:
 def _names_groups(heading: str, cells: list[str]) -> bool:
     words = words_of(heading)
     is_id = len(words) > 1 and words[-1] in ("id", "uid") and plain(heading) not in HEADINGS["label"]
-    return (is_id or bool(_GROUPS.fullmatch(plain(heading)))) and len(set(cells) - {""}) > 1
+    return (is_id or is_group_heading(heading)) and len(set(cells) - {""}) > 1

@@ -9,15 +9,15 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from faa.data.colour import to_srgb
-from faa.data.depth import SIXTEEN_BITS, Frame, Levels, as_deep, scaled, usual_levels
-from faa.data.image_files import Size, check_one_picture, has_deep_colour, open_image, read_deep_colour, upright
-from faa.data.signatures import THUMBNAIL, Glance, glance_at
+from faa.data.depth import SIXTEEN_BITS, Deep, Frame, Levels, as_deep, scaled, usual_levels
+from faa.data.image_files import Size, open_image, upright
+from faa.data.settings import DEFAULT_FIT, Fit
+from faa.data.signatures import THUMBNAIL, Thumbnail, thumbnail_of
+from faa.data.whole_files import check_one_picture, read_deep_colour
 from faa.images import is_deep, to_8_bit
 
-Fit = Literal["stretch", "pad", "crop"]
 Pixels = NDArray[np.uint8]
 
-DEFAULT_FIT: Fit = "stretch"
 PADDING = 128  # grey
 
 
@@ -51,13 +51,13 @@ class Decoding:
             raise ValueError(objection)
         return self.pixels(frame)
 
-    def read_with_glance(self, path: str) -> tuple[Pixels, Glance]:
+    def read_with_thumbnail(self, path: str) -> tuple[Pixels, Thumbnail]:
         frame, size = self.open(path, 2 * self.side)
         pixels = self.pixels(frame)
         # A signature must not depend on the side, so it may need the JPEG at another scale.
         if _jpeg_scale(size, 2 * self.side) != _jpeg_scale(size, 2 * THUMBNAIL) and _is_jpeg(path):
             frame, _ = self.open(path, 2 * THUMBNAIL)
-        return pixels, glance_at(frame, size)
+        return pixels, thumbnail_of(frame, size)
 
     def frame_of(self, image: Image.Image) -> Frame:
         if self.legacy:
@@ -86,8 +86,8 @@ class Decoding:
             stored = image.size
             if not self.legacy:
                 check_one_picture(image)
-                if has_deep_colour(image):
-                    return _deep_colour(path, image.info.get("icc_profile")), stored
+                if (values := read_deep_colour(path, image)) is not None:
+                    return _in_srgb(values, image.info.get("icc_profile")), stored
             if image.format in ("JPEG", "MPO"):
                 image.draft(None, (enough, enough))
             frame = self.frame_of(upright(image) if self.legacy else image)
@@ -109,9 +109,8 @@ class Decoding:
         return padded
 
 
-def _deep_colour(path: str, profile: bytes | None) -> Frame:
+def _in_srgb(values: Deep, profile: bytes | None) -> Frame:
     """A profile says what the values mean, so such a file is a photo on the whole range."""
-    values = read_deep_colour(path)
     return to_srgb(scaled(values, SIXTEEN_BITS), profile) if profile else values
 
 

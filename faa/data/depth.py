@@ -18,7 +18,7 @@ class Levels(NamedTuple):
 
 
 class Extent(NamedTuple):
-    """An image's lowest and highest values, and those without the outermost thousandth of its pixels."""
+    """An image's lowest and highest values, and those without its outliers."""
 
     low: float
     bulk_low: float
@@ -26,13 +26,24 @@ class Extent(NamedTuple):
     high: float
 
 
-UNIT, EIGHT_BITS, SIXTEEN_BITS = Levels(0, 1), Levels(0, 255), Levels(0, 65535)
+UNIT = Levels(0, 1)
+EIGHT_BITS = Levels(0, 255)
+SIXTEEN_BITS = Levels(0, 65535)
+_FAR = 10  # times the spread of an image's other values
 
 
 def extent_of(values: Deep) -> Extent:
     outliers = min(values.size // 1000 + 1, values.size - 1)
     ranks = np.array([0, outliers, -1 - outliers, -1]) % values.size
-    return Extent(*sorted(np.partition(values, ranks, axis=None)[ranks].tolist()))
+    low, bulk_low, bulk_high, high = sorted(np.partition(values, ranks, axis=None)[ranks].tolist())
+    if bulk_low == low or bulk_high == high:  # a value such as -9999 may mark a part that has no data
+        inner = values[(values > low) & (values < high)]
+        spread = float(np.ptp(inner)) if inner.size else 0
+        if spread and float(inner.min()) - low > _FAR * spread:
+            bulk_low = float(inner.min())
+        if spread and high - float(inner.max()) > _FAR * spread:
+            bulk_high = float(inner.max())
+    return Extent(low, bulk_low, bulk_high, high)
 
 
 def levels_for(extents: NDArray[np.float64]) -> Levels:

@@ -87,8 +87,10 @@ class FolderReader:
         named = [(split, folder) for folder in folders if (split := self._split_of(folder, folders))]
         splits = {split: folder.unwrapped() for split, folder in named}
         if len(splits) < len(named):
-            names = listed(folder.name for _, folder in named)
-            raise InputError(f"{self.path} has two folders for one split, among {names}. Merge them.")
+            names = listed(folder.name for split, folder in named if [other for other, _ in named].count(split) > 1)
+            raise InputError(
+                f"{self.path} has two folders for one split: {names}. Merge them, or leave one out with --only."
+            )
         rest = {folder.name: folder for folder in folders if all(folder is not other for _, other in named)}
         candidates = [name for name, folder in rest.items() if not self._is_no_class(folder, folders)]
         if "train" not in splits and (candidates or not splits):
@@ -152,8 +154,15 @@ class FolderReader:
 
     def _check_level(self, classes: list[Folder]) -> None:
         """`site1/{cat,dog}` beside `site2/{cat,dog}` looks just like `cat/{day,night}` beside `dog/{day,night}`."""
+        names = {folder.name for folder in classes}
         owners = defaultdict(list)
         for folder in classes:
+            if len(repeated := names.intersection(folder.unwrapped().folders) - {folder.name}) > 1:
+                self.findings.doubt(
+                    "classes",
+                    f"In {self.path}, {folder.name} holds {listed(sorted(repeated), 4)}, which also stand beside it. "
+                    f"If it is a copy, pass --only '!*{folder.name}/*'. If it is a class, pass --class-level 1.",
+                )
             for name in folder.unwrapped().folders:
                 owners[name].append(folder.name)
         shared = [name for name, folders in owners.items() if len(folders) > 1]

@@ -5,9 +5,11 @@ For files it is also recorded in the cache, and then none moves.
 """
 
 import hashlib
+import os
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +28,7 @@ Mask = NDArray[np.bool_]
 class _Record(BaseModel):
     format: str = "faa-split"
     version: int = 2
+    location: Any = None  # of the folder or table
     sides: dict[str, str] = {}  # train or test, by the file's name
     by_key: dict[str, str] = {}  # the same by its pixels, which a renamed file keeps; not in version 1
 
@@ -77,6 +80,7 @@ def _recorded(images: Images, drawn: Mask, location: Path) -> Mask:
     held = _as_recorded(images, drawn, np.array(sides))
     sides = np.where(held, "test", "train").tolist()
     updated = _Record(
+        location=os.path.realpath(location),
         sides=record.sides | dict(zip(images.names, sides, strict=True)),
         by_key=record.by_key | dict(zip(keys, sides, strict=True)),
     )
@@ -90,12 +94,13 @@ def _read(file: Path) -> _Record:
 
 
 def _from_before_a_move(file: Path, suffix: str, keys: set[str]) -> _Record:
-    """The latest record of another place that had much the same images."""
+    """The latest record of a place that is gone, and had much the same images."""
     others = file.parent.glob(f"{'?' * 16}-{suffix}")
     for other in sorted(others, key=lambda other: other.stat().st_mtime, reverse=True)[:20]:
         with suppress(InputError):  # its own data set will say so
             record = _read(other)
-            if 3 * len(keys & record.by_key.keys()) > 2 * len(keys | record.by_key.keys()):
+            moved = record.location and not Path(record.location).exists()
+            if moved and 3 * len(keys & record.by_key.keys()) > 2 * len(keys | record.by_key.keys()):
                 return record
     return _Record()
 

@@ -8,14 +8,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pillow_heif
 from PIL import ExifTags, Image
 from PIL.ImageFile import ImageFile
 
-from faa.data.depth import Deep, as_deep
 from faa.errors import InputError
 from faa.progress import Progress
 
@@ -26,7 +25,6 @@ Size = tuple[int, int]  # width and height
 _NOT_READ = {"BUFR", "EPS", "GRIB", "HDF5", "IPTC", "MPEG", "WMF"}
 _RAW_PHOTOS = {".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".raf", ".rw2"}
 OTHER_SUFFIXES = {".dcm", ".dicom", ".eps", ".exr", ".jxl", ".nii", ".svg", ".svs", *_RAW_PHOTOS}
-_PAGED = {"AVIF", "DCX", "FLI", "GIF", "PNG", "TIFF", "WEBP"}  # in the others, further frames are previews or layers
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -88,50 +86,6 @@ def upright(image: Image.Image) -> Image.Image:
     image.load()  # which turns a TIFF
     turn = _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
     return image if turn is None else image.transpose(turn)
-
-
-def check_one_picture(image: ImageFile) -> None:
-    """Refuse a file of which Pillow would give only a part. Call it before the pixels are loaded."""
-    if image.format in _PAGED and getattr(image, "is_animated", False) and (pages := _full_pages(image)) > 1:
-        raise ValueError(f"it has {pages} pages or frames; save the one that counts, or up to three as its colours")
-    tags: Any = getattr(image, "tag_v2", {})
-    bands = tags.get(ExifTags.Base.SamplesPerPixel, 1)
-    has_alpha = tags.get(ExifTags.Base.ExtraSamples) in ((1,), (2,))
-    if bands - has_alpha not in (1, 3) and image.mode != "CMYK":
-        raise ValueError(f"it has {bands} bands; save the one or three that count")
-
-
-def _full_pages(image: ImageFile) -> int:
-    """A TIFF may also hold smaller versions of its picture."""
-    count: int = image.n_frames  # type: ignore[attr-defined]
-    if image.format != "TIFF":
-        return count
-    width, full = image.width, 0
-    for page in reversed(range(count)):
-        image.seek(page)
-        full += image.width >= width
-    return full
-
-
-def has_deep_colour(image: ImageFile) -> bool:
-    return image.mode == "RGB" and any(";16" in _raw_mode(tile) for tile in image.tile) and image.format != "BMP"
-
-
-def read_deep_colour(path: str) -> Deep:
-    """Pillow keeps only the high byte of 16-bit colour. Told that the byte order is the other, it gives the low one."""
-    with open_image(path) as high, open_image(path) as low:
-        low.tile = [_with_other_byte_order(tile) for tile in low.tile]
-        return 256 * as_deep(np.asarray(upright(high))) + np.asarray(upright(low))
-
-
-def _raw_mode(tile: Any) -> str:
-    return str(tile.args[0] if isinstance(tile.args, tuple) and tile.args else tile.args)
-
-
-def _with_other_byte_order(tile: Any) -> Any:
-    mode = _raw_mode(tile)
-    other = mode[:-1] + ("L" if mode.endswith("B") else "B")  # N, for native, is little-endian wherever torch runs
-    return tile._replace(args=(other, *tile.args[1:]) if isinstance(tile.args, tuple) else other)
 
 
 def sample_sizes(paths: Sequence[str], count: int) -> list[Size]:

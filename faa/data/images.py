@@ -12,7 +12,7 @@ from PIL import Image
 
 from faa.data.cache import Cached
 from faa.data.decoding import Decoding
-from faa.data.signatures import Signatures, glance_at, signatures_of
+from faa.data.signatures import Signatures, signatures_of, thumbnail_of
 from faa.devices import send
 
 Indices = NDArray[np.int64]
@@ -54,13 +54,13 @@ class Images:
         """The same images, in memory if they fit."""
         return replace(self, pixels=np.asarray(self.pixels)) if np.prod(self.pixels.shape) <= IN_MEMORY else self
 
-    def levels(self, device: torch.device) -> tuple[torch.Tensor, torch.Tensor]:
+    def uint8_tensors(self, device: torch.device) -> tuple[torch.Tensor, torch.Tensor]:
         """Return the images as uint8, and the labels."""
         return send(torch.tensor(np.asarray(self.pixels)), device), send(torch.tensor(self.labels), device)
 
     def tensors(self, device: torch.device) -> tuple[torch.Tensor, torch.Tensor]:
         """Return the images as floats in [0, 1], and the labels."""
-        levels, labels = self.levels(device)
+        levels, labels = self.uint8_tensors(device)
         return levels.float().div_(255), labels
 
     def name_of(self, row: int) -> str:
@@ -79,7 +79,7 @@ class Images:
         """The named data sets come without signatures, since most commands need few or none of them."""
         if self.signatures is not None:
             return self.signatures
-        return signatures_of([glance_at(to_pillow(image)) for image in np.asarray(self.pixels)])
+        return signatures_of([thumbnail_of(to_pillow(image)) for image in np.asarray(self.pixels)])
 
     def fingerprint(self) -> str:
         groups = b"" if self.groups is None else first_equal(self.groups.tolist()).astype("<i8").tobytes()

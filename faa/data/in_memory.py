@@ -17,8 +17,8 @@ from faa.data.image_files import Size
 from faa.data.images import SPLITS, Images, Source, Split
 from faa.data.items import frame_of, parts_of
 from faa.data.labels import check_spellings, class_name
-from faa.data.settings import Layout
-from faa.data.signatures import glance_at, signatures_of
+from faa.data.settings import LayoutSettings
+from faa.data.signatures import signatures_of, thumbnail_of
 from faa.data.table_files import Table
 from faa.errors import InputError
 from faa.progress import Progress
@@ -33,6 +33,7 @@ class Pairs:
     images: Sequence[Any]
     labels: Sequence[Any]
     classes: Sequence[str] = ()
+    groups: Sequence[Any] | None = None
 
     def __len__(self) -> int:
         return len(self.images)
@@ -47,16 +48,18 @@ class InMemory:
     items: Sequence[Any]
     split: Split
     groups: Sequence[Any] | None
-    layout: Layout
+    layout: LayoutSettings
     findings: Findings
 
     @classmethod
-    def of(cls, dataset: Any, split: Split, groups: Any, layout: Layout, findings: Findings) -> Self:
+    def of(cls, dataset: Any, split: Split, groups: Any, layout: LayoutSettings, findings: Findings) -> Self:
         if isinstance(dataset, DataLoader):
             raise InputError("Pass the Dataset itself, such as loader.dataset, and not a DataLoader.")
         if layout.only or layout.group_by:
             raise InputError("only= and group_by= go by the names of files. For a Dataset, pass a Subset, or groups=.")
         items = _items_of(dataset)
+        if groups is None and isinstance(dataset, Pairs):
+            groups = dataset.groups
         if groups is not None and len(groups) != len(items):
             raise InputError(f"groups has {len(groups):,} entries for {len(items):,} images. Give one for each.")
         return cls(dataset, items, split, groups, layout, findings)
@@ -73,14 +76,14 @@ class InMemory:
         """Unlike in a folder, grey images keep one channel, as their owner's model expects."""
         count = len(self.items)
         pixels = np.empty((count, decoding.channels, decoding.side, decoding.side), np.uint8)
-        glances, cells, all_grey = [], [], True
+        thumbnails, cells, all_grey = [], [], True
         with progress.stage("Reading images", count) as advance:
             for row in range(count):
                 with self._reading(row) as item:
                     image, fields = parts_of(item, self.layout)
                     frame = frame_of(image, decoding)
                 pixels[row] = decoding.pixels(frame)
-                glances.append(glance_at(frame))
+                thumbnails.append(thumbnail_of(frame))
                 cells.append(fields)
                 all_grey &= frame.mode == "L" if isinstance(frame, Image.Image) else frame.shape[2] == 1
                 advance(1)
@@ -101,7 +104,7 @@ class InMemory:
             labels,
             np.array([f"{prefix} {row}" for row in range(count)], object),
             np.array(groups, object) if any(groups) else None,
-            signatures_of(glances),
+            signatures_of(thumbnails),
         )
         sides = np.array([row.split or self.split for row in rows])
         return Source(classes, {split: images[sides == split] for split in SPLITS if split in sides}, decoding)
@@ -109,11 +112,11 @@ class InMemory:
     def _rows(self, cells: list[dict[str, str]]) -> tuple[list[Row], str]:
         """The items' fields are read as a table's columns are. Also returns the label's heading."""
         fields = list(cells[0])
-        named = dict(self.layout.columns or {}) if isinstance(self.items[0], Mapping) else {}
+        named = self.layout.headings if isinstance(self.items[0], Mapping) else {}
         named["path"] = "#"
         if self.groups is not None:
             named["group"] = ""
-        layout = Layout(columns=named)
+        layout = LayoutSettings(columns=named)
         rows = {row: ["#", *(found.get(field, "") for field in fields)] for row, found in enumerate(cells)}
         columns = Columns(Table("the Dataset", ["#", *fields], rows), layout, hidden=("path",))
         place = place_of("label", fields, layout)
@@ -132,7 +135,7 @@ class InMemory:
 
 def _items_of(dataset: Any) -> Sequence[Any]:
     if isinstance(dataset, tuple | list) and len(dataset) == 2 and _are_columns(*dataset):
-        dataset = Pairs(dataset[0], list(dataset[1]))
+        dataset = Pairs(*(list(part) if hasattr(part, "iloc") else part for part in dataset))  # pandas indexes by name
     if isinstance(dataset, Pairs) and len(dataset.images) != len(dataset.labels):
         raise InputError(f"There are {len(dataset.images):,} images but {len(dataset.labels):,} labels.")
     if hasattr(dataset, "to_csv") and hasattr(dataset, "iloc"):
@@ -172,7 +175,9 @@ def _class_names(dataset: Any, label_field: str) -> Sequence[Any]:
         return list(info["label"].values())
     names = getattr(dataset, "classes", ())
     transform = getattr(dataset, "target_transform", None)
-    if transform and any(parts_of((None, transform(i)), Layout())[1]["label"] != str(i) for i in range(len(names))):
+    if transform and any(
+        parts_of((None, transform(i)), LayoutSettings())[1]["label"] != str(i) for i in range(len(names))
+    ):
         return ()  # the labels are no longer those classes
     return names
 
@@ -185,7 +190,7 @@ def _indexed(labels: list[str], names: list[str], known: Sequence[str]) -> tuple
     numbers = np.array(labels).astype(np.int64)
     values = tuple(map(str, np.unique(numbers)))
     is_numbering = all(map(str.isdecimal, known)) and list(known) == sorted(known, key=int)
-    for candidates in (names, () if is_numbering and set(values) <= set(known) else known):
+    for candidates in (names, () if is_numbering else known):
         if numbers.min() >= 0 and numbers.max() < len(candidates):
             return tuple(candidates), numbers
     if names and numbers.min() < 0:

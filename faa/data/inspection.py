@@ -14,7 +14,7 @@ from faa.data.image_files import Broken, read_in_parallel, report_broken
 from faa.data.images import Images, Source, Split
 from faa.data.loading import THUMBNAILS, Data, check_classes, copies_in, prepare
 from faa.data.settings import DatasetLike, DataSettings
-from faa.data.sources import Opened, name_of
+from faa.data.sources import OpenDataset, name_of
 from faa.data.splits import even_subset, thin
 from faa.errors import InputError
 from faa.progress import Progress
@@ -66,10 +66,9 @@ class Inspection:
         }
 
 
-def inspect_dataset(dataset: DatasetLike, *, progress: Progress | None = None, **options: Any) -> Inspection:
-    settings, progress = DataSettings(**options), progress or Progress()
+def examine(dataset: DatasetLike, settings: DataSettings, progress: Progress) -> Inspection:
     findings = Findings(tolerated=("groups", "masks"))
-    opened = Opened.of(dataset, settings, findings)
+    opened = OpenDataset.of(dataset, settings, findings)
     source = opened.read(opened.decoding(settings, THUMBNAILS), progress)
     if "train" not in source.splits:
         report_broken(source.broken, False, progress)
@@ -105,7 +104,7 @@ def inspect_dataset(dataset: DatasetLike, *, progress: Progress | None = None, *
     )
 
 
-def _sizes(opened: Opened, source: Source) -> np.ndarray:
+def _sizes(opened: OpenDataset, source: Source) -> np.ndarray:
     """Of all images, by area."""
     known = [images.signatures["size"] for images in source.splits.values() if images.signatures is not None]
     sizes = np.concatenate(known or [np.array(opened.readers[0].sizes())]).astype(np.int64)
@@ -122,13 +121,13 @@ def _duplicates(source: Source, copies: Copies) -> list[list[Copy]]:
     return sorted(families.values(), key=lambda family: (len({copy.label for copy in family}) == 1, -len(family)))
 
 
-def _sheet(opened: Opened, source: Source, decoding: Decoding, duplicates: list[list[Copy]]) -> list[Strip]:
+def _sheet(opened: OpenDataset, source: Source, decoding: Decoding, duplicates: list[list[Copy]]) -> list[Strip]:
     def pixels(images: Images) -> list[Pixels]:
         """As training will decode them, and not from the thumbnails."""
         reader = opened.readers[0]
         if not isinstance(reader, Files) or images.names is None:
             return list(np.asarray(images.pixels))
-        found = read_in_parallel(decoding.read_with_glance, [str(reader.root / name) for name in images.names])
+        found = read_in_parallel(decoding.read_with_thumbnail, [str(reader.root / name) for name in images.names])
         return [result[0] for result in found if not isinstance(result, Broken)]
 
     train, strips = source.splits["train"], []

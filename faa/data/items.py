@@ -12,20 +12,20 @@ from PIL import Image
 from faa.data.columns import HEADINGS, place_of, plain
 from faa.data.decoding import Decoding
 from faa.data.depth import Frame, as_deep
-from faa.data.settings import Layout
+from faa.data.settings import LayoutSettings
 
 
-def parts_of(item: Any, layout: Layout) -> tuple[Any, dict[str, str]]:
+def parts_of(item: Any, layout: LayoutSettings) -> tuple[Any, dict[str, str]]:
     """The image, and the other fields as a table's cells."""
     if not isinstance(item, Mapping):
         return item[0], {"label": _label_text(item[1])}
     keys = list(item)
     pictures = [key for key in keys if isinstance(item[key], Image.Image) or getattr(item[key], "ndim", 0) > 1]
-    choices = keys if "path" in (layout.columns or {}) else pictures or keys
+    choices = keys if "path" in layout.headings else pictures or keys
     place = 0 if len(choices) == 1 else place_of("path", list(map(str, choices)), layout)
     if place is None:
         raise ValueError(f"can't tell the image among {', '.join(map(str, choices))}; pass columns='path=KEY'")
-    image, label = choices[place], (layout.columns or {}).get("label")
+    image, label = choices[place], layout.headings.get("label")
     cells = {
         str(key): _label_text(value) if key == label or plain(str(key)) in HEADINGS["label"] else _text(value)
         for key, value in item.items()
@@ -69,7 +69,7 @@ def frame_of(image: Any, decoding: Decoding) -> Frame:
     values = _channels_last(_as_array(image), first_by_habit=isinstance(image, torch.Tensor))
     if values.dtype.kind in "bf":
         values = _float_levels(values.astype(np.float32))
-    elif values.dtype.itemsize == 2 or not 0 <= values.min() <= values.max() <= 255:
+    elif values.dtype != np.uint8 and not decoding.legacy:
         return as_deep(values[..., :3])
     pixels = values.astype(np.uint8)
     return decoding.frame_of(Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels))

@@ -31,18 +31,32 @@ def _plain(label: str) -> str:
     return re.sub(r"^(\d+)\.0+$", r"\1", " ".join(label.casefold().replace("_", " ").split()))
 
 
-def check_single(labels: Iterable[str], findings: Findings) -> None:
-    """A table's cell may list several labels, and each such list would become a class."""
+def check_single(labels: Iterable[str], findings: Findings, chosen: bool) -> None:
+    """A table's cell may list several labels, or stand for none. Either would become a class.
+
+    Where the user has `chosen` the column, `bell pepper` may stand beside `bell` and `pepper`.
+    """
     distinct = set(labels)
-    parts = {label: re.findall(r"[^\s,;|\[\]'\"]+", label) for label in sorted(distinct)}
+    if "nan" in distinct:
+        findings.doubt(
+            "classes", "The label 'nan' is how pandas writes a missing one. Fill those in, or remove the rows."
+        )
     first_with: dict[tuple[str, ...], str] = {}
-    for label, words in parts.items():
+    for label in sorted(distinct):
+        words = re.findall(r"[^\s,;|\[\]'\"]+", label)
+        parts = [part.strip() for part in re.split(r"[;|]", label)]
         other = first_with.setdefault(tuple(sorted(words)), label)
-        if len(words) > 1 and (other != label or distinct.issuperset(words)):
-            beside = repr(other) if other != label else " and ".join(map(repr, words))
-            findings.doubt(
-                "classes",
-                f"The label {label!r} beside {beside} looks like a list of labels, and faa learns one for each image. "
-                f"Keep one, or write each combination as one word, such as {'+'.join(sorted(words))}.",
-            )
-            return
+        if len(words) > 1 and other != label:
+            beside = [other]
+        elif len(parts) > 1 and distinct.intersection(parts):
+            beside = sorted(distinct.intersection(parts))
+        elif len(words) > 1 and distinct.issuperset(words) and not chosen:
+            beside = words
+        else:
+            continue
+        findings.doubt(
+            "classes",
+            f"The label {label!r} beside {' and '.join(map(repr, beside))} looks like a list of labels, and faa learns "
+            f"one for each image. Keep one, or write each combination as one word, such as {'+'.join(sorted(words))}.",
+        )
+        return

@@ -6,12 +6,13 @@ from collections import Counter, defaultdict
 from collections.abc import Collection
 from pathlib import Path
 
+from faa.data.columns import NoLabelColumn
 from faa.data.findings import Findings, listed
 from faa.data.folders import Entry, FolderReader
 from faa.data.image_files import image_suffixes, suffix_of
 from faa.data.labels import check_spellings, class_name
 from faa.data.masks import check_masks
-from faa.data.settings import Layout
+from faa.data.settings import LayoutSettings
 from faa.data.tables import label_tables, table_entries
 from faa.data.vocabulary import is_container, split_mentioned, split_named, words_of
 from faa.data.walking import Contents, contents_of, selected
@@ -24,10 +25,11 @@ _NOT_A_TABLE = {
         (".arrow", ".h5", ".hdf5", ".json", ".npy", ".parquet", ".pkl"), "Load it in Python, and pass that."
     ),
 }
+_MOST_VERSIONS = 50
 _METADATA = ("metadata.csv", "metadata.jsonl")  # Hugging Face's
 
 
-def list_files(path: Path, layout: Layout, findings: Findings, known: Collection[str] = ()) -> list[Entry]:
+def list_files(path: Path, layout: LayoutSettings, findings: Findings, known: Collection[str] = ()) -> list[Entry]:
     """`known` are the classes of the model that the files are for, if it exists already."""
     if path.is_dir():
         entries = _list_folder(path, layout, findings, known)
@@ -40,7 +42,7 @@ def list_files(path: Path, layout: Layout, findings: Findings, known: Collection
             "as <class>/<image>, as train/<class>/<image> beside test/<class>/<image>, or with a CSV file of labels."
         )
     check_spellings((entry.label for entry in entries), findings)
-    return _grouped(entries, layout.group_by) if layout.group_by else entries
+    return _grouped(entries, layout.group_by) if layout.group_by else _grouped_by_source(entries)
 
 
 def _check_is_table(file: Path) -> None:
@@ -50,7 +52,7 @@ def _check_is_table(file: Path) -> None:
         raise InputError(f"{file} is a {suffix} file, and a data set is a folder, a CSV file or an .npz file. {remedy}")
 
 
-def _list_folder(root: Path, layout: Layout, findings: Findings, known: Collection[str]) -> list[Entry]:
+def _list_folder(root: Path, layout: LayoutSettings, findings: Findings, known: Collection[str]) -> list[Entry]:
     contents = contents_of(root)
     images = selected(contents.images, layout.only)
     if len(images) < len(contents.images):
@@ -88,13 +90,16 @@ def _folders_say_nothing(images: list[str]) -> bool:
 
 
 def _checked_against(
-    tables: list[str], root: Path, entries: list[Entry], layout: Layout, findings: Findings
+    tables: list[str], root: Path, entries: list[Entry], layout: LayoutSettings, findings: Findings
 ) -> list[Entry]:
     """The folders may be cameras or days, with the labels in a table beside them."""
     try:
         chosen = label_tables(root, tables, layout, Findings())
         rows = table_entries(root, chosen, layout, Findings(tolerated=("classes", "groups", "masks")))
-    except InputError:  # they are about something else
+    except InputError as error:
+        if any({"label", "labels"} & set(words_of(name)) for name in tables) and isinstance(error, NoLabelColumn):
+            findings.doubt("classes", f"{error} Or pass --class-level 1 to learn the folders' names.")
+        findings.note(f"The classes are the folders' names. Unused tables: {listed(tables)}.")
         return entries
     if rows and all(posixpath.basename(name) in _METADATA for name in chosen):
         return table_entries(root, chosen, layout, findings)
@@ -102,11 +107,12 @@ def _checked_against(
     for row in rows:
         if row.name in folder_of:
             labels_in[folder_of[row.name]].add(row.label)
-    if mixed := next((folder for folder, labels in labels_in.items() if len(labels) > 1), None):
+    classes = set(folder_of.values())
+    if disputed := [name for name, labels in labels_in.items() if len(labels) > 1 or labels & (classes - {name})]:
         findings.doubt(
             "classes",
-            f"{root / next(iter(chosen))} gives the images in {mixed} several labels. Give that table as --dataset to "
-            "learn its labels, or pass --class-level 1 to learn the folders' names.",
+            f"{root / next(iter(chosen))} gives the images in {disputed[0]} other labels. Give that table as --dataset "
+            "to learn its labels, or pass --class-level 1 to learn the folders' names.",
         )
     elif labels_in:
         findings.note(f"The classes are the folders' names. To use {listed(chosen)}, give it as --dataset.")
@@ -126,3 +132,15 @@ def _grouped(entries: list[Entry], pattern: str) -> list[Entry]:
         group = "/".join(filter(None, match.groups())) if expression.groups else match[0]
         grouped.append(entry._replace(group=group))
     return grouped
+
+
+def _grouped_by_source(entries: list[Entry]) -> list[Entry]:
+    """Roboflow exports each photo in several augmented versions, as `<photo>.rf.<hash>.jpg`."""
+    if any(entry.group or entry.split == "test" or ".rf." not in entry.name for entry in entries):
+        return entries
+    sources = [entry.name.rpartition(".rf.")[0] for entry in entries]
+    versions = Counter(sources)  # a very common name, such as `image_jpg`, is that of many photos
+    return [
+        entry._replace(group=source) if 1 < versions[source] <= _MOST_VERSIONS else entry
+        for entry, source in zip(entries, sources, strict=True)
+    ]

@@ -7,14 +7,14 @@ import numpy as np
 
 from faa.data.copies import Copies
 from faa.data.decoding import Decoding, Sides
-from faa.data.depth import levels_for
+from faa.data.depth import EIGHT_BITS, levels_for
 from faa.data.families import copies_among, related, with_families
 from faa.data.findings import Findings, listed
 from faa.data.held_out import draw_test, draw_test_by_order
 from faa.data.image_files import report_broken
 from faa.data.images import Images, Indices, Source, Split
 from faa.data.settings import DatasetLike, DataSettings
-from faa.data.sources import Opened, name_of
+from faa.data.sources import OpenDataset, name_of
 from faa.data.splits import proportional_subset, thin
 from faa.errors import InputError
 from faa.progress import Progress
@@ -71,7 +71,7 @@ def load_data(dataset: DatasetLike, settings: DataSettings, progress: Progress, 
     These draws ignore `--seed`, so that every command and every seed sees the same training and test images.
     """
     findings = Findings()
-    opened = Opened.of(dataset, settings, findings)
+    opened = OpenDataset.of(dataset, settings, findings)
     source = opened.read(opened.decoding(settings, sides), progress)
     report_broken(source.broken, settings.skip_broken, progress)
     copies = None if source.published else copies_in(source)  # a published split stays as it is
@@ -92,7 +92,7 @@ def copies_in(source: Source) -> Copies:
 
 def prepare(
     dataset: DatasetLike,
-    opened: Opened,
+    opened: OpenDataset,
     source: Source,
     copies: Copies | None,
     settings: DataSettings,
@@ -157,8 +157,10 @@ def check_depth(images: Images, decoding: Decoding) -> None:
 def _with_levels(decoding: Decoding, train: Images) -> Decoding:
     if train.signatures is None or not len(deep := train.signatures[train.signatures["deep_channels"] > 0]):
         return decoding
-    channels: Any = int(deep["deep_channels"].max()) if 2 * len(deep) > len(train) else 0
-    return replace(decoding, levels=levels_for(deep["extent"]), deep_channels=channels)
+    levels = levels_for(deep["extent"])
+    needs_raw_values = 2 * len(deep) > len(train) and levels != EIGHT_BITS
+    channels: Any = int(deep["deep_channels"].max()) if needs_raw_values else 0
+    return replace(decoding, levels=levels, deep_channels=channels)
 
 
 def reduced(train: Images, classes: int, settings: DataSettings) -> Images:

@@ -1,19 +1,17 @@
 """What every command that reads a data set can be told."""
 
-import os
 import re
-from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from faa.data.decoding import Fit
-from faa.data.splits import check_imbalance
-from faa.settings import Count, Settings
+from faa.settings import NOT_IDENTITY, PYTHON_ONLY, Count, Location, Settings
 
-# A name, a path, or anything that faa/data/in_memory.py reads
-DatasetLike = str | os.PathLike[str] | Any
+DatasetLike = Any  # a name, a path, or anything that faa/data/in_memory.py reads
+Fit = Literal["stretch", "pad", "crop"]
 Role = Literal["path", "label", "split", "group"]
+DEFAULT_FIT: Fit = "stretch"
 
 
 def _parse_columns(value: Any) -> Any:
@@ -34,35 +32,58 @@ def _check_pattern(pattern: str) -> str:
     return pattern
 
 
-class Layout(Settings):
-    """How to tell a data set's images, classes and groups. Policies and runs remember it."""
+def _check_imbalance(text: str) -> str:
+    match = re.fullmatch(r"(step|half|longtail):(\d+(\.\d+)?)", text)
+    if not match or float(match[2]) < 1:
+        raise ValueError("write step:R, half:R or longtail:R with a ratio R of 1 or more, such as step:20")
+    return text
 
-    only: Annotated[str, Field(min_length=1)] | None = None
-    columns: Annotated[dict[Role, str], BeforeValidator(_parse_columns)] | None = None
-    group_by: Annotated[str, AfterValidator(_check_pattern)] | None = None
-    class_level: Literal[1, 2] | None = None
+
+class FileSettings(Settings):
+    panel = "Data"
+
+    only: Annotated[str | None, Field(min_length=1), NOT_IDENTITY] = None
+    """A glob for the files that count, such as '*.jpg'; or after a !, for those that don't."""
+    skip_broken: Annotated[bool, NOT_IDENTITY] = False
+    """Leave out unreadable files."""
+
+
+class LayoutSettings(FileSettings):
+    """How to find a data set, and tell its images, classes and groups."""
+
+    data_dir: Location = None
+    """Where named data sets live. By default $FAA_DATA, or your cache folder."""
+    columns: Annotated[Mapping[Role, str] | str | None, BeforeValidator(_parse_columns), NOT_IDENTITY] = None
+    """A table's own headings for path, label, split or group, such as path=id,label=target."""
+    group_by: Annotated[Annotated[str, AfterValidator(_check_pattern)] | None, NOT_IDENTITY] = None
+    """A regular expression for the part of a file's name that names its patient, tile or video."""
+    class_level: Annotated[Literal[1, 2] | None, NOT_IDENTITY] = None
+    """Which of two levels of folders names the classes."""
+
+    @property
+    def headings(self) -> dict[Role, str]:
+        return dict(self.columns) if isinstance(self.columns, Mapping) else {}
 
     def layout(self) -> dict[str, Any]:
-        return self.model_dump(include=set(Layout.model_fields), exclude_none=True)
+        """What policies and runs remember."""
+        return self.model_dump(include=set(REMEMBERED), exclude_none=True)
 
 
-class DataSettings(Layout):
-    data_dir: Path | None = None
-    image_size: Annotated[int, Field(ge=4, le=1024)] | None = None
-    fit: Fit | None = None
-    imbalance: Annotated[str, AfterValidator(check_imbalance)] | None = None
+REMEMBERED = ("only", "columns", "group_by", "class_level")
+
+
+class DataSettings(LayoutSettings):
+    image_size: Annotated[int | None, Field(ge=4, le=1024), NOT_IDENTITY] = None
+    """Side in pixels. By default the images' own: up to 32 to search or compare, 128 to train, 96 to 224 for timm."""
+    fit: Annotated[Fit | None, NOT_IDENTITY] = None
+    """How an image becomes square. By default it is stretched, and so stays whole."""
+    imbalance: Annotated[str, AfterValidator(_check_imbalance)] | None = None
+    """Thin the training split: step:20, half:20 or longtail:100."""
     subset: Count | None = None
-    skip_broken: bool = False
-    # From Python only
-    validation: Any = None
-    test: Any = None
-    groups: Any = None
-
-    @classmethod
-    def take_from(cls, options: dict[str, Any], **defaults: Any) -> Self:
-        """Remove the data settings from a function's keyword arguments."""
-        return cls(**defaults | {name: options.pop(name) for name in cls.model_fields if name in options})
-
-    def or_else(self, remembered: dict[str, Any]) -> Self:
-        """With the `remembered` values for those that were not given."""
-        return type(self)(**remembered | {name: value for name, value in self if value is not None})
+    """Use at most this many training images, stratified."""
+    validation: Annotated[DatasetLike, PYTHON_ONLY, NOT_IDENTITY] = None
+    """A separate data set to validate on."""
+    test: Annotated[DatasetLike, PYTHON_ONLY, NOT_IDENTITY] = None
+    """A separate data set to test on."""
+    groups: Annotated[Any, PYTHON_ONLY, NOT_IDENTITY] = None
+    """Each item's patient, video or site, which no split parts."""

@@ -44,17 +44,17 @@ _LUMA = (0.299, 0.587, 0.114)
 _AT_ONCE = 128
 
 
-class Glance(NamedTuple):
+class Thumbnail(NamedTuple):
     """The part of a signature that is taken image by image. Spectra are then computed in batches."""
 
     key: int
     size: tuple[int, int]
     deep_channels: int
     extent: Extent
-    thumbnail: bytes
+    rgb: bytes
 
 
-def glance_at(frame: Frame, size: tuple[int, int] | None = None) -> Glance:
+def thumbnail_of(frame: Frame, size: tuple[int, int] | None = None) -> Thumbnail:
     """`size` is the image's own, if `frame` was decoded at a fraction of that."""
     if isinstance(frame, Image.Image):
         channels, extent = 0, Extent(0, 0, 255, 255)
@@ -67,18 +67,19 @@ def glance_at(frame: Frame, size: tuple[int, int] | None = None) -> Glance:
     key = int.from_bytes(hashlib.sha256(frame.tobytes()).digest()[:8])
     thumbnail = picture.resize((THUMBNAIL, THUMBNAIL), Image.Resampling.BILINEAR)
     rgb = thumbnail if thumbnail.mode == "RGB" else thumbnail.convert("RGB")
-    return Glance(key, size or picture.size, channels, extent, rgb.tobytes())
+    return Thumbnail(key, size or picture.size, channels, extent, rgb.tobytes())
 
 
-def signatures_of(glances: Sequence[Glance]) -> Signatures:
-    signatures = np.zeros(len(glances), SIGNATURE)
-    for start in range(0, len(glances), _AT_ONCE):
+def signatures_of(thumbnails: Sequence[Thumbnail]) -> Signatures:
+    signatures = np.zeros(len(thumbnails), SIGNATURE)
+    for start in range(0, len(thumbnails), _AT_ONCE):
         batch = signatures[start : start + _AT_ONCE]
-        keys, batch["size"], batch["deep_channels"], batch["extent"], thumbnails = zip(
-            *glances[start : start + _AT_ONCE], strict=True
-        )
+        keys, sizes, channels, extents, contents = zip(*thumbnails[start : start + _AT_ONCE], strict=True)
         batch["key"] = np.array(keys, np.uint64)
-        levels = torch.frombuffer(bytearray().join(thumbnails), dtype=torch.uint8)
+        batch["size"] = sizes
+        batch["deep_channels"] = channels
+        batch["extent"] = extents
+        levels = torch.frombuffer(bytearray().join(contents), dtype=torch.uint8)
         pixels = levels.view(-1, THUMBNAIL**2, 3).mT.contiguous().float()
         grey = pixels.new_tensor(_LUMA) @ pixels
         batch["colour"] = _colours(pixels).numpy()

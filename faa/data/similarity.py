@@ -59,6 +59,13 @@ def distances(signatures: Signatures, pairs: Pairs) -> NDArray[np.float32]:
     return torch.cat(found).numpy()
 
 
+def rough_likeness(first: Signatures, second: Signatures) -> NDArray[np.float64]:
+    """Of each pair's colours and directions of detail, which outlast a crop or a border."""
+    one, other = (_invariants(torch.from_numpy(signatures["spectrum"].copy())) for signatures in (first, second))
+    colour_gap = np.abs(first["colour"].astype(int) - second["colour"]).max((1, 2))
+    return F.cosine_similarity(one, other).numpy() - colour_gap / 127
+
+
 def _richness(first: Tensor, second: Tensor) -> Tensor:
     """About how many frequencies share the two images' energy."""
     shares = (torch.view_as_real(first).square() + torch.view_as_real(second).square()).sum(2) / 2

@@ -10,7 +10,7 @@ import numpy as np
 import platformdirs
 
 from faa.data.arrays import paired, read_npz
-from faa.data.decoding import DEFAULT_FIT, Decoding, Sides
+from faa.data.decoding import Decoding, Sides
 from faa.data.files import Files
 from faa.data.findings import Findings, listed
 from faa.data.image_files import Size
@@ -18,7 +18,7 @@ from faa.data.images import Images, Source, Split
 from faa.data.in_memory import InMemory
 from faa.data.listing import list_files
 from faa.data.named import NAMES, Named
-from faa.data.settings import DatasetLike, DataSettings
+from faa.data.settings import DEFAULT_FIT, DatasetLike, DataSettings
 from faa.data.vocabulary import SPLIT_WORDS
 from faa.data.walking import holds_classes
 from faa.errors import InputError
@@ -45,7 +45,7 @@ def name_of(dataset: DatasetLike) -> str:
 
 
 @dataclass(frozen=True)
-class Opened:
+class OpenDataset:
     """A data set that has been listed and checked, but not yet decoded."""
 
     readers: list[Reader]  # the first has the training images
@@ -93,12 +93,12 @@ class _Ready:
 
 def _parts(dataset: DatasetLike, findings: Findings) -> dict[Split, DatasetLike]:
     if (path := path_of(dataset)) and path.suffix.lower() == ".npz" and path.is_file():
-        return dict(paired(read_npz(path), str(path)).items())
+        return dict(paired(read_npz(path), str(path), findings).items())
     if not isinstance(dataset, Mapping):
         return {"train": dataset}
     parts = {SPLIT_WORDS[key]: part for key, part in dataset.items() if key in SPLIT_WORDS}
     if not parts:
-        return dict(paired(dataset, "the dict").items())
+        return dict(paired(dataset, "the dict", findings).items())
     if others := [str(key) for key in dataset if key not in SPLIT_WORDS]:
         findings.note(f"Left out, as not a train, validation or test split: {listed(others)}.")
     return parts

@@ -3,8 +3,6 @@
 scikit-learn's splitters refuse a class of one image and may round a rare class away, and rare classes are our point.
 """
 
-import re
-
 import numpy as np
 
 from faa.data.images import Images, Indices, first_equal
@@ -68,13 +66,6 @@ def even_subset(labels: Indices, size: int, rng: np.random.Generator) -> Indices
     """At most `size` images, as nearly the same number from each class as their sizes allow."""
     lots = rng.random(len(labels))
     return np.sort(np.lexsort((lots, _ranks(labels, lots)))[:size])
-
-
-def check_imbalance(text: str) -> str:
-    match = re.fullmatch(r"(step|half|longtail):(\d+(\.\d+)?)", text)
-    if not match or float(match[2]) < 1:
-        raise ValueError("write step:R, half:R or longtail:R with a ratio R of 1 or more, such as step:20")
-    return text
 
 
 def thin(labels: Indices, imbalance: str, rng: np.random.Generator) -> Indices:

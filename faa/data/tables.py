@@ -1,11 +1,11 @@
 """Classes, splits and groups from tables that have a row for each image."""
 
+import os
 import posixpath
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import cached_property, partial
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from faa.data.columns import Columns, Row, header_rating
 from faa.data.findings import Findings, listed
@@ -13,7 +13,7 @@ from faa.data.folders import Entry
 from faa.data.image_files import image_suffixes, suffix_of
 from faa.data.images import Split
 from faa.data.masks import check_masks
-from faa.data.settings import Layout
+from faa.data.settings import LayoutSettings
 from faa.data.table_files import check_quotes, read_table
 from faa.data.vocabulary import split_mentioned, words_of
 from faa.data.walking import contents_of, selected
@@ -30,31 +30,33 @@ class ImageFinder:
     def _by_stem(self) -> dict[str, list[str]]:
         found = defaultdict(list)
         for name in contents_of(self.root).images:
-            found[posixpath.splitext(posixpath.basename(name))[0]].append(name)
+            found[_unpadded(posixpath.splitext(posixpath.basename(name))[0])].append(name)
         return found
 
     def candidates(self, cell: str, folder: str) -> list[str]:
         """`folder` is the table's, from the root."""
         cell = cell.replace("\\", "/")
         written = posixpath.join(folder, cell)
-        with suppress(OSError):  # a name that is too long
-            if (self.root / written).is_file():
-                return [written]
+        if os.path.isfile(self.root / written):
+            return [written]
         cell = posixpath.normpath(cell)
         base = posixpath.basename(cell)
-        names = {*self._by_stem.get(base, ()), *self._by_stem.get(posixpath.splitext(base)[0], ())}
-        return sorted(
-            name for name in names if any(f"/{end}".endswith(f"/{cell}") for end in (name, posixpath.splitext(name)[0]))
-        )
+        stems = {_unpadded(base), _unpadded(posixpath.splitext(base)[0])}
+        names = sorted(name for stem in stems for name in self._by_stem.get(stem, ()))
+        return [name for name in names if _is_meant(name, cell)] or (names if cell.isdecimal() else [])
 
     def find(self, row: Row, table: str, split: Split) -> str | None:
         """None if `--only` leaves the file out. One that isn't there keeps its name, and is reported as broken."""
         folder = posixpath.dirname(table)
-        names = self.candidates(row.path, folder) or [posixpath.join(folder, row.path.replace("\\", "/"))]
+        names = self.candidates(row.path, folder)
+        if not names:
+            missing = posixpath.join(folder, row.path.replace("\\", "/"))
+            is_left_out = suffix_of(missing) in image_suffixes() and not selected([missing], self.only)
+            return None if is_left_out else missing
         names = selected(names, self.only)
         if len(names) > 1:  # as where train/ and test/ both count from 0
-            own = [name for name in names if split_mentioned(posixpath.dirname(name)) == split]
-            names = own or names
+            meant = row.split or split_mentioned(table) or split
+            names = [name for name in names if split_mentioned(posixpath.dirname(name)) == meant] or names
         if len(names) > 1:
             raise InputError(
                 f"{self.root / table}, row {row.number}: {row.path} could be {listed(names, 3)}. "
@@ -63,11 +65,22 @@ class ImageFinder:
         return names[0] if names else None
 
 
-def open_table(file: Path, layout: Layout) -> Columns:
+def _unpadded(stem: str) -> str:
+    """A spreadsheet writes the id 007 as 7."""
+    return stem.lstrip("0") if stem.isdecimal() else stem
+
+
+def _is_meant(name: str, cell: str) -> bool:
+    """The cell may lack the start of the path or, if it was written on another machine, have more of it."""
+    from_elsewhere = PureWindowsPath(cell).root and cell.endswith(f"/{name}")
+    return bool(from_elsewhere) or any(f"/{end}".endswith(f"/{cell}") for end in (name, posixpath.splitext(name)[0]))
+
+
+def open_table(file: Path, layout: LayoutSettings) -> Columns:
     return Columns(read_table(file, partial(header_rating, layout=layout)), layout)
 
 
-def table_entries(root: Path, tables: dict[str, Split], layout: Layout, findings: Findings) -> list[Entry]:
+def table_entries(root: Path, tables: dict[str, Split], layout: LayoutSettings, findings: Findings) -> list[Entry]:
     """`tables` are paths from `root`, each with the split of those of its rows that name none."""
     finder = ImageFinder(root, layout.only)
     entries = [entry for name, split in tables.items() for entry in _entries(finder, name, split, layout, findings)]
@@ -75,7 +88,9 @@ def table_entries(root: Path, tables: dict[str, Split], layout: Layout, findings
     return entries
 
 
-def _entries(finder: ImageFinder, name: str, split: Split, layout: Layout, findings: Findings) -> Iterator[Entry]:
+def _entries(
+    finder: ImageFinder, name: str, split: Split, layout: LayoutSettings, findings: Findings
+) -> Iterator[Entry]:
     file, folder = finder.root / name, posixpath.dirname(name)
     columns = open_table(file, layout)
 
@@ -85,7 +100,7 @@ def _entries(finder: ImageFinder, name: str, split: Split, layout: Layout, findi
     check_quotes(columns.table, columns.path_place(), names_an_image)
     first_rows: dict[str, Row] = {}
     for row in columns.rows(findings):
-        if (image := finder.find(row, name, row.split or split)) is None:
+        if (image := finder.find(row, name, split)) is None:
             continue
         first = first_rows.setdefault(image, row)
         if first.label != row.label:
@@ -96,7 +111,7 @@ def _entries(finder: ImageFinder, name: str, split: Split, layout: Layout, findi
         yield Entry(image, row.label, row.split or split, row.group)
 
 
-def label_tables(root: Path, names: list[str], layout: Layout, findings: Findings) -> dict[str, Split]:
+def label_tables(root: Path, names: list[str], layout: LayoutSettings, findings: Findings) -> dict[str, Split]:
     """Those of a folder's tables that hold its labels, each with its split."""
     labelled, problems = [], []
     for name in names:
@@ -105,6 +120,8 @@ def label_tables(root: Path, names: list[str], layout: Layout, findings: Finding
         try:
             columns = open_table(root / name, layout)
             columns.path_place()
+            if split_mentioned(name) == "test" and columns.has_one_label():  # a placeholder
+                continue
             if columns.has_labels():
                 labelled.append(name)
                 continue

@@ -7,6 +7,8 @@ from typing import Self
 import torch
 from torch import Tensor
 
+STOPS = 9  # the values of β at which a model is scored
+
 
 @dataclass(frozen=True, kw_only=True)
 class Dial:
@@ -33,7 +35,7 @@ class Dial:
         """1 − β at positions from 0 (the smallest β) to 1 (the largest), evenly spaced in its logarithm."""
         return self.widest * (self.narrowest / self.widest) ** position.double()
 
-    def stops(self, count: int) -> list[float]:
+    def stops(self, count: int = STOPS) -> list[float]:
         """Values of β from end to end, rounded so that people can type them."""
         return sorted({round(1 - _rounded(gap), 12) for gap in self.gap(torch.linspace(0, 1, count)).tolist()})
 

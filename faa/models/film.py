@@ -34,6 +34,13 @@ def film_sites(network: nn.Module) -> dict[str, nn.BatchNorm2d]:
     return {name: norm for name in names if type(norm := network.get_submodule(name)) is nn.BatchNorm2d}
 
 
+def without_affine_at_sites(network: nn.Module) -> nn.Module:
+    """For a network that starts from scratch, where FiLM takes the place of those layers' own scale and shift."""
+    for site, norm in film_sites(network).items():
+        network.set_submodule(site, nn.BatchNorm2d(norm.num_features, affine=False))
+    return network
+
+
 def _hidden(inputs: int, outputs: int) -> nn.Sequential:
     return nn.Sequential(nn.Linear(inputs, outputs), nn.ReLU(), nn.Dropout(0.1))
 

@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from faa.training.evaluation import Evaluation
+from faa.evaluation.sweep import Evaluation
 
 _MOST_NAMES = 30
 

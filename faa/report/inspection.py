@@ -1,19 +1,14 @@
 """What `faa inspect` shows: one screen of text, a contact sheet, and a file with the long lists."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from faa.data.findings import listed
 from faa.data.inspection import Copy, Inspection
-from faa.errors import InputError
-from faa.progress import Progress
-from faa.report.plots import png
 from faa.report.spreadsheet import to_csv
 from faa.report.words import printable
-from faa.storage import check_output, write_atomically, write_keeping
 
 _EXAMPLES = 3
 _FITS = {"stretch": "stretched whole", "pad": "padded with grey", "crop": "cut at the centre"}
@@ -63,25 +58,7 @@ def _in_a_line(copies: list[Copy]) -> str:
     return " ".join(words)
 
 
-def write_files(inspection: Inspection, out: Path | None, progress: Progress) -> tuple[Path | None, Path | None]:
-    """Return the contact sheet's file, and that of the long lists if there are any."""
-    sheet = out or Path("runs", f"inspect-{inspection.name}.png")
-    try:
-        check_output(sheet)
-    except InputError as error:  # looking at data needs no folder to write to
-        progress.warn(f"No contact sheet. {error}")
-        return None, None
-    lists = _long_lists(inspection)
-    files = {sheet: png(_contact_sheet(inspection)), sheet.with_suffix(".csv"): lists}
-    for file, content in files.items():
-        if content and not out:
-            write_atomically(file, content)
-        elif content and (kept := write_keeping(file, content)):
-            progress.say(f"What was in {file} is now in {kept}.")
-    return sheet, sheet.with_suffix(".csv") if lists else None
-
-
-def _long_lists(inspection: Inspection) -> str | None:
+def long_lists(inspection: Inspection) -> str | None:
     """As CSV, unless there is nothing to list."""
     rows = [("broken", path, "", "", reason) for path, reason in inspection.broken.items()]
     for number, copies in enumerate(inspection.duplicates, 1):
@@ -90,7 +67,7 @@ def _long_lists(inspection: Inspection) -> str | None:
     return to_csv(("finding", "path", "split", "label", "remark"), rows) if rows else None
 
 
-def _contact_sheet(inspection: Inspection) -> Figure:
+def contact_sheet(inspection: Inspection) -> Figure:
     """A row for each class, as training sees it, and then for the sets of copies that matter most."""
     strips, pitch = inspection.sheet, 1.15
     figure = Figure(figsize=(13, pitch * len(strips) + 0.2), layout="constrained")

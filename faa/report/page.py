@@ -15,49 +15,50 @@ from PIL import Image
 from torch import Tensor
 
 from faa.augment.baselines import Augmentation, resolve
-from faa.compare import Comparison
+from faa.augment.policy import Policy
 from faa.data.loading import Data
+from faa.evaluation.comparison import Comparison
+from faa.evaluation.sweep import Evaluation
 from faa.report import plots
 from faa.report.policy import before_and_after
+from faa.runs.choice import BetaChoice
 from faa.search.algorithm import read_trials
-from faa.search.run import Found
 from faa.storage import reading_stored, write_atomically
-from faa.training.evaluation import Evaluation
-from faa.training.run import Trained
-from faa.training.stored import CHOICE, read_choice
 
 PAGE = "report.html"
 
 
-def write_search_page(found: Found) -> None:
-    trials = read_trials(found.run)
+def write_search_page(folder: Path, data: Data, policy: Policy) -> None:
+    trials = read_trials(folder)
     plot = _figure(plots.trials_plot(trials)) if len(trials) else None
-    _write(found.run / PAGE, "Search", found.data, resolve(found.policy), trials=plot, policy="searched")
+    _write(folder / PAGE, "Search", data, resolve(policy), trials=plot, policy="searched")
 
 
-def is_current(trained: Trained) -> bool:
+def is_current(folder: Path, data: Data) -> bool:
     """Test images may have been added since the page was written."""
-    file = trained.run / PAGE
-    return file.exists() and trained.data.test.fingerprint().encode() in file.read_bytes()
+    file = folder / PAGE
+    return file.exists() and data.test.fingerprint().encode() in file.read_bytes()
 
 
-def write_training_page(trained: Trained, evaluation: Evaluation) -> None:
-    test = trained.data.test
+def write_training_page(
+    folder: Path, data: Data, augmentation: Augmentation, evaluation: Evaluation, choice: BetaChoice | None
+) -> None:
+    test = data.test
     pixels, _ = test[np.array([mistake.row for mistake in evaluation.mistakes], np.int64)].tensors(torch.device("cpu"))
     _write(
-        trained.run / PAGE,
+        folder / PAGE,
         "Training",
-        trained.data,
-        trained.augmentation,
+        data,
+        augmentation,
         evaluation=evaluation,
-        choice=read_choice(trained.run / CHOICE).in_words() if trained.model.dial else None,
+        choice=choice.in_words() if choice else None,
         stops=[vars(scores) | {"beta": f"{beta:.12g}"} for beta, scores in evaluation.sweep.items()],
         start=list(evaluation.sweep).index(evaluation.shown_beta),
         mistakes=[
             (mistake, test.name_of(mistake.row), _picture(image))
             for mistake, image in zip(evaluation.mistakes, pixels, strict=True)
         ],
-        curves=_figure(plots.history_plot(_history(trained.run))),
+        curves=_figure(plots.history_plot(_history(folder))),
     )
 
 

@@ -10,10 +10,11 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from faa.errors import InputError
+from faa.settings import PathLike
 from faa.storage import check_output, write_atomically
 
 if TYPE_CHECKING:
-    from faa.compare import Comparison
+    from faa.evaluation.comparison import Comparison
 
 
 def png(figure: Figure) -> bytes:
@@ -24,7 +25,7 @@ def png(figure: Figure) -> bytes:
     return buffer.getvalue()
 
 
-def check_picture(out: str | Path | None) -> None:
+def check_picture(out: PathLike | None) -> None:
     """Fail before any work if a picture could not go to `--out`."""
     if out is None:
         return

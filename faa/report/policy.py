@@ -1,61 +1,21 @@
-"""`faa show`: what a policy uses, and what it does to the user's images."""
-
-from pathlib import Path
-from typing import Any
+"""What a policy uses, and what it does to the user's images."""
 
 import numpy as np
 import torch
 from matplotlib.figure import Figure
 
-from faa.augment.baselines import PolicyLike, resolve
-from faa.augment.policy import Excluded
-from faa.augment.program import Program, Use
-from faa.data.decoding import Sides
-from faa.data.loading import Data, load_data
-from faa.data.settings import DatasetLike, DataSettings
+from faa.augment.program import Program
+from faa.data.loading import Data
 from faa.data.splits import even_subset
-from faa.errors import InputError
-from faa.progress import Progress
-from faa.report.plots import check_picture, png
-from faa.settings import Seed
-from faa.storage import write_atomically, write_keeping
-from faa.training.batches import generator
-from faa.training.provenance import dataset_behind
+from faa.seeds import generator
 
 _ROWS, _VERSIONS = 8, 9
-
-
-class ShowSettings(DataSettings):
-    out: Path | None = None
-    exclude: Excluded = ()
-    seed: Seed = 0
-
-
-def show_policy(
-    policy: PolicyLike, dataset: DatasetLike | None = None, *, progress: Progress, **options: Any
-) -> tuple[str, list[Use], Path | None]:
-    """Return the policy's name, its operations, and the picture's file unless there are no images to draw."""
-    settings = ShowSettings(**options)
-    check_picture(settings.out or Path("runs", "show.png"))
-    augmentation = resolve(policy, settings.seed, settings.exclude)
-    name, program = augmentation.name, augmentation.program
-    if dataset is None:
-        try:
-            dataset, settings = dataset_behind(augmentation, settings)
-        except InputError:
-            return name, program.uses(), None
-    data = load_data(dataset, settings, progress, Sides(1, 128))
-    file = settings.out or Path("runs", f"show-{name}-{data.name}.png")
-    write = write_keeping if settings.out else write_atomically
-    if kept := write(file, png(policy_plot(program, data, settings.seed))):
-        progress.say(f"What was in {file} is now in {kept}.")
-    return name, program.uses(), file
 
 
 def before_and_after(program: Program, data: Data, seed: int) -> tuple[list[str], torch.Tensor]:
     """The classes of a few training images, and (images, 1 + versions, C, H, W): each as it is, and then augmented."""
     images = data.train[even_subset(data.train.labels, _ROWS, np.random.default_rng(seed))]
-    before, _ = images.levels(torch.device("cpu"))
+    before, _ = images.uint8_tensors(torch.device("cpu"))
     stream = generator(seed)
     after = [program.on_batch(before, program.draw(len(before), stream)) for _ in range(_VERSIONS)]
     return [data.classes[label] for label in images.labels], torch.stack([before, *after], 1) / 255

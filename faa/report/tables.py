@@ -11,10 +11,9 @@ from faa.report.words import printable
 
 if TYPE_CHECKING:
     from faa.augment.program import Use
-    from faa.compare import Comparison
     from faa.data.inspection import Inspection
-    from faa.training.evaluation import Evaluation
-    from faa.training.prediction import Prediction
+    from faa.evaluation.comparison import Comparison
+    from faa.evaluation.sweep import Evaluation
 
 _MOST_CLASSES = 20
 _MOST_COUNTS = 12  # so that `faa inspect` fits on a screen
@@ -83,7 +82,7 @@ def comparison_table(comparison: "Comparison") -> Table:
     )
     seeds = len(comparison.seeds)
     caption = "One seed gives no interval. Pass --seeds 3 or more." if seeds == 1 else None
-    header = ["Trained with", "Mean", "Policy's gain", "95% interval", "Verdict"]
+    header = ["TrainResult with", "Mean", "Policy's gain", "95% interval", "Verdict"]
     return _table(f"Balanced test accuracy, %, over {seeds} paired seed(s)", header, rows, caption)
 
 
@@ -95,7 +94,7 @@ def uses_table(name: str, uses: Sequence["Use"]) -> Table:
     return _table(f"Operations of {name}", ["Operation", "Per 100 images", "Mean magnitude", "Largest"], rows)
 
 
-def predictions_table(predictions: Sequence["Prediction"]) -> Table:
+def predictions_table(predictions: Sequence[tuple[str, str, float]]) -> Table:
     rows = ([path, label, _percent(confidence)] for path, label, confidence in predictions)
     return _table("Predictions", ["File", "Label", "Confidence, %"], rows)
 

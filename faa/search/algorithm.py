@@ -12,10 +12,11 @@ from pydantic import TypeAdapter
 
 from faa.augment.policy import Policy
 from faa.budget import Budget
+from faa.parallel.units import Pool
 from faa.progress import Advance, Progress
 from faa.search import probes
 from faa.search.chain import Chain, Trial, run_chain
-from faa.search.folds import Context, Fold, split, train_fold
+from faa.search.folds import Fold, SearchContext, split, train_fold
 from faa.search.journal import Journal
 from faa.search.merge import best, best_varied, merge
 from faa.search.objective import OBJECTIVES
@@ -23,7 +24,6 @@ from faa.search.screen import FILE as SCREEN
 from faa.search.screen import Screen
 from faa.search.sizing import chain_deadlines
 from faa.search.space import Space
-from faa.search.workers import Pool
 from faa.storage import REDO, read_stored, reading_stored, write_atomically, write_json
 
 Chains = dict[tuple[int, int], list[Trial]]  # by fold and round
@@ -38,7 +38,7 @@ _ADVICE = "To shorten it, pass --time-budget, lower --epochs, --trials, --slice 
 class Search:
     """The steps of a search. Each stores its units in `folder` as they finish, and skips those that are there."""
 
-    context: Context
+    context: SearchContext
     classes: tuple[str, ...]
     folder: Path
     pool: Pool
@@ -48,9 +48,9 @@ class Search:
     def fast_autoaugment(self) -> Policy:
         settings = self.context.settings
         folds = self.train(split(self.context.images, settings.folds, settings.seed))
-        space = Space.of_paper(settings.exclude) if settings.paper else Space.of_screen(self.screen(folds))
+        space = Space.of_screen(self.screen(folds)) if settings.method.screens else Space.of_paper(settings.exclude)
         chains = self.explore([Chain(fold, round, space) for fold in folds for round in range(settings.rounds)])
-        pick = best if settings.paper else best_varied
+        pick = best_varied if settings.method.prefers_variety else best
         kept = {key: pick(trials, settings.top) for key, trials in chains.items()}
         write_atomically(self.folder / TRIALS, _table(chains, kept).to_csv(index=False))
         return merge((trial for trials in kept.values() for trial in trials), space)
@@ -72,7 +72,7 @@ class Search:
             measured: dict[int, pd.DataFrame] = {}
             total = sum(probes.passes(self.context, fold) for fold in folds)
             with self.progress.stage("Screening operations", total) as advance:
-                self.pool.run(probes.measure, self.context, dict(enumerate(folds)), measured.__setitem__, advance)
+                self.pool.run(probes.screen_fold, self.context, dict(enumerate(folds)), measured.__setitem__, advance)
             measurements = pd.concat([measured[index] for index in sorted(measured)], ignore_index=True)
             write_json(file, vars(Screen.of(measurements, self.classes, self.context.settings.exclude)))
         screen = Screen.read(self.folder)

@@ -9,12 +9,12 @@ import numpy as np
 import torch
 
 from faa.errors import RunError
-from faa.search.folds import Context, Fold
+from faa.parallel.units import Report
+from faa.search.folds import Fold, SearchContext
 from faa.search.objective import OBJECTIVES
 from faa.search.space import Candidate, Space
 from faa.search.tpe import Tpe
-from faa.search.workers import Report
-from faa.training.batches import generator
+from faa.seeds import generator
 
 
 class Trial(NamedTuple):
@@ -47,7 +47,7 @@ def minimise(
     return trials
 
 
-def run_chain(context: Context, chain: Chain, report: Report) -> list[Trial]:
+def run_chain(context: SearchContext, chain: Chain, report: Report) -> list[Trial]:
     """Seeded from its own fold and round, so that the result doesn't depend on which worker runs it, or when.
 
     Given the same scores TPE proposes the same candidates, so continuing a chain is replaying its known scores.
@@ -55,14 +55,14 @@ def run_chain(context: Context, chain: Chain, report: Report) -> list[Trial]:
     settings, fold, space = context.settings, chain.fold, chain.space
     keys = (settings.seed, fold.index, chain.round + 1)
     rng = np.random.default_rng(keys)
-    judge = fold.judge(context, fold.slice(context, settings.slice, rng))
+    frozen = fold.frozen_model(context, fold.slice(context, settings.slice, rng))
     objective = OBJECTIVES[settings.objective]
+    best = math.inf
 
     def measure(number: int, candidate: Candidate) -> float:
-        # When all candidates meet the same coins and signs, their scores differ by merit and not by luck.
-        draws = generator(*keys, number) if settings.paper else generator(*keys)
-        views = torch.stack([judge.view(steps, space.fill, draws) for steps in candidate])
-        value = float(objective.score(judge, views))
+        draws = generator(*keys) if settings.method.shares_draws else generator(*keys, number)
+        views = torch.stack([frozen.augmented(steps, space.fill, draws) for steps in candidate])
+        value = float(objective.score(frozen, views))
         if not math.isfinite(value):
             raise RunError(
                 f"A fold model gave a score of {value}, so no policy can be built on it. Try another --seed."
@@ -70,9 +70,12 @@ def run_chain(context: Context, chain: Chain, report: Report) -> list[Trial]:
         return value
 
     def score(number: int, candidate: Candidate) -> float:
+        nonlocal best
         replayed = number < len(chain.known) and chain.known[number].candidate == candidate
         value = chain.known[number].score if replayed else measure(number, candidate)
-        report(len(candidate) * len(judge.labels), (number, Trial(value, candidate)))
+        best = min(best, value)
+        passes = len(candidate) * len(frozen.labels)
+        report(passes, (number, Trial(value, candidate)), trials=number + 1, score=value, best_score=best)
         return value
 
     def out_of_time(done: int) -> bool:

@@ -13,24 +13,21 @@ from faa.data.images import Images, Indices
 from faa.data.splits import even_subset, hold_out
 from faa.errors import InputError
 from faa.models.classifier import save_weights
-from faa.progress import Advance
-from faa.search.judge import Judge
-from faa.search.settings import SearchSettings
-from faa.training.batches import seed_of
-from faa.training.loop import Trainer
+from faa.parallel.units import Report
+from faa.search.frozen_model import FrozenModel
+from faa.search.settings import D_A_SHARE, AlgorithmSettings
+from faa.seeds import seed_of
+from faa.training.loop import Trainer, fit_reporting
 from faa.training.plan import Plan
-from faa.training.recipes import PAPER, QUICK, Recipe
-
-D_A_SHARE = 0.4
 
 
 @dataclass(frozen=True)
-class Context:
+class SearchContext:
     """What every unit of one search shares."""
 
     images: Images
     plan: Plan
-    settings: SearchSettings
+    settings: AlgorithmSettings
     device: torch.device
 
 
@@ -44,20 +41,21 @@ class Fold:
     def trained(self, weights: bytes) -> Self:
         return replace(self, weights=weights)
 
-    def judge(self, context: Context, rows: Indices) -> Judge:
+    def frozen_model(self, context: SearchContext, rows: Indices) -> FrozenModel:
         with torch.random.fork_rng([]):
             model = context.plan.architecture.build()
         model.load_state_dict(safetensors.torch.load(self.weights))
         counts = np.bincount(context.images.labels[self.d_m], minlength=context.plan.architecture.classes)
         bfloat16 = context.plan.architecture.uses_bfloat16(context.device)
-        return Judge(
-            model.to(context.device).eval(), context.images[rows], None if context.settings.paper else counts, bfloat16
+        balanced = context.settings.method.balances_classes
+        return FrozenModel(
+            model.to(context.device).eval(), context.images[rows], counts if balanced else None, bfloat16
         )
 
     def size(self, limit: int | None) -> int:
         return min(limit or len(self.d_a), len(self.d_a))
 
-    def slice(self, context: Context, size: int | None, rng: np.random.Generator) -> Indices:
+    def slice(self, context: SearchContext, size: int | None, rng: np.random.Generator) -> Indices:
         """Up to `size` images of D_A, the same number from each class where it has them."""
         return self.d_a[even_subset(context.images.labels[self.d_a], size, rng)] if size else self.d_a
 
@@ -71,12 +69,7 @@ def split(images: Images, count: int, seed: int) -> list[Fold]:
     return folds
 
 
-def fold_recipe(settings: SearchSettings, images: int) -> Recipe:
-    """Our fold models see about the same number of images whatever the size of the data set."""
-    return PAPER if settings.paper else QUICK.lasting(int(np.clip(48_000 / ((1 - D_A_SHARE) * images), 20, 60)))
-
-
-def fold_trainer(context: Context, fold: Fold) -> Trainer:
+def fold_trainer(context: SearchContext, fold: Fold) -> Trainer:
     return Trainer(
         context.plan.architecture,
         context.images[fold.d_m],
@@ -87,5 +80,5 @@ def fold_trainer(context: Context, fold: Fold) -> Trainer:
     )
 
 
-def train_fold(context: Context, fold: Fold, advance: Advance) -> bytes:
-    return save_weights(fold_trainer(context, fold).fit(advance))
+def train_fold(context: SearchContext, fold: Fold, report: Report) -> bytes:
+    return save_weights(fit_reporting(fold_trainer(context, fold), report))

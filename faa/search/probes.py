@@ -13,10 +13,10 @@ from faa.augment.operations import OPERATIONS, Sign
 from faa.augment.policy import SYMMETRIES, Step, SubPolicy
 from faa.data.images import Indices
 from faa.progress import Advance
-from faa.search.folds import Context, Fold
-from faa.search.judge import Judge
+from faa.search.folds import Fold, SearchContext
+from faa.search.frozen_model import FrozenModel
 from faa.search.space import FILL
-from faa.training.batches import generator
+from faa.seeds import generator
 
 MAGNITUDES = (0.1, 0.2, 0.35, 0.5, 0.75, 1.0)
 # A flip may matter to one class alone, so flips are tried on many more images than candidates are.
@@ -52,36 +52,36 @@ def probes(exclude: Collection[str]) -> list[Probe]:
     ]
 
 
-def passes(context: Context, fold: Fold) -> int:
+def passes(context: SearchContext, fold: Fold) -> int:
     settings = context.settings
     return len(_SYMMETRIES) * fold.size(SYMMETRY_IMAGES) + len(probes(settings.exclude)) * fold.size(settings.slice)
 
 
-def measure(context: Context, fold: Fold, advance: Advance) -> pd.DataFrame:
+def screen_fold(context: SearchContext, fold: Fold, advance: Advance) -> pd.DataFrame:
     """A row for each probe and image, with the true class's probability `before` and `after`."""
     settings, keys = context.settings, (context.settings.seed, fold.index, 0)
 
-    def judge_of(size: int | None) -> tuple[Judge, Indices]:
+    def frozen_on(size: int | None) -> tuple[FrozenModel, Indices]:
         rows = fold.slice(context, size, np.random.default_rng(keys))
-        return fold.judge(context, rows), rows
+        return fold.frozen_model(context, rows), rows
 
-    def table(judge: Judge, rows: Indices, views: Iterator[tuple[Probe, Tensor]]) -> pd.DataFrame:
+    def table(frozen: FrozenModel, rows: Indices, views: Iterator[tuple[Probe, Tensor]]) -> pd.DataFrame:
         tried, after = [], []
         for probe, view in views:
             tried.append(probe)
-            after.append(judge.of_truth(view))
+            after.append(frozen.of_true_class(view))
             advance(len(rows))
         images = {
             "image": rows,
             "label": context.images.labels[rows],
-            "right": (judge.clean.argmax(1) == judge.labels).cpu().numpy(),
-            "before": judge.of_truth(judge.clean).exp().cpu().numpy(),
+            "right": (frozen.clean.argmax(1) == frozen.labels).cpu().numpy(),
+            "before": frozen.of_true_class(frozen.clean).exp().cpu().numpy(),
         }
         crossed = pd.DataFrame(tried).merge(pd.DataFrame(images), how="cross")
         return crossed.assign(after=torch.cat(after).exp().cpu().numpy())
 
-    many, many_rows = judge_of(SYMMETRY_IMAGES)
-    few, few_rows = judge_of(settings.slice)
-    symmetric = ((probe, many.see(turn(many.pixels))) for probe, turn in _SYMMETRIES.items())
-    others = ((probe, few.view(probe.steps, FILL, generator(*keys))) for probe in probes(settings.exclude))
+    many, many_rows = frozen_on(SYMMETRY_IMAGES)
+    few, few_rows = frozen_on(settings.slice)
+    symmetric = ((probe, many.log_probabilities(turn(many.pixels))) for probe, turn in _SYMMETRIES.items())
+    others = ((probe, few.augmented(probe.steps, FILL, generator(*keys))) for probe in probes(settings.exclude))
     return pd.concat([table(many, many_rows, symmetric), table(few, few_rows, others)], ignore_index=True)

@@ -34,7 +34,7 @@ class Screen:
 
     @classmethod
     def of(cls, measurements: pd.DataFrame, classes: Sequence[str], exclude: Collection[str]) -> Self:
-        """`measurements` are the rows of `probes.measure` from all folds."""
+        """`measurements` are the rows of `probes.screen_fold` from all folds."""
         by_class = _by_class(measurements)
         clean = measurements[measurements.op == "FlipX"].groupby("label")
         accuracy, chance = float(clean.right.mean().mean()), 1 / len(classes)

@@ -8,14 +8,14 @@ from pathlib import Path
 import numpy as np
 
 from faa.budget import FILE, Budget
+from faa.parallel.units import Pool
 from faa.progress import Advance, ignore
 from faa.search import probes
-from faa.search.folds import Context, Fold, fold_trainer, split
+from faa.search.folds import Fold, SearchContext, fold_trainer, split
 from faa.search.objective import OBJECTIVES
 from faa.search.tpe import RANDOM_TRIALS
-from faa.search.workers import Pool
 from faa.storage import read_stored, write_json
-from faa.training.pace import Pace, measure_pace
+from faa.training.timing import StepTimes, measure_step_times
 
 _FOR_FOLDS = 0.6  # of the time; the screen is part of it
 _SMALLEST_SLICE = 32
@@ -29,7 +29,7 @@ class Sizes:
     slice: int
 
 
-def sized(context: Context, pool: Pool, budget: Budget, folder: Path) -> Context:
+def sized(context: SearchContext, pool: Pool, budget: Budget, folder: Path) -> SearchContext:
     """A search that is continued keeps the sizes that it has recorded."""
     file = folder / FILE
     if not file.exists():
@@ -41,29 +41,29 @@ def sized(context: Context, pool: Pool, budget: Budget, folder: Path) -> Context
     )
 
 
-def _measure(context: Context, job: tuple[Fold, float], advance: Advance) -> Pace:
-    return measure_pace(fold_trainer(context, job[0]), job[1])
+def _measure(context: SearchContext, job: tuple[Fold, float], advance: Advance) -> StepTimes:
+    return measure_step_times(fold_trainer(context, job[0]), job[1])
 
 
-def _choose(context: Context, pool: Pool, budget: Budget) -> Sizes:
+def _choose(context: SearchContext, pool: Pool, budget: Budget) -> Sizes:
     """Rather fewer folds than weaker ones, and rather a smaller slice than fewer epochs."""
     settings, recipe, (fold,) = context.settings, context.plan.recipe, split(context.images, 1, context.settings.seed)
-    workers, paces = min(pool.workers, settings.folds), dict[int, Pace]()
+    workers, times = min(pool.workers, settings.folds), dict[int, StepTimes]()
     # On all workers at once, since they slow each other down.
     jobs = dict.fromkeys(range(workers), (fold, min(budget.seconds / 30, 10)))
-    pool.run(_measure, context, jobs, paces.__setitem__, ignore)
-    step, look = np.mean(list(paces.values()), 0)
+    pool.run(_measure, context, jobs, times.__setitem__, ignore)
+    step, inference = np.mean(list(times.values()), 0)
     left = max(budget.left(), 0)
 
-    epoch, screen = step * recipe.steps_per_epoch(len(fold.d_m)), look * probes.passes(context, fold)
+    epoch, screen = step * recipe.steps_per_epoch(len(fold.d_m)), inference * probes.passes(context, fold)
     waves = _FOR_FOLDS * left / (recipe.epochs * epoch + screen)
     folds, shrink = min(settings.folds, workers * max(int(waves), 1)), min(waves, 1) ** 2
     views = (
         math.ceil(folds * settings.rounds / pool.workers) * _USEFUL_TRIALS * OBJECTIVES[settings.objective].sub_policies
     )
     whole = fold.size(settings.slice)
-    size = min(max(int(min(shrink * whole, (1 - _FOR_FOLDS) * left / views / look)), _SMALLEST_SLICE), whole)
-    screen -= look * len(probes.probes(settings.exclude)) * (whole - size)
+    size = min(max(int(min(shrink * whole, (1 - _FOR_FOLDS) * left / views / inference)), _SMALLEST_SLICE), whole)
+    screen -= inference * len(probes.probes(settings.exclude)) * (whole - size)
     return Sizes(folds, int(np.clip((_FOR_FOLDS * left - screen) / epoch, 1, recipe.epochs)), size)
 
 

@@ -6,11 +6,11 @@ from typing import Self
 
 import numpy as np
 
-from faa.augment.draw import Fill
+from faa.augment.kernels.draw import Fill
 from faa.augment.operations import PAPER_OPERATIONS
 from faa.augment.policy import SYMMETRIES, Step, SubPolicy
 from faa.search.screen import Screen
-from faa.search.tpe import Choice, Dimension, Uniform
+from faa.search.tpe import Categorical, Dimension, Uniform
 
 Candidate = tuple[SubPolicy, ...]
 FILL: Fill = "reflect"
@@ -36,7 +36,7 @@ class Space:
 
     def dimensions(self, sub_policies: int) -> list[Dimension]:
         """An operation, a probability and a level for each step."""
-        step: list[Dimension] = [Choice(len(self.ceilings)), Uniform(*self.p_range), Uniform(0, 1)]
+        step: list[Dimension] = [Categorical(len(self.ceilings)), Uniform(*self.p_range), Uniform(0, 1)]
         return step * STEPS * sub_policies
 
     def step(self, op: str, p: float, level: float) -> Step:

@@ -36,7 +36,7 @@ class Uniform(NamedTuple):
         return float(samples[np.argmax(tpe.GMM1_lpdf(samples, *liked) - tpe.GMM1_lpdf(samples, *rest))])
 
 
-class Choice(NamedTuple):
+class Categorical(NamedTuple):
     options: int
 
     def random(self, rng: np.random.Generator) -> float:
@@ -52,7 +52,7 @@ class Choice(NamedTuple):
         return counts / counts.sum()
 
 
-Dimension = Uniform | Choice
+Dimension = Uniform | Categorical
 
 
 class Tpe:

@@ -14,14 +14,18 @@ from faa.augment.baselines import Augmentation
 from faa.data.images import Images
 from faa.devices import enough_memory, send
 from faa.errors import RunError
-from faa.models.architecture import MODELS, Architecture
+from faa.models.architecture import Architecture
 from faa.models.classifier import Classifier
+from faa.parallel.units import Report
 from faa.progress import Advance, ignore
-from faa.training.batches import Stock, epoch_batches, seed_of
-from faa.training.loss import BalancedLoss, LossForm
+from faa.seeds import seed_of
+from faa.training.batches import BatchStage, DeviceDataset, epoch_batches
+from faa.training.cuda_graph import CudaGraphStep
+from faa.training.distributed import SINGLE_PROCESS, ProcessGroup
+from faa.training.loss import BalancedLoss
+from faa.training.optimisers import build_optimiser, set_learning_rate
 from faa.training.recipes import Recipe
-from faa.training.replay import Replay
-from faa.training.team import ALONE, Team
+from faa.training.settings import LossForm
 
 _CHECK_EVERY = 50  # steps; reading the loss makes a GPU wait
 _SETTLED = 30  # lengths of BatchNorm's memory; in a training that long, the weights hardly move during the last
@@ -38,7 +42,7 @@ class Epoch:
 
 
 @dataclass(frozen=True)
-class Gradients:
+class ForwardBackward:
     """Leaves a batch's gradients on the weights, and returns its loss and accuracy."""
 
     model: nn.Module
@@ -46,13 +50,13 @@ class Gradients:
     optimiser: torch.optim.Optimizer
     bfloat16: bool
 
-    def __call__(self, x: Tensor, y: Tensor, betas: Tensor) -> Tensor:
-        with torch.autocast(x.device.type, torch.bfloat16, enabled=self.bfloat16, cache_enabled=False):
-            logits = self.model(x, betas).float()
-        loss = self.loss(logits, y, betas)
+    def __call__(self, images: Tensor, targets: Tensor, betas: Tensor) -> Tensor:
+        with torch.autocast(images.device.type, torch.bfloat16, enabled=self.bfloat16, cache_enabled=False):
+            logits = self.model(images, betas).float()
+        loss = self.loss(logits, targets, betas)
         self.optimiser.zero_grad()
         loss.backward()
-        return torch.stack([loss.detach(), (logits.argmax(1) == y).float().mean()])
+        return torch.stack([loss.detach(), (logits.argmax(1) == targets.argmax(1)).float().mean()])
 
 
 class Trainer:
@@ -69,27 +73,36 @@ class Trainer:
         beta: float = 0,
         seed: int,
         device: torch.device,
-        team: Team = ALONE,
+        group: ProcessGroup = SINGLE_PROCESS,
     ) -> None:
         self.images, self.augmentation, self.recipe = images.loaded(), augmentation, recipe
-        self.seed, self.device, self.team = seed, device, team
+        self.seed, self.device, self.group = seed, device, group
         with self._seeded(seed):
             self.model = _untrained(architecture, self.images).to(device)
-        ours = architecture.model in MODELS  # so every step runs the same operations on the same weights
+        static = architecture.network.static
+        self._classes = architecture.classes
         self.model.chosen_beta = None if self.model.dial else beta
-        self.optimiser = _optimiser(self.model, recipe, ours)
+        self.optimiser = build_optimiser(self.model, recipe, fused_sgd=static)
         self.history: list[Epoch] = []
         counts = torch.from_numpy(images.counts(architecture.classes)).clamp(min=1)
         exact = torch.device("cpu") if device.type == "mps" else device  # β needs float64, which Apple's GPUs lack
         loss = BalancedLoss(form, counts.to(exact), recipe.label_smoothing)
         self._beta = torch.tensor(beta, dtype=torch.float64, device=exact)
-        self._stock = Stock(self.images, device)
-        step = Gradients(team.averaging(self.model), loss, self.optimiser, architecture.uses_bfloat16(device))
-        self._gradients = Replay(step, device) if device.type == "cuda" and ours and team.size == 1 else step
+        self._dataset = DeviceDataset(self.images, device)
+        step = ForwardBackward(
+            group.data_parallel(self.model), loss, self.optimiser, architecture.uses_bfloat16(device)
+        )
+        graphed = device.type == "cuda" and static and group.size == 1
+        self._forward_backward = CudaGraphStep(step, device) if graphed else step
 
     @property
     def finished(self) -> bool:
         return len(self.history) >= self.recipe.epochs
+
+    @property
+    def images_left(self) -> int:
+        per_epoch = self.recipe.images_seen(len(self.images)) // self.recipe.epochs
+        return per_epoch * (self.recipe.epochs - len(self.history))
 
     def fit(self, advance: Advance = ignore) -> Classifier:
         """Return the model as the last step left it."""
@@ -98,28 +111,28 @@ class Trainer:
         return self.model
 
     def run_epoch(self, advance: Advance = ignore) -> None:
-        recipe, team, epoch = self.recipe, self.team, len(self.history)
+        recipe, group, epoch = self.recipe, self.group, len(self.history)
         steps, totals = recipe.steps_per_epoch(len(self.images)), torch.zeros(2, device=self.device)
         self.model.train()
-        with self._seeded(seed_of(self.seed, epoch, 2, team.rank)):
-            for step, (x, y) in enumerate(islice(self._batches(epoch), steps)):
-                for group in self.optimiser.param_groups:
-                    group["lr"] = group["pace"] * recipe.rate_at((epoch + (step + 0.5) / steps) / recipe.epochs)
-                totals += self._gradients(x, y, self._betas(len(y)))
+        with self._seeded(seed_of(self.seed, epoch, 2, group.rank)):
+            for step, (images, targets) in enumerate(islice(self._batches(epoch), steps)):
+                set_learning_rate(self.optimiser, recipe.rate_at((epoch + (step + 0.5) / steps) / recipe.epochs))
+                totals += self._forward_backward(images, targets, self._betas(len(images)))
                 self.optimiser.step()
                 if (steps - 1 - step) % _CHECK_EVERY == 0 and not math.isfinite(total := float(totals[0])):
                     raise RunError(
                         f"Training diverged: the loss became {total} in epoch {epoch + 1}. "
-                        "Try another --seed or --model, or check your own network for a division by zero."
+                        "Try a lower --lr or another --seed, or check your own network for a division by zero."
                     )
-                advance(len(y) * team.size)
+                advance(len(images) * group.size)
             if epoch + 1 == recipe.epochs:
                 self._refresh_statistics(recipe.epochs * steps)
-        team.agree(self.model.eval())
-        self.history.append(Epoch(epoch + 1, *team.mean(totals / steps).tolist()))
+        group.broadcast_buffers(self.model.eval())
+        self.history.append(Epoch(epoch + 1, *group.mean(totals / steps).tolist()))
 
     def _batches(self, epoch: int) -> Iterator[tuple[Tensor, Tensor]]:
-        return epoch_batches(self._stock, self.augmentation, self.recipe.batch_size, self.seed, epoch, self.team)
+        stage = BatchStage(self.augmentation, self.recipe, self._classes, epoch)
+        return epoch_batches(self._dataset, stage, self.seed, self.group)
 
     def _betas(self, images: int) -> Tensor:
         """A model with a dial draws one for every image."""
@@ -138,8 +151,8 @@ class Trainer:
             layer.momentum = None  # a plain mean
         batches = chain.from_iterable(map(self._batches, count(self.recipe.epochs)))
         with torch.no_grad():
-            for x, _ in islice(batches, min(steps, _REFRESH_BATCHES)):
-                self.model(x, self._betas(len(x)))
+            for images, _ in islice(batches, min(steps, _REFRESH_BATCHES)):
+                self.model(images, self._betas(len(images)))
         for layer, momentum in zip(layers, momenta, strict=True):
             layer.momentum = momentum
 
@@ -152,14 +165,12 @@ class Trainer:
             yield
 
 
-def _optimiser(model: Classifier, recipe: Recipe, fused_sgd: bool) -> torch.optim.Optimizer:
-    adam, decay = recipe.optimiser == "adamw", recipe.weight_decay
-    groups = [{"params": list(model.network.parameters()), "pace": 1.0}]
-    if model.film:  # Adam moves every weight at full speed, and FiLM's wide layers add those moves up
-        groups.append({"params": list(model.film.parameters()), "pace": 0.2 if adam else 1.0})
-    if adam:
-        return torch.optim.AdamW(groups, weight_decay=decay, fused=True)
-    return torch.optim.SGD(groups, momentum=0.9, nesterov=recipe.nesterov, weight_decay=decay, fused=fused_sgd)
+def fit_reporting(trainer: Trainer, report: Report) -> Classifier:
+    """Train as a unit of parallel work."""
+    while not trainer.finished:
+        trainer.run_epoch(report)
+        report(0, **vars(trainer.history[-1]))
+    return trainer.model
 
 
 def _untrained(architecture: Architecture, images: Images) -> Classifier:

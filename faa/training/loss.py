@@ -1,13 +1,12 @@
 """The class-balanced loss (Cui et al., 2019), as weights and as a logit offset."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-LossForm = Literal["offset", "weights"]
+from faa.training.settings import LossForm
 
 
 def class_weights(counts: Tensor, beta: Tensor) -> Tensor:
@@ -26,12 +25,13 @@ class BalancedLoss:
     counts: Tensor
     smoothing: float = 0
 
-    def __call__(self, logits: Tensor, labels: Tensor, beta: Tensor) -> Tensor:
+    def __call__(self, logits: Tensor, targets: Tensor, beta: Tensor) -> Tensor:
+        """`targets` are (n, C), and each row sums to 1."""
         weights = class_weights(self.counts, beta).float().to(logits.device).expand_as(logits)
         # Once the prior is out of the logits, a very rare class's even share of the smoothing would outweigh the true
         # label of every common image. So it is held to a quarter of that.
         shares = (self.counts / self.counts.max() / 4).clamp(max=self.smoothing / len(self.counts)).to(logits)
-        targets = F.one_hot(labels, len(shares)) * (1 - shares.sum()) + shares
+        smoothed = targets * (1 - shares.sum()) + shares
         if self.form == "offset":
-            return F.cross_entropy(logits - weights.log(), targets)
-        return (weights.gather(1, labels[:, None])[:, 0] * F.cross_entropy(logits, targets, reduction="none")).mean()
+            return F.cross_entropy(logits - weights.log(), smoothed)
+        return ((weights * targets).sum(1) * F.cross_entropy(logits, smoothed, reduction="none")).mean()

@@ -3,43 +3,24 @@
 import hashlib
 import secrets
 from dataclasses import asdict, dataclass
-from typing import Annotated, Any, Self
+from pathlib import Path
+from typing import Any, Self
 
 import torch
-from pydantic import BeforeValidator, model_validator
 
-from faa.data.decoding import Decoding
-from faa.data.loading import Data
-from faa.data.settings import DataSettings
+from faa.data.decoding import Decoding, Sides
+from faa.data.loading import THUMBNAILS, Data
 from faa.errors import InputError
-from faa.models.architecture import MODELS, Architecture, ModelBuilder, stem_stride
-from faa.models.library import check_name
-from faa.settings import Few, Length, Seed, Settings
+from faa.models.architecture import Architecture, stem_stride
+from faa.models.dial import Dial
 from faa.training.recipes import Recipe
+from faa.training.settings import ModelSettings
 
 
-def _check_model(model: Any) -> Any:
-    if isinstance(model, str):
-        return model if model in MODELS else check_name(model)
-    if not callable(model) or hasattr(model, "state_dict"):
-        raise ValueError("give a network's name, or a function from the number of classes to a new network")
-    return model
-
-
-class ModelSettings(Settings):
-    elsewhere = (*DataSettings.model_fields, "run", "progress")
-
-    model: Annotated[str | ModelBuilder, BeforeValidator(_check_model)] = "small"
-    width: Few | None = None
-    epochs: Length | None = None
-    seed: Seed = 0
-    device: str = "auto"
-
-    @model_validator(mode="after")
-    def _width_needs_our_model(self) -> Self:
-        if self.width and self.model not in MODELS:
-            raise ValueError("--width applies to faa's own networks, and not to timm's, pretrained ones or yours.")
-        return self
+def proxy_sides(settings: ModelSettings) -> Sides:
+    """The image sizes of a search or a comparison: thumbnails, or the smallest that pretrained weights bear."""
+    smallest, _ = settings.network.image_sizes
+    return Sides(smallest, smallest) if settings.network.pretrained else THUMBNAILS
 
 
 @dataclass(frozen=True)
@@ -49,20 +30,22 @@ class Plan:
     decoding: Decoding
 
     @classmethod
-    def of(cls, settings: ModelSettings, data: Data, recipe: Recipe, **more: Any) -> Self:
-        """`more` are further fields of the architecture."""
+    def of(cls, settings: ModelSettings, data: Data, dial: Dial | None = None) -> Self:
+        network = settings.network
         architecture = Architecture(
-            model=settings.model,
+            model=network.name,
             width=settings.width,
             stride=stem_stride(data.image_size),
             classes=len(data.classes),
-            channels=data.train.pixels.shape[1],
+            channels=data.decoding.channels,
             image_size=data.image_size,
-            **more,
+            dial=dial,
+            pretrained=network.pretrained,
+            weights=Path(settings.weights) if settings.weights else None,
         )
-        if settings.model not in MODELS:
+        if not network.static:
             _try_out(architecture)
-        return cls(architecture, recipe.lasting(settings.epochs), data.decoding)
+        return cls(architecture, settings.recipe(len(data.train)), data.decoding)
 
     def record(self) -> dict[str, Any]:
         architecture = self.architecture

@@ -1,10 +1,9 @@
 """Optimiser settings and learning-rate schedules."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal, Self
-
-from faa.models.architecture import MODELS, ModelBuilder
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,21 +68,30 @@ FINE_TUNE = Recipe(
     warm_up=0.25,
     label_smoothing=0.1,
 )
-_BOLD = ("resnet", "resnext", "seresne", "wide_resnet", "regnet", "efficientnet", "mobilenet", "densenet")
+
+Overrides = Callable[[Recipe], Recipe]  # puts in what the user has asked for
 
 
-def recipe_for(model: str | ModelBuilder, images: int, epochs: int | None, pretrained: bool = False) -> Recipe:
-    if not isinstance(model, str):
-        return REFERENCE
-    if model not in MODELS:
-        if not pretrained:
-            return replace(FINE_TUNE, epochs=100, batch_size=64, learning_rate=1e-3)
-        # Networks without BatchNorm, such as transformers, forget their pretraining at a ResNet's rate.
-        recipe = FINE_TUNE if model.startswith(_BOLD) else replace(FINE_TUNE, learning_rate=1e-4)
-        return recipe.lasting(min(max(recipe.epochs, 300 // recipe.steps_per_epoch(images)), 50))
-    if not model.startswith("resnet"):
-        return QUICK if model == "small" else PAPER
-    # Weight decay acts once a step. Long runs get less of it, so that its total stays near the reference's.
-    recipe = replace(QUICK.lasting(epochs), batch_size=64 if images <= 20_000 else 128)
+def _for_resnets(images: int, overrides: Overrides) -> Recipe:
+    """Weight decay acts once a step. Long runs get less of it, so that its total stays near the reference's."""
+    recipe = overrides(replace(QUICK, batch_size=64 if images <= 20_000 else 128))
     steps = recipe.epochs * recipe.steps_per_epoch(images)
     return replace(recipe, weight_decay=min(QUICK.weight_decay, 7 / steps))
+
+
+def _for_fine_tuning(images: int, overrides: Overrides) -> Recipe:
+    """On few images, it lasts longer, to reach 300 steps."""
+    epochs = 300 // overrides(FINE_TUNE).steps_per_epoch(images)
+    return FINE_TUNE.lasting(min(max(FINE_TUNE.epochs, epochs), 50))
+
+
+# By the names that the networks' registry uses. Each takes the number of training images.
+RECIPES: dict[str, Callable[[int, Overrides], Recipe]] = {
+    "quick": lambda images, overrides: QUICK,
+    "resnet": _for_resnets,
+    "paper": lambda images, overrides: PAPER,
+    "reference": lambda images, overrides: REFERENCE,
+    "adamw": lambda images, overrides: replace(FINE_TUNE, epochs=100, batch_size=64, learning_rate=1e-3),
+    "fine-tune": _for_fine_tuning,
+    "fine-tune-gently": lambda images, overrides: replace(_for_fine_tuning(images, overrides), learning_rate=1e-4),
+}

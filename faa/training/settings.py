@@ -1,72 +1,149 @@
 """What a training can be told."""
 
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import Field, FilePath, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from faa.augment.policy import Excluded
-from faa.budget import Seconds
-from faa.data.decoding import Sides
-from faa.models.architecture import MODELS
-from faa.models.library import RESNET18
-from faa.training.choice import Metric
-from faa.training.loss import LossForm
-from faa.training.plan import ModelSettings
-from faa.training.recipes import REFERENCE, Recipe, recipe_for
+from faa.settings import NOT_IDENTITY, Few, Length, Location, Seed, Settings
+from faa.training.recipes import RECIPES, REFERENCE, Recipe
 
-Share = Annotated[float, Field(ge=0, le=0.5)]
+if TYPE_CHECKING:
+    from faa.models.registry import Network
 
-# Where statsu1990/yoto_class_balanced_loss differs from our defaults, beside its recipe, dial and augmentation.
-PAPER_PRESET = {"loss": "weights", "hold_out": 0}
+LossForm = Literal["offset", "weights"]
+Metric = Literal["balanced_accuracy", "accuracy", "macro_f1", "worst_recall", "minor_accuracy"]
 
 
-class TrainSettings(ModelSettings):
-    preset: Literal["default", "paper"] = "default"
+def _check_model(model: Any) -> Any:
+    from faa.models.registry import look_up
+
+    if not isinstance(model, str) and (not callable(model) or hasattr(model, "state_dict")):
+        raise ValueError("give a network's name, or a function from the number of classes to a new network")
+    look_up(model)
+    return model
+
+
+def _check_file(path: Any) -> Any:
+    """Absolute, since workers start elsewhere."""
+    if path and not Path(path).is_file():
+        raise ValueError("there is no such file")
+    return path and Path(path).absolute()
+
+
+Model = Annotated[str | Callable[[int], Any], BeforeValidator(_check_model), NOT_IDENTITY]
+
+
+class RecipeSettings(Settings):
+    """Each of these that is given replaces the field of its name in the network's `Recipe`."""
+
+    panel = "Recipe"
+
+    epochs: Length | None = None
+    """Length of the schedule. By default the recipe's."""
+    lr: Annotated[float, Field(gt=0, le=100)] | None = Field(default=None, serialization_alias="learning_rate")
+    """The peak learning rate. By default the recipe's."""
+    batch_size: Annotated[int, Field(ge=2, le=2**16)] | None = None
+    """Images in a step. By default the recipe's."""
+    weight_decay: Annotated[float, Field(ge=0, le=10)] | None = None
+    """By default the recipe's."""
+
+    def applied_to(self, recipe: Recipe) -> Recipe:
+        given = self.model_dump(include=set(RecipeSettings.model_fields), exclude_none=True, by_alias=True)
+        return replace(recipe, **given)
+
+
+class ModelSettings(RecipeSettings):
+    panel = "Model"
+
+    model: Model = "small"
+    """small, resnet18, resnet32, wrn-40-2, wrn-28-10 or a timm name. From Python, also a function that builds one."""
+    width: Few | None = None
+    """Channels of the first stage of faa's own networks. By default the published number."""
     pretrained: bool = False
-    weights: FilePath | None = None
+    """Fine-tune timm's ImageNet weights: those of resnet18, unless --model names another."""
+    weights: Annotated[Location, AfterValidator(_check_file)] = None
+    """Fine-tune the timm weights in this file, with no download."""
+    seed: Seed = 0
+    """Seeds the weights and every random draw."""
+    device: Annotated[str, NOT_IDENTITY] = "auto"
+    """auto, cpu, cuda, cuda:N or mps."""
+
+    @property
+    def network(self) -> "Network":
+        from faa.models.registry import look_up
+
+        pretrained = self.pretrained or self.weights is not None
+        return look_up("resnet18" if pretrained and "model" not in self.model_fields_set else self.model, pretrained)
+
+    def recipe(self, images: int) -> Recipe:
+        return self.applied_to(RECIPES[self.network.recipe](images, self.applied_to))
+
+    @model_validator(mode="after")
+    def _fit_the_network(self) -> Self:
+        if self.network.width is None and self.width:
+            raise ValueError("--width applies to faa's own networks, and not to timm's, pretrained ones or yours.")
+        return self
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingPreset:
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    recipe: Recipe | None = None  # in place of the network's
+    dial_fits_the_classes: bool = True
+    reference_augmentation: bool = False  # where no policy is given
+
+
+TRAINING_PRESETS = {
+    "default": TrainingPreset(),
+    # statsu1990/yoto_class_balanced_loss
+    "paper": TrainingPreset(
+        defaults={"loss": "weights", "hold_out": 0},
+        recipe=REFERENCE,
+        dial_fits_the_classes=False,
+        reference_augmentation=True,
+    ),
+}
+
+
+class TrainingSettings(ModelSettings):
+    panel = "Class balance"
+    presets = TRAINING_PRESETS
+
+    preset: Literal["default", "paper"] = "default"
+    """paper: the YOTO reference's recipe, dial and augmentation."""
+    model: Model = Field(default="resnet18", description=ModelSettings.model_fields["model"].description)
     yoto: bool = False
+    """Train one model for every class-balance setting β."""
     beta: Annotated[float, Field(ge=0, le=1)] | None = None
+    """Train for one β, from 0 (plain) to 1 (inverse class frequency)."""
     loss: LossForm = "offset"
+    """How β acts."""
     metric: Metric = "balanced_accuracy"
-    hold_out: Share = 0.1
+    """What a YOTO model's β is chosen for."""
+    hold_out: Annotated[float, Field(ge=0, le=0.5)] = 0.1
+    """The share of the images to choose β on, if there is no validation split."""
     retrain: bool = False
-    time_budget: Seconds | None = None
-    exclude: Excluded = ()
-
-    @classmethod
-    def of(cls, options: dict[str, Any]) -> Self:
-        """Fill in what some flags imply for others."""
-        values: dict[str, Any] = (
-            {"model": "resnet18"} | (PAPER_PRESET if options.get("preset") == "paper" else {}) | options
-        )
-        if values.get("pretrained") or values.get("weights"):
-            values |= {"pretrained": True, "model": RESNET18 if values["model"] == "resnet18" else values["model"]}
-        return cls(**values)
+    """After choosing β, train again, on the validation images too."""
 
     @property
-    def sides(self) -> Sides:
-        """ImageNet networks halve an image five times, and so need a larger one."""
-        if callable(self.model):
-            return Sides(1, 64)
-        return Sides(1, 128) if self.model in MODELS else Sides(96, 224)
+    def method(self) -> TrainingPreset:
+        return TRAINING_PRESETS[self.preset]
 
-    @property
-    def paper(self) -> bool:
-        return self.preset == "paper"
-
-    def recipe(self, images: int, epochs: int | None) -> Recipe:
-        return (REFERENCE if self.paper else recipe_for(self.model, images, epochs, self.pretrained)).lasting(epochs)
+    def recipe(self, images: int) -> Recipe:
+        return self.applied_to(self.method.recipe) if self.method.recipe else super().recipe(images)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.yoto and self.beta is not None:
             raise ValueError("--yoto trains for every β and --beta for one. Pass only one of them.")
-        if self.pretrained and (self.model in MODELS or callable(self.model)):
-            raise ValueError("--pretrained needs resnet18 or another of timm's networks as --model.")
-        if self.pretrained and self.paper:
-            raise ValueError("--preset paper trains from scratch. Drop it, or --pretrained.")
-        if self.yoto and self.model == "small":
-            raise ValueError("--yoto puts FiLM into a ResNet's blocks, and --model small has none.")
-        if not self.yoto and (self.retrain or self.hold_out not in (0, 0.1) or self.metric != "balanced_accuracy"):
+        if self.network.pretrained and self.method.recipe:
+            raise ValueError(f"--preset {self.preset} trains from scratch. Drop it, or --pretrained.")
+        if self.yoto and not self.network.may_be_residual:
+            raise ValueError(f"--yoto puts FiLM into a ResNet's blocks, and --model {self.model} has none.")
+        chooses = self.retrain or self.hold_out not in (0, 0.1) or self.metric != "balanced_accuracy"
+        if chooses and not self.yoto:
             raise ValueError("--metric, --hold-out and --retrain are about choosing β after training. Add --yoto.")
         return self

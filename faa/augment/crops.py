@@ -1,0 +1,59 @@
+"""What training does to float images (n, C, side, side) after the policy. Each image draws for itself."""
+
+import math
+from collections.abc import Callable
+from typing import Literal
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from faa.devices import send
+
+Crop = Literal["none", "crop", "shift-scale-rotate"]
+
+
+def random_crop(images: Tensor, stream: torch.Generator) -> Tensor:
+    """Mirror an eighth of the side all round, and cut each image's own window out of that."""
+    count, _, side, _ = images.shape
+    pad = round(side / 8)
+    top, left = send(torch.randint(2 * pad + 1, (2, count), generator=stream), images.device)
+    windows = F.pad(images, (pad,) * 4, mode="reflect").unfold(2, side, 1).unfold(3, side, 1)
+    return windows[torch.arange(count, device=images.device), :, top, left]
+
+
+def random_resized_crop(images: Tensor, stream: torch.Generator) -> Tensor:
+    """Enlarge a window of half of the area or more, with sides in a ratio of up to 4 to 3."""
+    area, shape, x, y = torch.rand(4, len(images), generator=stream)
+    side, stretch = (0.5 + area / 2).sqrt(), (4 / 3) ** (shape - 0.5)
+    width, height, zero = (side * stretch).clamp(max=1), (side / stretch).clamp(max=1), torch.zeros(len(images))
+    x, y = (2 * x - 1) * (1 - width), (2 * y - 1) * (1 - height)
+    return _resample(images, torch.stack([width, zero, x, zero, height, y], 1))
+
+
+def _crop(images: Tensor, stream: torch.Generator) -> Tensor:
+    """Resampling would blur a thumbnail."""
+    return random_crop(images, stream) if images.shape[-1] <= 64 else random_resized_crop(images, stream)
+
+
+def shift_scale_rotate(images: Tensor, stream: torch.Generator) -> Tensor:
+    """The YOTO reference's: for half of the images, one warp of up to 0.15 of the side, 15% and 15°."""
+    chosen = send(torch.rand(len(images), generator=stream) < 0.5, images.device)
+    x, y, zoom, turn = 2 * torch.rand(4, len(images), generator=stream) - 1
+    scale, angle = 1 + 0.15 * zoom, math.radians(15) * turn
+    cos, sin = angle.cos() / scale, angle.sin() / scale
+    warped = _resample(images, torch.stack([cos, -sin, 0.3 * x, sin, cos, 0.3 * y], 1))
+    return torch.where(chosen.view(-1, 1, 1, 1), warped, images)
+
+
+def _resample(images: Tensor, affine: Tensor) -> Tensor:
+    """`affine` is (n, 6), from output to input places, in half-sides from the centre."""
+    grid = F.affine_grid(send(affine.view(-1, 2, 3), images.device), list(images.shape), align_corners=False)
+    return F.grid_sample(images, grid, padding_mode="reflection", align_corners=False)
+
+
+CROPS: dict[Crop, Callable[[Tensor, torch.Generator], Tensor]] = {
+    "none": lambda images, stream: images,
+    "crop": _crop,
+    "shift-scale-rotate": shift_scale_rotate,
+}

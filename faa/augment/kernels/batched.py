@@ -1,0 +1,129 @@
+"""Torch kernels. Each takes float images (n, C, H, W) in [0, 1] on any device, and leaves its input untouched."""
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from faa.augment.kernels.draw import GREY, Affine, Draws
+from faa.devices import send
+
+
+def _per_image(values: Tensor, images: Tensor) -> Tensor:
+    return send(values.to(images.dtype), images.device).view(-1, 1, 1, 1)
+
+
+def _levels(images: Tensor) -> Tensor:
+    return (images * 255).round()
+
+
+def _luma(images: Tensor) -> Tensor:
+    if images.shape[1] == 1:
+        return images
+    red, green, blue = images.split(1, dim=1)
+    return (0.299 * red).add_(green, alpha=0.587).add_(blue, alpha=0.114)
+
+
+def _enhance(images: Tensor, dull: Tensor, draws: Draws) -> Tensor:
+    """Move away from a dull version of the images or, with a negative amount, towards it."""
+    return torch.addcmul(images, images - dull, _per_image(draws.amount, images)).clamp_(0, 1)
+
+
+def warp(affine: Affine, images: Tensor, draws: Draws) -> Tensor:
+    n, _, height, width = images.shape
+    coefficients = np.stack(np.broadcast_arrays(*affine(draws.amount.double().numpy(), width, height)), axis=1)
+    # grid_sample measures the input in half-sides from its centre.
+    matrix = send(torch.from_numpy(coefficients.reshape(n, 2, 3) * [[2 / width], [2 / height]]).float(), images.device)
+    x = torch.arange(width, dtype=images.dtype, device=images.device) - (width - 1) / 2
+    y = torch.arange(height, dtype=images.dtype, device=images.device)[:, None] - (height - 1) / 2
+    from_x, from_y, shift = matrix[..., None, None].unbind(2)
+    grid = from_x * x + (from_y * y + shift)  # (n, 2, H, W)
+    warped = F.grid_sample(images, grid.permute(0, 2, 3, 1), padding_mode="reflection", align_corners=False)
+    if draws.fill == "grey":
+        warped.masked_fill_((grid.abs() > 1).any(1, keepdim=True), GREY / 255)
+    return warped.clamp_(0, 1)
+
+
+def flip_x(images: Tensor, draws: Draws) -> Tensor:
+    return images.flip(3)
+
+
+def flip_y(images: Tensor, draws: Draws) -> Tensor:
+    return images.flip(2)
+
+
+def rotate90(rotation: Affine, images: Tensor, draws: Draws) -> Tensor:
+    turns = 1 + (3 * draws.u).floor()
+    if images.shape[2] != images.shape[3]:  # the frame keeps its shape, so the turn leaves borders to fill
+        return warp(rotation, images, draws._replace(amount=90 * turns))
+    turned = torch.empty_like(images)
+    for count in (1, 2, 3):
+        rows = send((turns == count).nonzero()[:, 0], images.device)
+        turned[rows] = images[rows].rot90(count, (2, 3))
+    return turned
+
+
+def brightness(images: Tensor, draws: Draws) -> Tensor:
+    return (images * _per_image(1 + draws.amount, images)).clamp_(0, 1)
+
+
+def color(images: Tensor, draws: Draws) -> Tensor:
+    return _enhance(images, _luma(images), draws)
+
+
+def contrast(images: Tensor, draws: Draws) -> Tensor:
+    return _enhance(images, _luma(images).mean((2, 3), keepdim=True), draws)
+
+
+def sharpness(images: Tensor, draws: Draws) -> Tensor:
+    """The dull version is Pillow's SMOOTH: a 3×3 box whose centre counts five times, with the border left alone."""
+    rows = images[:, :, :-2] + images[:, :, 1:-1] + images[:, :, 2:]
+    box = rows[..., :-2] + rows[..., 1:-1] + rows[..., 2:]
+    smooth = images.clone()
+    smooth[:, :, 1:-1, 1:-1] = box.add_(images[:, :, 1:-1, 1:-1], alpha=4).div_(13)
+    return _enhance(images, smooth, draws)
+
+
+def solarize(images: Tensor, draws: Draws) -> Tensor:
+    return torch.where(_levels(images) >= _per_image(256 - draws.amount, images), 1 - images, images)
+
+
+def posterize(images: Tensor, draws: Draws) -> Tensor:
+    step = _per_image(2 ** draws.amount.ceil(), images)
+    return torch.where(step > 1, (_levels(images) / step).floor_() * (step / 255), images)
+
+
+def invert(images: Tensor, draws: Draws) -> Tensor:
+    return 1 - images
+
+
+def autocontrast(images: Tensor, draws: Draws) -> Tensor:
+    low = images.amin((2, 3), keepdim=True)
+    span = images.amax((2, 3), keepdim=True) - low
+    flat = span < 0.5 / 255  # rounding noise from an earlier step is no contrast to stretch
+    return (images - low.masked_fill(flat, 0)) / span.masked_fill(flat, 1)
+
+
+def equalize(images: Tensor, draws: Draws) -> Tensor:
+    levels = _levels(images).long().flatten(2)  # (n, C, H × W)
+    histogram = levels.new_zeros(*levels.shape[:2], 256).scatter_add_(2, levels, levels.new_ones(1).expand_as(levels))
+    # As in Pillow, the brightest level doesn't count, and a channel with under 255 other pixels stays as it is.
+    step = (levels.shape[2] - histogram.gather(2, levels.amax(2, keepdim=True))) // 255
+    table = ((histogram.cumsum(2) - histogram + step // 2) // step.clamp(min=1)).clamp_(max=255).to(images) / 255
+    return torch.where(step[..., None] > 0, table.gather(2, levels).view(images.shape), images)
+
+
+def cutout(images: Tensor, draws: Draws) -> Tensor:
+    height, width = images.shape[2:]
+    side = (draws.amount.double() * min(height, width)).round()[:, None]
+
+    def covered(centre: Tensor, length: int) -> Tensor:
+        offset = torch.arange(length, device="cpu") - (centre.double()[:, None] * length - side / 2).round()
+        return send((offset >= 0) & (offset < side), images.device)
+
+    rows, columns = covered(draws.v, height), covered(draws.u, width)
+    return images.masked_fill(rows[:, None, :, None] & columns[:, None, None, :], GREY / 255)
+
+
+def sample_pairing(images: Tensor, draws: Draws) -> Tensor:
+    return torch.lerp(images, draws.partners(), _per_image(draws.amount, images))

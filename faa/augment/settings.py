@@ -1,0 +1,26 @@
+"""What every command that uses a policy can be told."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated, Any
+
+from pydantic import PlainSerializer, PlainValidator
+
+from faa.settings import PathLike, Settings
+
+if TYPE_CHECKING:
+    from faa.augment.policy import Policy
+
+    PolicyLike = Policy | PathLike
+else:
+    PolicyLike = Any  # importing Policy would import torch
+
+
+def _operation_names(names: Sequence[str]) -> tuple[str, ...]:
+    from faa.augment.operations import canonical_name
+
+    return tuple(map(canonical_name, names.split(",") if isinstance(names, str) else names))
+
+
+class AugmentSettings(Settings):
+    exclude: Annotated[Sequence[str], PlainValidator(_operation_names), PlainSerializer(sorted)] = ()
+    """Operations to keep out, such as FlipX,Invert."""

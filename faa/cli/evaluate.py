@@ -1,0 +1,18 @@
+"""`faa eval`."""
+
+from faa.cli.options import Keywords, with_flags
+from faa.cli.output import output
+from faa.commands.settings import EvaluateSettings
+
+
+@with_flags(EvaluateSettings)
+def command(given: Keywords, as_json: bool) -> None:
+    """Score a trained model on the test split, along its β dial."""
+    from faa.commands.evaluate import evaluate_and_store
+    from faa.report import tables
+
+    result, plot = evaluate_and_store(EvaluateSettings(**given))
+    shown = [tables.sweep_table(result), tables.class_table(result), f"Plot: {plot}"]
+    if result.left_out:
+        shown.insert(0, f"{result.left_out:,} test image(s) are left out: the model has learned them, or near copies.")
+    output(as_json, result.record(), *shown)

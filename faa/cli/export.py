@@ -1,0 +1,18 @@
+"""`faa export`."""
+
+from faa.cli.options import Keywords, with_flags
+from faa.cli.output import output
+from faa.commands.settings import ExportSettings
+
+
+@with_flags(ExportSettings)
+def command(given: Keywords, as_json: bool) -> None:
+    """Write a model that runs without faa, with β, the preprocessing and the class names built in."""
+    from faa.commands.export import export_model
+
+    file, beta, difference = export_model(**given)
+    output(
+        as_json,
+        {"file": str(file), "beta": beta, "difference": difference},
+        f"Wrote {file}, at β = {beta:.12g}. Its probabilities are within {difference:.0e} of the trained model's.",
+    )

@@ -1,0 +1,25 @@
+"""`faa search`."""
+
+import shlex
+
+from faa.cli.options import Keywords, with_flags
+from faa.cli.output import output
+from faa.commands.settings import SearchSettings
+
+
+@with_flags(SearchSettings)
+def command(given: Keywords, as_json: bool) -> None:
+    """Search an augmentation policy for a data set, with Fast AutoAugment."""
+    from faa.commands.search import search
+
+    settings = SearchSettings(**given)
+    result = search(settings)
+    count = len(result.policy.sub_policies)
+    seconds = result.policy.provenance["seconds"]
+    flags = "--yoto --skip-broken" if settings.skip_broken else "--yoto"
+    output(
+        as_json,
+        {"policy": str(result.file), "run": str(result.run), "sub_policies": count, "seconds": seconds},
+        f"Wrote {count} sub-policies to {result.file}. Report: {result.run / 'report.html'}",
+        f"Next: faa train --policy {shlex.quote(str(result.file))} {flags}",
+    )

@@ -1,0 +1,47 @@
+"""`faa export`: trace, write, check, and only then store."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from faa.commands.results import builder_for
+from faa.commands.settings import ExportSettings
+from faa.commands.signatures import takes
+from faa.errors import InputError, RunError
+from faa.export.check import largest_difference
+from faa.export.formats import FORMATS, Format
+from faa.export.tracing import exported
+from faa.runs.models import load_folded, read_model
+from faa.storage import check_output, write_output
+
+TOLERANCE = 0.01  # of a probability; scaling may round a few pixels the other way
+
+
+class ExportResult(NamedTuple):
+    file: Path
+    beta: float | None
+    difference: float  # the largest that the check found in a probability
+
+
+@takes(ExportSettings)
+def export_model(settings: ExportSettings) -> ExportResult:
+    """Write a run's model as one file that runs without faa, fixed at `beta` or else at its chosen β."""
+    file = Path(settings.out)
+    format = _format(settings.format, file)
+    check_output(file)
+    builder = builder_for(settings.run, settings.model)
+    folded, classes, decoding = load_folded(settings.run, settings.beta, builder, "cpu")
+    content, runner = exported(folded, classes, decoding, format)
+    difference = largest_difference(runner, read_model(settings.run, builder, "cpu"), folded.chosen_beta, decoding)
+    if not difference <= TOLERANCE:
+        raise RunError(f"The export's probabilities are off by up to {difference:.3g}, so {file} was not written.")
+    write_output(file, content, settings.progress)
+    return ExportResult(file, folded.chosen_beta, difference)
+
+
+def _format(name: str | None, file: Path) -> Format:
+    implied = next((name for name, known in FORMATS.items() if known.suffix == file.suffix), None)
+    if name and implied and name != implied:
+        raise InputError(f"--format {name} doesn't go with the suffix of {file}. Change one of them.")
+    if not (name := name or implied):
+        raise InputError("Pass --format onnx or --format torch, or an --out that ends in .onnx or .pt2.")
+    return FORMATS[name]

@@ -1,0 +1,86 @@
+"""`faa predict`: labels for new files."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import softmax
+
+from faa.commands.results import builder_for
+from faa.commands.settings import PredictSettings
+from faa.commands.signatures import takes
+from faa.data.decoding import Pixels, files_at_once
+from faa.data.image_files import Broken, read_in_parallel, report_broken
+from faa.data.images import Images
+from faa.data.walking import contents_of, selected
+from faa.errors import InputError
+from faa.progress import Progress
+from faa.report.spreadsheet import to_csv
+from faa.runs.models import FoldedModel, load_folded
+from faa.settings import PathLike
+from faa.storage import check_output, write_output
+from faa.training.inference import predict
+
+
+class Prediction(NamedTuple):
+    path: str
+    label: str
+    confidence: float  # the label's softmax probability
+
+
+class Predictions(list[Prediction]):
+    def __repr__(self) -> str:
+        more = f", … {len(self) - 3:,} more" if len(self) > 3 else ""
+        return f"[{', '.join(map(repr, self[:3]))}{more}]"
+
+
+@takes(PredictSettings)
+def predict_files(settings: PredictSettings) -> Predictions:
+    """Label image files, and all images under folders, at `beta` or else at the model's chosen β."""
+    progress = settings.progress
+    if settings.out:
+        check_output(Path(settings.out))
+    folded = load_folded(settings.run, settings.beta, builder_for(settings.run, settings.model), settings.device)
+    paths = [settings.paths] if isinstance(settings.paths, str | os.PathLike) else settings.paths
+    files = list(_files(paths, settings.only, progress))
+    step = files_at_once(folded.decoding.side)
+    predictions = Predictions()
+    broken: dict[str, str] = {}
+    with progress.stage("Predicting", len(files)) as advance:
+        for chunk in (files[start : start + step] for start in range(0, len(files), step)):
+            decoded = list(zip(chunk, read_in_parallel(folded.decoding.read, chunk), strict=True))
+            broken |= {file: result.reason for file, result in decoded if isinstance(result, Broken)}
+            whole = [(file, result) for file, result in decoded if not isinstance(result, Broken)]
+            if whole and (settings.skip_broken or not broken):
+                predictions += _labelled(folded, whole)
+            advance(len(chunk))
+    report_broken(broken, settings.skip_broken, progress, most=len(broken))
+    if settings.out:
+        rows = [(path, label, round(confidence, 4)) for path, label, confidence in predictions]
+        write_output(Path(settings.out), to_csv(Prediction._fields, rows), progress)
+    return predictions
+
+
+def _labelled(folded: FoldedModel, decoded: list[tuple[str, Pixels]]) -> Iterator[Prediction]:
+    images = Images(np.stack([pixels for _, pixels in decoded]), np.zeros(len(decoded), np.int64))
+    for (file, _), row in zip(decoded, softmax(predict(folded.model, images), axis=1), strict=True):
+        yield Prediction(file, folded.classes[row.argmax()], float(row.max()))
+
+
+def _files(paths: Sequence[PathLike], only: str | None, progress: Progress) -> Iterator[str]:
+    for path in map(Path, paths):
+        if not path.exists():
+            raise InputError(f"There is no file or folder {path}.")
+        if not path.is_dir():
+            yield str(path)
+            continue
+        contents = contents_of(path)
+        for name in selected(contents.unreadable, only):
+            progress.warn(f"{path / name} gets no label: faa doesn't read that format. Save it as .png or .jpg.")
+        if not (found := selected(contents.images, only)):
+            raise InputError(
+                f"{path} holds no image that faa reads{f' and that matches --only {only}' if only else ''}."
+            )
+        yield from (str(path / name) for name in found)

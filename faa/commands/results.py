@@ -1,0 +1,48 @@
+"""What the long commands return."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from faa.augment.baselines import Augmentation
+from faa.augment.policy import Policy
+from faa.data.findings import listed
+from faa.data.loading import Data
+from faa.models.classifier import Classifier
+from faa.models.registry import ModelBuilder
+
+
+@dataclass(frozen=True, repr=False)
+class SearchResult:
+    policy: Policy
+    file: Path
+    run: Path
+    data: Data
+
+    def __repr__(self) -> str:
+        return f"SearchResult(file={str(self.file)!r}, run={str(self.run)!r})"
+
+
+@dataclass(frozen=True, repr=False)
+class TrainResult(os.PathLike[str]):
+    """It stands for its run folder wherever one is asked for."""
+
+    run: Path
+    model: Classifier
+    data: Data
+    augmentation: Augmentation
+    builder: ModelBuilder | None  # of a network of the user's own
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.data.classes
+
+    def __fspath__(self) -> str:
+        return str(self.run)
+
+    def __repr__(self) -> str:
+        return f"TrainResult(run={str(self.run)!r}, classes=[{listed(self.classes)}], beta={self.model.chosen_beta})"
+
+
+def builder_for(run: object, given: ModelBuilder | None) -> ModelBuilder | None:
+    return given or (run.builder if isinstance(run, TrainResult) else None)

@@ -1,0 +1,135 @@
+"""Each command's settings: those of the packages that it uses, and its own inputs and outputs."""
+
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, SkipValidation
+
+from faa.augment.settings import AugmentSettings, PolicyLike
+from faa.budget import BudgetSettings
+from faa.data.settings import DatasetLike, DataSettings, FileSettings, LayoutSettings
+from faa.parallel.settings import WorkerSettings
+from faa.progress import Progress
+from faa.search.settings import AlgorithmSettings
+from faa.settings import ARGUMENT, NOT_IDENTITY, PYTHON_ONLY, AsGiven, Count, Few, Location, PathLike, Seed, Settings
+from faa.training.settings import ModelSettings, TrainingSettings
+
+_DATASET = "cifar10, cifar100, svhn, fashion-mnist, digits, a folder of images, a CSV file or an .npz file."
+_POLICYS_DATASET = f"{_DATASET} By default the one that the policy was searched on."
+_POLICY = "A policy file, a shipped policy's name, or a baseline: none, crop, crop-flip, trivial, random."
+_SUBSET = DataSettings.model_fields["subset"].description
+
+
+def _as_list(betas: Any) -> Any:
+    """An array or a tensor will do too."""
+    return betas.tolist() if hasattr(betas, "tolist") else betas
+
+
+class _Command(Settings):
+    progress: Annotated[Progress, BeforeValidator(lambda given: given or Progress()), PYTHON_ONLY, NOT_IDENTITY] = (
+        Progress()
+    )
+    """Receives messages and progress. By default, messages go to the `faa` logger."""
+
+
+class _WritesRun(_Command):
+    panel = "Run"
+
+    run: Location = None
+    """The run folder. By default runs/<command>-<dataset>-<digest of the settings>."""
+
+
+class _ReadsRun(_Command):
+    run: Annotated[PathLike, AsGiven, ARGUMENT] = Field(kw_only=False)
+    """A folder that `faa train` wrote. From Python, also what `train_model` returns."""
+    model: Annotated[Callable[[int], Any] | None, PYTHON_ONLY] = None
+    """The function that built the network, if it is one of your own."""
+
+
+class _OnDevice(Settings):
+    device: str = Field(default="auto", description=ModelSettings.model_fields["device"].description)
+
+
+class InspectSettings(DataSettings, _Command):
+    panel = "Options"
+
+    dataset: DatasetLike = Field(kw_only=False, description=_DATASET)
+    out: Location = None
+    """Where to write the contact sheet. By default runs/inspect-<dataset>.png."""
+
+
+class SearchSettings(AlgorithmSettings, DataSettings, WorkerSettings, _WritesRun):
+    panel = "Options"
+
+    dataset: Annotated[DatasetLike, NOT_IDENTITY] = Field(kw_only=False, description=_DATASET)
+    out: Location = None
+    """Where to write the policy. By default policies/<dataset>.json."""
+    subset: Count | None = Field(default=4000, description=_SUBSET)
+
+
+class ShowSettings(AugmentSettings, DataSettings, _Command):
+    panel = "Options"
+
+    policy: Annotated[PolicyLike, ARGUMENT] = Field(kw_only=False, description=_POLICY)
+    dataset: DatasetLike = Field(default=None, kw_only=False, description=_POLICYS_DATASET)
+    out: Location = None
+    """Where to write the picture. By default runs/show-<policy>-<dataset>.png."""
+    seed: Seed = 0
+    """Picks the images and the draws."""
+
+
+class CompareSettings(ModelSettings, AugmentSettings, DataSettings, WorkerSettings, _WritesRun):
+    panel = "Options"
+
+    dataset: Annotated[DatasetLike, NOT_IDENTITY] = Field(default=None, kw_only=False, description=_POLICYS_DATASET)
+    policy: Annotated[PolicyLike | None, NOT_IDENTITY] = Field(default=None, kw_only=False, description=_POLICY)
+    seeds: Annotated[Few, NOT_IDENTITY] = 3
+    """Trainings of each arm."""
+    subset: Count | None = Field(default=4000, description=_SUBSET)
+
+    def identity(self) -> dict[str, Any]:
+        """Each training's file is named for its own augmentation and seed, so that comparisons can share them."""
+        return {name: value for name, value in super().identity().items() if name not in ("seed", "exclude")}
+
+
+class TrainSettings(TrainingSettings, AugmentSettings, DataSettings, BudgetSettings, _WritesRun):
+    panel = "Options"
+
+    dataset: Annotated[DatasetLike, NOT_IDENTITY] = Field(default=None, kw_only=False, description=_POLICYS_DATASET)
+    policy: Annotated[PolicyLike | None, NOT_IDENTITY] = Field(
+        default=None, kw_only=False, description=f"{_POLICY} By default crop."
+    )
+
+
+class EvaluateSettings(LayoutSettings, _OnDevice, _ReadsRun):
+    panel = "Options"
+
+    betas: Annotated[Sequence[float] | float, BeforeValidator(_as_list)] = Field(
+        default=(), kw_only=False, json_schema_extra={"flag": "beta"}
+    )
+    """A β to score at; may be repeated. By default nine along the dial."""
+    dataset: DatasetLike = None
+    """The run's data set if it has moved, or new labelled images."""
+    batch_size: Annotated[Count, PYTHON_ONLY] = 64
+    """Images that go through the network at once."""
+
+
+_BETA = "The class balance, from 0 to 1. By default the one chosen in training."
+
+
+class PredictSettings(FileSettings, _OnDevice, _ReadsRun):
+    panel = "Options"
+
+    paths: Annotated[Sequence[PathLike] | PathLike, SkipValidation, ARGUMENT] = Field(kw_only=False)
+    """Image files, or folders of them."""
+    beta: float | None = Field(default=None, kw_only=False, description=_BETA)
+    out: Location = None
+    """Write the labels to this CSV file."""
+
+
+class ExportSettings(_ReadsRun):
+    out: Annotated[PathLike, AsGiven] = Field(kw_only=False)
+    """The file to write, such as model.onnx or model.pt2."""
+    format: Literal["onnx", "torch"] | None = Field(default=None, kw_only=False)
+    """By default the one that the suffix of --out implies."""
+    beta: float | None = Field(default=None, kw_only=False, description=_BETA)

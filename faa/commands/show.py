@@ -1,0 +1,44 @@
+"""`faa show`."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from faa.augment.baselines import resolve
+from faa.augment.program import Use
+from faa.commands.settings import ShowSettings
+from faa.commands.signatures import takes
+from faa.data.decoding import Sides
+from faa.data.loading import load_data
+from faa.errors import InputError
+from faa.report.plots import check_picture, png
+from faa.report.policy import policy_plot
+from faa.runs.provenance import dataset_behind
+from faa.storage import write_atomically, write_output
+
+
+class ShowResult(NamedTuple):
+    name: str
+    uses: list[Use]
+    picture: Path | None  # None if there are no images to draw
+
+
+@takes(ShowSettings)
+def show_policy(settings: ShowSettings) -> ShowResult:
+    """Count what a policy does, and draw it on a data set's images."""
+    check_picture(settings.out or Path("runs", "show.png"))
+    augmentation = resolve(settings.policy, settings.seed, settings.exclude)
+    uses = augmentation.program.uses()
+    dataset = settings.dataset
+    if dataset is None:
+        try:
+            dataset, settings = dataset_behind(augmentation, settings)
+        except InputError:
+            return ShowResult(augmentation.name, uses, None)
+    data = load_data(dataset, settings, settings.progress, Sides(1, 128))
+    picture = png(policy_plot(augmentation.program, data, settings.seed))
+    file = Path(settings.out or Path("runs", f"show-{augmentation.name}-{data.name}.png"))
+    if settings.out:
+        write_output(file, picture, settings.progress)
+    else:
+        write_atomically(file, picture)
+    return ShowResult(augmentation.name, uses, file)

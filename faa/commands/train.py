@@ -1,0 +1,147 @@
+"""`faa train`: from settings to a run folder that holds a trained model."""
+
+import os
+import time
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from faa.augment.baselines import Augmentation, reference_augmentation, resolve
+from faa.augment.files import policy_to_json
+from faa.budget import Budget
+from faa.commands.results import TrainResult
+from faa.commands.settings import TrainSettings
+from faa.commands.signatures import takes
+from faa.commands.training_job import TrainingJob, delete_checkpoints
+from faa.data.decoding import Sides
+from faa.data.loading import Data, load_data
+from faa.data.settings import DatasetLike, DataSettings
+from faa.data.sources import path_of
+from faa.devices import pick_device
+from faa.errors import InputError
+from faa.evaluation.metrics import minor_classes
+from faa.evaluation.sweep import score_model
+from faa.models.classifier import save_weights
+from faa.models.dial import Dial
+from faa.progress import Progress
+from faa.report import page
+from faa.runs.choice import BetaChoice
+from faa.runs.folder import Run, check_run_folder, folder_for
+from faa.runs.models import WEIGHTS, read_model
+from faa.runs.provenance import dataset_behind, moved_to, relative_path
+from faa.runs.record import Origin
+from faa.runs.split_record import write_split_record
+from faa.runs.test_images import TestImages
+from faa.storage import write_atomically
+from faa.training.distributed import is_follower, join_process_group
+from faa.training.plan import Plan
+
+
+@takes(TrainSettings)
+def train_model(settings: TrainSettings) -> TrainResult:
+    """Train a classifier, and store it with its report in a run folder."""
+    result = train(settings)
+    data = result.data
+    if not is_follower() and not page.is_current(result.run, data):
+        test = TestImages(data.test, len(data.left_out))
+        evaluation = score_model(result.model, test, data.classes, data.counts, settings.progress)
+        choice = BetaChoice.read(result.run) if settings.yoto else None
+        page.write_training_page(result.run, data, result.augmentation, evaluation, choice)
+    return result
+
+
+def train(settings: TrainSettings) -> TrainResult:
+    """All of `train_model` but the report."""
+    progress = settings.progress
+    budget = Budget.of(settings, progress.began or time.time())
+    device = pick_device(settings.device)
+    group = join_process_group(device)
+    if group.size > 1 and budget:
+        raise InputError("--time-budget doesn't work under torchrun. Pass --epochs.")
+    check_run_folder(settings.run)
+    augmentation = _augmentation(settings)
+    dataset = settings.dataset
+    if dataset is None:
+        dataset, settings = dataset_behind(augmentation, settings)
+
+    data = load_data(dataset, settings, progress, Sides(*settings.network.image_sizes))
+    _check_balance(data, settings, progress)
+    plan = Plan.of(settings, data, _dial(settings, data))
+    if group.size > 1 and min(plan.recipe.batch_size, len(data.train) // 2) < 2 * group.size:
+        raise InputError(f"A batch is too small to share among {group.size} processes. Start fewer.")
+
+    record = _record(settings, data, plan, augmentation) | {"processes": group.size}
+    place = folder_for("train", data.name, record, settings.run)
+    record["source"] = vars(_origin(dataset, settings, place))
+    with ExitStack() as held:
+        folder = group.on_main(lambda: held.enter_context(Run.start("train", data.name, record, place)).path)
+        if group.on_main((folder / WEIGHTS).exists):
+            progress.say(f"This training is already finished in {folder}. For another, change --seed or --run.")
+            model = group.on_main(lambda: read_model(folder, None, "cpu")).to(device)
+        else:
+            group.on_main(lambda: _store_inputs(folder, data, augmentation, settings))
+            model = TrainingJob(settings, plan, data, augmentation, folder, group, budget).run()
+            group.on_main(lambda: write_atomically(folder / WEIGHTS, save_weights(model)))
+        if group.is_main:
+            delete_checkpoints(folder)
+    return TrainResult(folder, model, data, augmentation, settings.model if callable(settings.model) else None)
+
+
+def _augmentation(settings: TrainSettings) -> Augmentation:
+    if settings.policy is None and settings.method.reference_augmentation:
+        return reference_augmentation(settings.exclude)
+    return resolve("crop" if settings.policy is None else settings.policy, settings.seed, settings.exclude)
+
+
+def _store_inputs(folder: Path, data: Data, augmentation: Augmentation, settings: TrainSettings) -> None:
+    """Before training, so that no failure here can cost a trained model."""
+    if augmentation.policy:
+        write_atomically(folder / "policy.json", policy_to_json(moved_to(augmentation, folder / "policy.json")))
+    write_split_record(folder, data, uses_validation=settings.yoto)
+
+
+def _origin(dataset: DatasetLike, settings: DataSettings, folder: Path) -> Origin:
+    """Where `faa eval` finds the test images."""
+    dataset = dataset if settings.test is None else settings.test
+    path = path_of(dataset)
+    name = dataset if isinstance(dataset, str) else None
+    return Origin(
+        dataset=os.path.realpath(path) if path else name,
+        from_run=relative_path(path, folder) if path else None,
+        data_dir=os.path.realpath(Path(settings.data_dir).expanduser()) if settings.data_dir else None,
+        skip_broken=settings.skip_broken,
+        layout=settings.layout(),
+    )
+
+
+def _check_balance(data: Data, settings: TrainSettings, progress: Progress) -> None:
+    if settings.metric == "minor_accuracy" and not minor_classes(data.counts).any():
+        raise InputError(f"{data.name} has no minor classes, so --metric minor_accuracy can't be measured.")
+    if (settings.yoto or settings.beta) and data.counts.max() < 1.2 * data.counts.min():
+        progress.warn(
+            "The classes are balanced, so β has no effect to speak of. "
+            "To see it work, make some classes rare, for example with --imbalance step:20."
+        )
+
+
+def _dial(settings: TrainSettings, data: Data) -> Dial | None:
+    if not settings.yoto:
+        return None
+    if not settings.method.dial_fits_the_classes:
+        return Dial()
+    return Dial.spanning(int(data.counts.min()), int(data.counts.max()))
+
+
+def _record(settings: TrainSettings, data: Data, plan: Plan, augmentation: Augmentation) -> dict[str, Any]:
+    """The settings' identity, and what those that aren't part of it have resolved to."""
+    return {
+        **settings.identity(),
+        **plan.record(),
+        "data": data.record(),
+        "drawn_test": data.test.fingerprint() if data.test_is_drawn else None,
+        "validation": data.validation.fingerprint() if data.validation and settings.yoto else None,
+        "classes": data.classes,
+        "counts": data.counts.tolist(),
+        "policy": {"name": augmentation.name, "fingerprint": augmentation.program.fingerprint()},
+        "beta": None if settings.yoto else settings.beta or 0.0,
+    }

@@ -1,0 +1,165 @@
+"""The training of one run folder, from wherever an earlier attempt left it."""
+
+import math
+import time
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+import pandas as pd
+
+from faa import budget as budgets
+from faa.augment.baselines import Augmentation
+from faa.budget import Budget
+from faa.commands.settings import TrainSettings
+from faa.data.images import Images
+from faa.data.loading import Data
+from faa.devices import pick_device
+from faa.errors import InputError
+from faa.evaluation.beta_choice import choose_beta, set_aside
+from faa.models.classifier import Classifier
+from faa.models.dial import STOPS
+from faa.runs import choice as choices
+from faa.runs.choice import BetaChoice
+from faa.storage import reading_stored, write_atomically, write_json
+from faa.training import checkpoint
+from faa.training.distributed import ProcessGroup
+from faa.training.loop import Trainer
+from faa.training.plan import Plan
+from faa.training.recipes import Recipe
+from faa.training.timing import Deadline, fitted, measure_step_times
+
+_CHECKPOINT = "checkpoint.safetensors"
+_RETRAIN_CHECKPOINT = "checkpoint-retrain.safetensors"
+_ADVICE = "To shorten it, pass --time-budget, or lower --epochs, --width (16 is ten times faster than 64) or --subset."
+_REPORT_SECONDS = 2  # to draw the page and leave
+_GPU_STORE_SECONDS = 10  # between checkpoints; there, storing an epoch can take as long as running it
+
+
+def delete_checkpoints(folder: Path) -> None:
+    for name in (_CHECKPOINT, _RETRAIN_CHECKPOINT):
+        (folder / name).unlink(missing_ok=True)
+
+
+@dataclass(frozen=True)
+class TrainingJob:
+    settings: TrainSettings
+    plan: Plan
+    data: Data
+    augmentation: Augmentation
+    folder: Path
+    group: ProcessGroup
+    budget: Budget | None
+
+    def run(self) -> Classifier:
+        if self.settings.yoto:
+            return self._run_yoto()
+        return self._fit(self.data.train, _CHECKPOINT, to_score=len(self.data.test))
+
+    def _run_yoto(self) -> Classifier:
+        """Train, choose β on validation images, and perhaps train again with those too."""
+        data = self.data
+        settings = self.settings
+        progress = settings.progress
+        train, held = (data.train, data.validation) if data.validation else set_aside(data.train, settings.hold_out)
+        again = settings.retrain and held is not None
+        if not (again and self.group.on_main((self.folder / choices.FILE).exists)):
+            to_score = STOPS * (len(data.test) + len(held or ()))
+            model = self._fit(train, _CHECKPOINT, to_score, share=0.5 if again else 1)
+            self.group.on_main(
+                lambda: choose_beta(model, held, data.counts, settings.metric, progress).write(self.folder)
+            )
+        choice = self.group.on_main(lambda: BetaChoice.read(self.folder))
+        progress.say(choice.in_words())
+        if again:
+            everything = data.train + data.validation if data.validation else data.train
+            model = self._fit(everything, _RETRAIN_CHECKPOINT, STOPS * len(data.test))
+        elif held:
+            progress.say("To keep this β and learn from those images too, add --retrain: it takes as long again.")
+        elif settings.retrain:
+            progress.say("No image was held out, so --retrain has nothing to add.")
+        model.chosen_beta = choice.beta
+        return model
+
+    def _fit(self, images: Images, name: str, to_score: int, share: float = 1) -> Classifier:
+        """A budget must leave time to score `to_score` images afterwards. This training gets `share` of the rest."""
+        file = self.folder / name
+        images = images.loaded()
+        deadline = None
+        if self.group.on_main(file.exists):
+            trainer = self._restored(images, file)  # with the length that it has recorded, whatever the budget
+        elif self.budget:
+            recipe, end = self._sized(self.budget, images, to_score, share)
+            trainer = self._trainer(images, recipe)
+            deadline = Deadline(time.time(), end, slack=self.budget.seconds / 20, most_epochs=self.settings.epochs)
+        else:
+            trainer = self._trainer(images, self.plan.recipe)
+        self._announce(trainer)
+        self._run_epochs(trainer, file, deadline)
+        return trainer.model
+
+    def _run_epochs(self, trainer: Trainer, file: Path, deadline: Deadline | None) -> None:
+        gap = _GPU_STORE_SECONDS if trainer.device.type == "cuda" else -math.inf
+        stored_at = time.time()
+        with self.settings.progress.stage("Training", trainer.images_left, advice=_ADVICE) as advance:
+            while not trainer.finished:
+                trainer.run_epoch(advance)
+                if deadline:
+                    trainer.recipe = deadline.corrected(trainer.recipe, len(trainer.history))
+                if self.group.is_main and (trainer.finished or time.time() - stored_at > gap):
+                    self._store(trainer, file)
+                    stored_at = time.time()
+
+    def _trainer(self, images: Images, recipe: Recipe) -> Trainer:
+        return Trainer(
+            self.plan.architecture,
+            images,
+            self.augmentation,
+            recipe,
+            form=self.settings.loss,
+            beta=self.settings.beta or 0,
+            seed=self.settings.seed,
+            device=pick_device(self.settings.device),
+            group=self.group,
+        )
+
+    def _restored(self, images: Images, file: Path) -> Trainer:
+        trainer = self._trainer(images, self.plan.recipe)
+        content = self.group.on_main(file.read_bytes)
+        with reading_stored(file, "Delete it to train from the first epoch."):
+            checkpoint.restore(trainer, content)
+        return trainer
+
+    def _sized(self, budget: Budget, images: Images, to_score: int, share: float) -> tuple[Recipe, float]:
+        """Return a recipe that fits, and the time at which it should end."""
+        times = measure_step_times(self._trainer(images, self.plan.recipe), min(budget.seconds / 25, 15))
+        seconds = share * (budget.left() - to_score * times.inference - _REPORT_SECONDS)
+        if seconds < 5 * times.step:
+            raise InputError(
+                f"--time-budget {budget.seconds:.0f}s leaves no time to train beside loading and testing. "
+                "Allow more, or lower --width or --image-size."
+            )
+        affordable = fitted(self.plan.recipe, len(images), int(seconds / times.step))
+        epochs = min(affordable.epochs, self.settings.epochs or affordable.epochs)
+        recipe = self.settings.model_copy(update={"epochs": epochs}).recipe(len(self.data.train))
+        return replace(recipe, most_steps=affordable.most_steps), time.time() + seconds
+
+    def _announce(self, trainer: Trainer) -> None:
+        settings = self.settings
+        network = self.plan.architecture.model
+        count = len(trainer.images)
+        loss = f"β = {settings.beta}" if settings.beta else "plain cross-entropy"
+        devices = f"{trainer.device} × {self.group.size}" if self.group.size > 1 else trainer.device
+        continuing = f" Continuing after epoch {len(trainer.history)}." if trainer.history else ""
+        settings.progress.say(
+            f"Training {'your model' if callable(network) else network} on {count:,} images for "
+            f"{trainer.recipe.epochs} epochs of {trainer.recipe.steps_per_epoch(count)} steps on {devices}, with "
+            f"{'YOTO' if settings.yoto else loss} and the {self.augmentation.name} policy, "
+            f"into {self.folder}.{continuing}"
+        )
+
+    def _store(self, trainer: Trainer, file: Path) -> None:
+        """The checkpoint comes last: an epoch that it holds is never run again, so its other files must be there."""
+        write_atomically(self.folder / "history.csv", pd.DataFrame(trainer.history).to_csv(index=False))
+        if self.budget:
+            write_json(self.folder / budgets.FILE, asdict(trainer.recipe))
+        write_atomically(file, checkpoint.dump(trainer))

@@ -1,0 +1,1 @@
+"""Metrics, the sweep along the dial, choosing β, and comparing policies."""

@@ -1,0 +1,50 @@
+"""A policy against its rivals, on paired seeds."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from scipy import stats
+
+from faa.augment.baselines import Augmentation
+from faa.data.loading import Data
+
+
+@dataclass(frozen=True)
+class Arm:
+    """Balanced test accuracy, in fractions. `gain` is the policy's over this arm, and None for the policy itself."""
+
+    name: str
+    by_seed: list[float]
+    mean: float
+    gain: float | None = None
+    interval: tuple[float, float] | None = None  # 95%, of the gain; one seed gives none
+    verdict: str | None = None
+
+    @classmethod
+    def against(cls, name: str, by_seed: list[float], policy: list[float]) -> Self:
+        gains = np.subtract(policy, by_seed)
+        gain, interval, verdict = float(gains.mean()), None, "no measurable gain"
+        if len(gains) > 1:
+            margin = float(stats.t.ppf(0.975, len(gains) - 1) * stats.sem(gains))
+            interval = (gain - margin, gain + margin)
+            if abs(gain) > margin + 1e-9:
+                verdict = "policy is better" if gain > 0 else "policy is worse"
+        return cls(name, by_seed, float(np.mean(by_seed)), gain, interval, verdict)
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison:
+    arms: list[Arm]  # the policy, then its rivals
+    seeds: list[int]
+    file: Path
+    data: Data
+    augmentation: Augmentation  # the policy's
+
+    def record(self) -> dict[str, Any]:
+        return {"seeds": self.seeds, "arms": [vars(arm) for arm in self.arms]}
+
+    def __repr__(self) -> str:
+        means = ", ".join(f"{arm.name}={arm.mean:.3f}" for arm in self.arms)
+        return f"Comparison({means}; {len(self.seeds)} seeds)"

@@ -1,0 +1,50 @@
+"""From a classifier to the bytes of an exported file."""
+
+import logging
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import torch
+from torch.export import Dim
+
+from faa.data.decoding import Decoding
+from faa.errors import RunError
+from faa.export.check import random_inputs
+from faa.export.deployed import Deployed, describe_input
+from faa.export.formats import Format, Runner
+from faa.models.classifier import Classifier
+
+
+def exported(model: Classifier, classes: Sequence[str], decoding: Decoding, format: Format) -> tuple[bytes, Runner]:
+    """Return the file's content, and a function that runs it as a user's program would. β must be folded in."""
+    about = {
+        "classes": classes,
+        "beta": model.chosen_beta,
+        "image_size": decoding.side,
+        "fit": decoding.fit,
+        "levels": decoding.levels,
+        "input": describe_input(decoding),
+    }
+    deployed = Deployed(model.to(memory_format=torch.contiguous_format), decoding).eval().requires_grad_(False)
+    example = torch.from_numpy(random_inputs(decoding, 2, (decoding.side + 5, decoding.side + 3)))
+    with _quiet():
+        try:
+            program = torch.export.export(deployed, (example,), dynamic_shapes=[dict.fromkeys(range(3), Dim.DYNAMIC)])
+            content = format.write(program, about)
+        except RuntimeError as error:
+            raise RunError(f"torch can't export this network: {str(error).strip().splitlines()[0]}") from error
+        return content, format.open(content)
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """The exporters warn of their own internals. The check afterwards is what counts."""
+    logger = logging.getLogger("torch.onnx")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logger.setLevel(level)

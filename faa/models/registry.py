@@ -1,0 +1,121 @@
+"""Every kind of network, with all that the rest of faa needs to know of it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from faa.models.film import without_affine_at_sites
+from faa.models.resnet import resnet18, resnet32
+from faa.models.small import SmallCNN
+from faa.models.timm_networks import check_name, timm_network
+from faa.models.wide_resnet import WideResNet
+
+ModelBuilder = Callable[[int], nn.Module]  # a user's: from the number of classes to an untrained network
+
+_PRETRAINED = {"resnet18": "resnet18.a1_in1k"}  # what --pretrained means for a name that is also one of ours
+_BATCHNORM_FAMILIES = ("resnet", "resnext", "seresne", "wide_resnet", "regnet", "efficientnet", "mobilenet", "densenet")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Shape:
+    """What a builder is told."""
+
+    classes: int
+    channels: int
+    image_size: int
+    width: int
+    stride: int  # of the stem
+    film: bool
+    pretrained: bool
+    weights: Path | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Network:
+    """The defaults are those of our own networks."""
+
+    name: str | ModelBuilder
+    build: Callable[[Shape], nn.Module]
+    recipe: str  # a key of `RECIPES`
+    width: int | None = None  # the published one; None if it can't be changed
+    image_sizes: tuple[int, int] = (1, 128)  # the range within which training images keep their size
+    pretrained: bool = False
+    may_be_residual: bool = True
+    bfloat16_from: int | None = 24  # pixels. On tiny feature maps, oneDNN leaves garbage in a 3×3 gradient
+    static: bool = True  # every step runs the same operations on the same weights, as CUDA graphs and fused SGD need
+    per_gpu: int = 1  # trainings that may share one
+
+
+def _ours(name: str, module: Callable[[Shape], nn.Module], **facts: Any) -> Network:
+    def build(shape: Shape) -> nn.Module:
+        network = without_affine_at_sites(module(shape)) if shape.film else module(shape)
+        return network.to(memory_format=torch.channels_last)  # nearly twice as fast on a CPU
+
+    return Network(name=name, build=build, **facts)
+
+
+def _sized(module: Callable[..., nn.Module], **more: int) -> Callable[[Shape], nn.Module]:
+    return lambda shape: module(shape.channels, shape.classes, shape.width, shape.stride, **more)
+
+
+def _small(shape: Shape) -> nn.Module:
+    return SmallCNN(shape.channels, shape.classes, shape.width, shape.stride, shape.image_size)
+
+
+NETWORKS = {
+    network.name: network
+    for network in (
+        _ours("small", _small, width=32, recipe="quick", may_be_residual=False, per_gpu=4),
+        _ours("resnet18", _sized(resnet18), width=64, recipe="resnet"),
+        _ours("resnet32", _sized(resnet32), width=16, recipe="resnet"),
+        _ours("wrn-40-2", _sized(WideResNet, depth=40), width=32, recipe="paper"),
+        _ours("wrn-28-10", _sized(WideResNet, depth=28), width=160, recipe="paper"),
+    )
+}
+
+
+def look_up(model: str | ModelBuilder, pretrained: bool = False) -> Network:
+    """Any name that isn't ours is timm's. Raises ValueError if there is no such network."""
+    if pretrained and isinstance(model, str):
+        model = _PRETRAINED.get(model, model)
+    if isinstance(model, str) and model not in NETWORKS:
+        return _of_timm(check_name(model, ours=map(str, NETWORKS)), pretrained)
+    if pretrained:
+        raise ValueError("--pretrained needs resnet18 or another of timm's networks as --model.")
+    return NETWORKS[model] if isinstance(model, str) else _of_user(model)
+
+
+def _of_timm(name: str, pretrained: bool) -> Network:
+    # Networks without BatchNorm, such as transformers, forget their pretraining at a ResNet's rate.
+    fine_tuning = "fine-tune" if name.startswith(_BATCHNORM_FAMILIES) else "fine-tune-gently"
+    return Network(
+        name=name,
+        build=partial(_build_timm, name),
+        recipe=fine_tuning if pretrained else "adamw",
+        image_sizes=(96, 224),  # ImageNet networks halve an image five times
+        pretrained=pretrained,
+        bfloat16_from=64,
+        static=False,
+    )
+
+
+def _build_timm(name: str, shape: Shape) -> nn.Module:
+    network = timm_network(name, shape.channels, shape.classes, shape.image_size, shape.pretrained, shape.weights)
+    return network.to(memory_format=torch.channels_last)
+
+
+def _of_user(builder: ModelBuilder) -> Network:
+    """It isn't made channels-last, since it may `view` its feature maps."""
+    return Network(
+        name=builder,
+        build=lambda shape: builder(shape.classes),
+        recipe="reference",
+        image_sizes=(1, 64),
+        bfloat16_from=None,
+        static=False,
+    )

@@ -1,0 +1,1 @@
+"""Running independent units of work, in this process or on Ray Tune."""

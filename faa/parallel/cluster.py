@@ -1,0 +1,156 @@
+"""Starting a private Ray, or joining the user's.
+
+A plain `ray.init()` requests cloud metadata addresses, listens on every interface and joins any cluster that it
+finds. `guarded` prevents all three. It replaces a private function, so setup.cfg admits only the Ray versions
+with which that was traced (2.61).
+"""
+
+import logging
+import math
+import os
+import secrets
+import socket
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, NamedTuple
+from unittest import mock
+
+import torch
+
+from faa.errors import InputError, RunError
+from faa.parallel.settings import WorkerSettings
+
+# Ray reads some of these once, at import, so they stay for the life of the process.
+_PRIVATE = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # loopback only, on Linux too
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_AUTH_MODE": "token",
+    "RAY_ENABLE_AUTO_CONNECT": "0",
+    "TUNE_DISABLE_AUTO_INIT": "1",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or under `uv run`, Ray packs up the current folder, photos included
+}
+NODE: dict[str, Any] = {"include_dashboard": False, "resources": {"TPU": 0}}  # with no count, Ray asks the cloud
+_QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
+
+
+class Capacity(NamedTuple):
+    workers: int
+    device: torch.device
+    threads: int
+    gpu_share: float
+
+    @property
+    def needs(self) -> dict[str, float]:
+        """Of each worker."""
+        return {"CPU": self.threads, "GPU": self.gpu_share}
+
+    def has_room(self) -> bool:
+        import ray
+
+        nodes = (node["Resources"] for node in ray.nodes() if node["Alive"])
+        return any(all(node.get(name, 0) >= need for name, need in self.needs.items()) for node in nodes)
+
+
+def confine_ray() -> None:
+    """Make the settings that keep a Ray that faa starts on this machine. Ray reads them when it is first imported.
+
+    Call this first if your program imports Ray itself, as it does for Tune's callbacks.
+    """
+    if "ray" in sys.modules and not _is_confined():
+        raise InputError(
+            "Ray was imported before faa could confine it to this machine. Call faa.confine_ray() before importing "
+            "it, or start it yourself with ray.init(), or pass workers=1 and no callbacks."
+        )
+    os.environ.update(_PRIVATE)
+    os.environ["RAY_AUTH_TOKEN"] = os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32)
+
+
+def _is_confined() -> bool:
+    if any(os.environ.get(name) != value for name, value in _PRIVATE.items()) or not os.environ.get("RAY_AUTH_TOKEN"):
+        return False
+    from ray._private import ray_constants
+
+    return not ray_constants.ENABLE_RAY_CLUSTER  # else the variables were set after the import
+
+
+@contextmanager
+def guarded() -> Iterator[None]:
+    """Within this block, a Ray node that is started with `NODE` stays on this machine."""
+    confine_ray()
+    # Socket paths end at 107 bytes, and macOS's own temporary folder is too deep for that.
+    parent = "/tmp" if os.name == "posix" else None
+    with tempfile.TemporaryDirectory(prefix="faa-", dir=parent, ignore_cleanup_errors=True) as folder:
+        os.environ["RAY_TMPDIR"] = folder
+        import ray
+        from ray._private import services
+
+        if not hasattr(services, "start_api_server"):
+            raise RunError(f"faa can't start Ray {ray.__version__} privately. Install Ray 2.61, or pass --workers 1.")
+        try:
+            # That process makes the metadata requests, and no setting turns them off.
+            with mock.patch.object(services, "start_api_server", return_value=(None, None)):
+                yield
+        finally:
+            ray.shutdown()
+            del os.environ["RAY_TMPDIR"]
+
+
+def _running() -> bool:
+    return "ray" in sys.modules and sys.modules["ray"].is_initialized()
+
+
+@contextmanager
+def local(workers: int, threads: int, device: torch.device) -> Iterator[Capacity]:
+    """Use the Ray that the calling program has started, or else a private one for the length of the block."""
+    gpus = torch.cuda.device_count() if device.type == "cuda" else 0
+    if gpus and device.index is not None:
+        raise InputError(f"--device {device} needs --workers 1. To share one GPU, name it in CUDA_VISIBLE_DEVICES.")
+    with ExitStack() as stack:
+        if not _running():
+            stack.enter_context(guarded())
+            import ray
+
+            ray.init(address="local", num_cpus=workers * threads, num_gpus=gpus, **NODE, **_QUIET)
+        yield Capacity(workers, device, threads, gpu_share=1 / math.ceil(workers / gpus) if gpus else 0)
+
+
+@contextmanager
+def joined(settings: WorkerSettings, device: str, units: int, per_gpu: int) -> Iterator[Capacity]:
+    """On a cluster that is already running. Units go to its GPUs if it has any, whatever this node has."""
+    os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")
+    import ray
+
+    with ExitStack() as stack:
+        if not _running():
+            _join(str(settings.ray_address))
+            stack.callback(ray.shutdown)
+        total = ray.cluster_resources()
+        if device not in ("auto", "cpu", "cuda"):
+            raise InputError(f"--device {device}: on a cluster, choose from auto, cpu and cuda.")
+        on_gpus = device == "cuda" or (device == "auto" and "GPU" in total)
+        slots = min(total.get("CPU", 0) // settings.threads, total.get("GPU", 0) * per_gpu if on_gpus else units)
+        workers = min(settings.workers or int(slots), units)
+        capacity = Capacity(workers, torch.device("cuda" if on_gpus else "cpu"), settings.threads, on_gpus / per_gpu)
+        if not capacity.has_room():
+            raise InputError(
+                f"No node of the cluster has {settings.threads} CPU(s){' and a GPU' if on_gpus else ''}. "
+                "Add one, or change --threads or --device."
+            )
+        yield capacity
+
+
+def _join(address: str) -> None:
+    import ray
+
+    try:
+        if address != "auto":  # Ray itself would keep trying for minutes
+            host, port = address.split(":")
+            socket.create_connection((host, int(port)), timeout=10).close()
+        ray.init(address=address, **_QUIET)
+    except (OSError, OverflowError, RuntimeError, ray.exceptions.RayError) as error:
+        raise InputError(
+            f"Can't join a Ray cluster at {address}: {str(error).strip().splitlines()[0]} "
+            "Run faa on one of its nodes, and check the address with `ray status`."
+        ) from error

@@ -1,0 +1,84 @@
+"""Running independent units of work, in this process or side by side on Ray Tune."""
+
+import os
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from faa.devices import pick_device
+from faa.parallel.settings import WorkerSettings
+from faa.parallel.units import Pool, Receiver, Unit, drop, run_unit
+from faa.progress import Advance
+
+
+@dataclass(frozen=True)
+class _InProcess:
+    device: torch.device
+    threads: int
+    workers: int = 1
+
+    def run(
+        self,
+        unit: Unit,
+        shared: Any,
+        jobs: Mapping[Any, Any],
+        finished: Receiver,
+        advance: Advance,
+        noted: Receiver = drop,
+    ) -> None:
+        for key, job in jobs.items():
+
+            def report(amount: float, note: Any = None, key: Any = key, **metrics: float) -> None:
+                if note is not None:
+                    noted(key, note)
+                advance(amount)
+
+            finished(key, run_unit(unit, shared, job, report, self.threads))
+
+
+def check_device(settings: WorkerSettings, name: str) -> None:
+    """Fail before any work if it isn't here. A cluster's devices are known only once it has been joined."""
+    if not (settings.ray_address and name == "cuda"):
+        pick_device(name)
+
+
+@contextmanager
+def open_pool(
+    settings: WorkerSettings, device: str, units: int, per_gpu: int = 1, folder: Path | None = None
+) -> Iterator[Pool]:
+    """`units` is the most jobs that will be given at once. What Tune's loggers write is kept in `folder`.
+
+    With one local worker and no callbacks, Ray is not even imported.
+    """
+    if not settings.ray_address:
+        here = pick_device(device)
+        workers = min(settings.workers or local_workers(here, settings.threads, per_gpu), units)
+        if workers == 1 and not settings.callbacks:
+            yield _InProcess(here, settings.threads)
+            return
+    from faa.parallel import cluster
+
+    if settings.ray_address:
+        started = cluster.joined(settings, device, units, per_gpu)
+    else:
+        started = cluster.local(workers, settings.threads, here)
+    with redirect_stdout(sys.stderr), started as capacity:  # Ray prints its complaints where our result belongs
+        from faa.parallel.tune import TunePool  # only now that Ray is confined
+
+        with TunePool(capacity, settings.callbacks, folder) as pool:
+            yield pool
+
+
+def local_workers(device: torch.device, threads: int, per_gpu: int) -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if device.type == "cpu":
+        return max(cores // threads, 1)
+    if device.type != "cuda" or device.index is not None:
+        return 1
+    gpus = torch.cuda.device_count()
+    return gpus * max(min(per_gpu, cores // threads // gpus), 1)

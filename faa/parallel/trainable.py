@@ -1,0 +1,78 @@
+"""The worker's side of Ray Tune: a trial that runs one unit."""
+
+from collections import deque
+from concurrent.futures import Future, wait
+from threading import Event, Thread
+from time import sleep
+from typing import Any, NamedTuple
+
+import ray
+from ray.tune import Trainable
+
+from faa.parallel.units import run_unit
+
+UPDATE = "faa_update"  # the key of a result's part that is for us, and not for loggers
+_REPORT_SECONDS = 0.5  # each report is a round trip to the driver
+_IDLE_SECONDS = 0.1
+
+
+class Update(NamedTuple):
+    reports: list[tuple[float, Any]]  # amounts of progress, and notes
+    finished: bool = False
+    result: Any = None
+    failure: str | None = None
+
+
+class _Cancelled(BaseException):
+    pass
+
+
+class UnitTrainable(Trainable):
+    """The unit runs in a thread, which leaves the actor free to answer Tune."""
+
+    def setup(self, config: dict[str, Any]) -> None:
+        self._reports = deque[tuple[float, Any]]()
+        self._metrics = {"progress": 0.0}
+        self._cancelled = Event()
+        self._outcome = Future[Any]()
+        self._delivered = False
+        self._thread = Thread(target=self._work, args=[config["job"]], daemon=True)
+        self._greeted = False
+
+    def reset_config(self, new_config: dict[str, Any]) -> bool:
+        """Take over another trial, without importing torch again."""
+        self._cancelled.set()
+        if self._thread.is_alive():
+            self._thread.join()
+        self.setup(new_config)
+        return True
+
+    def step(self) -> dict[str, Any]:
+        if not self._greeted:  # so that the driver can tell a unit that kills its worker from one that got a dead one
+            self._greeted = True
+            return self._metrics | {UPDATE: Update([])}
+        if self._thread.ident is None:
+            self._thread.start()
+        if self._delivered:
+            sleep(_IDLE_SECONDS)
+            return self._metrics | {UPDATE: Update([])}
+        self._delivered = bool(wait([self._outcome], _REPORT_SECONDS).done)
+        update = Update([self._reports.popleft() for _ in range(len(self._reports))], self._delivered)
+        if update.finished and (error := self._outcome.exception()):
+            update = update._replace(failure=str(error) or repr(error))
+        elif update.finished:
+            update = update._replace(result=self._outcome.result())
+        return self._metrics | {UPDATE: update}
+
+    def _work(self, reference: Any) -> None:
+        try:
+            unit, shared, job, threads = ray.get(reference)
+            self._outcome.set_result(run_unit(unit, ray.get(shared), job, self._report, threads))
+        except BaseException as error:
+            self._outcome.set_exception(error)
+
+    def _report(self, amount: float, note: Any = None, **metrics: float) -> None:
+        if self._cancelled.is_set():
+            raise _Cancelled
+        self._reports.append((amount, note))
+        self._metrics = self._metrics | metrics | {"progress": self._metrics["progress"] + amount}

@@ -1,0 +1,32 @@
+"""The β that was chosen for a YOTO model."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from faa.runs.record import REMEDY
+from faa.storage import read_stored, write_json
+
+FILE = "choice.json"
+
+
+@dataclass(frozen=True)
+class BetaChoice:
+    beta: float
+    metric: str
+    images: int  # of validation; with none, β is an end of the dial
+    sweep: list[dict[str, Any]]  # the metric at each β
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        return read_stored(folder / FILE, cls, REMEDY)
+
+    def write(self, folder: Path) -> None:
+        write_json(folder / FILE, asdict(self))
+
+    def in_words(self) -> str:
+        metric = self.metric.replace("_", " ")
+        if not self.images:
+            return f"No validation images of rare classes, so β = {self.beta:.12g}: the end that suits {metric}."
+        value = next(row[self.metric] for row in self.sweep if row["beta"] == self.beta)
+        return f"Chose β = {self.beta:.12g}: {metric} {value:.1%} on {self.images:,} validation images."

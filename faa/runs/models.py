@@ -1,0 +1,74 @@
+"""A trained model in its run folder."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import safetensors.torch
+from pydantic import TypeAdapter
+
+from faa.data.decoding import Decoding
+from faa.devices import pick_device
+from faa.errors import InputError
+from faa.models.architecture import Architecture
+from faa.models.classifier import Classifier, fold_film
+from faa.models.registry import ModelBuilder
+from faa.runs.choice import BetaChoice
+from faa.runs.record import TrainRecord
+from faa.runs.upgrade import upgraded_weights
+from faa.settings import PathLike
+
+WEIGHTS = "model.safetensors"  # written last, so it marks a finished training
+
+
+def read_model(run: PathLike, builder: ModelBuilder | None, device: str) -> Classifier:
+    """In evaluation mode."""
+    record = TrainRecord.read(run)
+    if not (record.folder / WEIGHTS).exists():
+        raise InputError(
+            f"The training in {record.folder} hasn't finished, so it has no model. Run its `faa train` again."
+        )
+    stored = record.architecture
+    if str(stored["model"]).startswith("custom-") and builder is None:
+        raise InputError(
+            f"{record.folder} holds your own network. Open it from Python, with model=<the function that builds it>."
+        )
+    try:
+        classifier = TypeAdapter(Architecture).validate_python(stored | {"model": builder or stored["model"]}).build()
+        weights = safetensors.torch.load_file(record.folder / WEIGHTS)
+        classifier.chosen_beta = record.beta
+        if classifier.dial and record.has_beta_choice:
+            classifier.chosen_beta = BetaChoice.read(record.folder).beta
+        classifier.load_state_dict(upgraded_weights(weights, record.version))
+    except (ValueError, safetensors.SafetensorError, RuntimeError, FileNotFoundError) as error:
+        raise InputError(f"The model in {record.folder} is damaged, or doesn't fit its run.json: {error}") from error
+    return classifier.to(pick_device(device)).eval()
+
+
+def betas_to_score(model: Classifier, asked: Sequence[float] = ()) -> list[float]:
+    """Those that were asked for, if the model has them, or else stops all along its dial."""
+    if model.dial is None:
+        fixed = model.chosen_beta or 0.0
+        if set(asked) - {fixed}:
+            raise InputError(
+                f"This model was trained at β = {fixed:g}, and has no dial. Drop --beta, or train with --yoto."
+            )
+        return [fixed]
+    for beta in asked:
+        if not 0 <= beta <= 1:
+            raise InputError(f"--beta {beta}: β runs from 0 (plain) to 1 (inverse class frequency).")
+    return sorted(set(asked)) or model.dial.stops()
+
+
+class FoldedModel(NamedTuple):
+    model: Classifier
+    classes: list[str]
+    decoding: Decoding
+
+
+def load_folded(run: PathLike, beta: float | None, builder: ModelBuilder | None, device: str) -> FoldedModel:
+    """A run's model with `beta`, or else its chosen β, folded in."""
+    classifier = read_model(run, builder, device)
+    record = TrainRecord.read(run)
+    if beta is not None:
+        betas_to_score(classifier, [beta])
+    return FoldedModel(fold_film(classifier, beta), record.classes, record.decoding)

@@ -1,0 +1,57 @@
+"""The way from a policy to the data set that it was searched on."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+from faa.augment.baselines import Augmentation
+from faa.augment.policy import Policy
+from faa.data.named import NAMES
+from faa.data.settings import REMEMBERED, DatasetLike, DataSettings
+from faa.data.sources import path_of
+from faa.errors import InputError
+
+S = TypeVar("S", bound=DataSettings)
+
+
+def dataset_behind(augmentation: Augmentation, settings: S) -> tuple[DatasetLike, S]:
+    """The data set that a policy was searched on, and how it was read, as far as `settings` don't say."""
+    searched = augmentation.policy.provenance.get("dataset") if augmentation.policy else None
+    source = searched.get("source") if isinstance(searched, dict) else None
+    if not searched or not isinstance(source, str):
+        raise InputError(f"The {augmentation.name} policy doesn't say which data set it is for. Pass --dataset.")
+    settings = settings.or_else({name: searched.get(name) for name in (*REMEMBERED, "fit", "imbalance")})
+    if source in NAMES:
+        return source, settings
+    if not augmentation.file or not (path := augmentation.file.resolve().parent / source).exists():
+        raise InputError(
+            f"The policy was searched on {source}, relative to its file, but that isn't there. Pass --dataset."
+        )
+    return path, settings
+
+
+def reference_to(dataset: DatasetLike, policy_file: Path) -> str | None:
+    """How `faa train` finds the data set again: its name, or its path from the policy file."""
+    if given := path_of(dataset):
+        path = relative_path(given, Path(os.path.realpath(policy_file)).parent)
+        return path if path.startswith(".") or Path(path).is_absolute() else f"./{path}"
+    return dataset if isinstance(dataset, str) else None
+
+
+def relative_path(path: Path, folder: Path) -> str:
+    """The absolute one if there is no other, as between two drives on Windows."""
+    target = os.path.realpath(path)
+    with suppress(ValueError):
+        target = os.path.relpath(target, os.path.realpath(folder))
+    return Path(target).as_posix()
+
+
+def moved_to(augmentation: Augmentation, file: Path) -> Policy:
+    """Its policy, with a way to the data set that holds from `file`."""
+    assert augmentation.policy
+    policy = augmentation.policy.model_copy(deep=True)
+    with suppress(InputError):  # there was no way to begin with
+        dataset, _ = dataset_behind(augmentation, DataSettings())
+        policy.provenance["dataset"]["source"] = reference_to(dataset, file)
+    return policy

@@ -1,0 +1,66 @@
+"""What a training's run.json says, in any of the released formats."""
+
+import os
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import BaseModel, Field, field_validator, model_validator
+
+from faa.data.decoding import Decoding
+from faa.data.labels import class_name
+from faa.runs.folder import Run
+from faa.runs.upgrade import upgraded_settings
+from faa.storage import reading_stored
+
+REMEDY = "Copy the run folder again, or train again."
+
+
+class Origin(BaseModel):
+    """Where the images were. None of this decides the result, so it may change while a run goes on."""
+
+    dataset: str | None  # a name or an absolute path; None for data from Python
+    from_run: str | None = None  # the path from the run folder, for when both have moved
+    data_dir: str | None
+    skip_broken: bool
+    layout: dict[str, Any] = {}
+
+
+class TrainingImages(BaseModel):
+    fingerprint: str
+    imbalance: str | None
+    subset: int | None
+
+
+class TrainRecord(BaseModel):
+    folder: Path
+    version: int
+    data: TrainingImages
+    source: Origin
+    classes: list[Any] = Field(min_length=1)
+    counts: list[int]
+    architecture: dict[str, Any]
+    decoding: Decoding
+    beta: float | None
+    layout_was_checked: bool = True  # the training would have stopped at masks and other doubts
+    has_split_record: bool = True
+    has_beta_choice: bool = True  # if it has a dial
+
+    @classmethod
+    def read(cls, folder: str | os.PathLike[str]) -> Self:
+        run = Run.open("train", folder)
+        with reading_stored(run.path / "run.json", REMEDY):
+            return cls(**upgraded_settings(run.settings, run.version), folder=run.path, version=run.version)
+
+    @field_validator("classes")
+    @classmethod
+    def _printable(cls, classes: list[Any]) -> list[str]:
+        return [class_name(name) for name in classes]
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if (
+            not len(self.classes) == len(self.counts) == self.architecture["classes"]
+            or "model" not in self.architecture
+        ):
+            raise ValueError("its classes, counts and architecture don't fit together")
+        return self

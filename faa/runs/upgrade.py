@@ -1,0 +1,50 @@
+"""The one place that knows how earlier formats of a training's folder differ from the present one."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from faa.data.decoding import Decoding
+from faa.data.held_out import draw_test_by_order
+from faa.data.image_files import suffix_of
+from faa.data.images import Images, Source
+from faa.data.loading import reduced
+from faa.data.settings import DataSettings
+
+_SUFFIXES_OF_FORMAT_1 = (".bmp", ".gif", ".jpeg", ".jpg", ".pbm", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
+
+
+def upgraded_settings(stored: dict[str, Any], version: int) -> dict[str, Any]:
+    """Those of run.json, with what follows from its format."""
+    if version >= 3 or "architecture" not in stored:
+        return stored
+    architecture = stored["architecture"]
+    return stored | {
+        "decoding": Decoding(
+            side=architecture["image_size"], channels=architecture["channels"], fit="crop", legacy=True
+        ),
+        "layout_was_checked": False,
+        "has_split_record": version >= 2,
+        "has_beta_choice": version >= 2,
+    }
+
+
+def upgraded_weights(weights: dict[str, Tensor], version: int) -> dict[str, Tensor]:
+    """In format 1, FiLM sat inside the network."""
+    if version >= 2:
+        return weights
+    return {name.replace("network.film.", "film."): value for name, value in weights.items()}
+
+
+def drawn_again(source: Source, settings: DataSettings, fingerprint: str) -> Images | None:
+    """Format 1 has no record of its test images. None if the training images no longer have their `fingerprint`."""
+    if "test" in source.splits:
+        return source.splits["test"]
+    images = replace(source.splits.get("train") or source.splits["validation"], groups=None)
+    if images.names is not None:
+        images = images[np.array([suffix_of(name) in (*_SUFFIXES_OF_FORMAT_1, "") for name in images.names])]
+    held = draw_test_by_order(images)
+    unchanged = reduced(images[~held], len(source.classes), settings).fingerprint() == fingerprint
+    return images[held] if unchanged else None

@@ -1,0 +1,69 @@
+"""The processes that train one model together under torchrun. Without it, a group of one."""
+
+import atexit
+import os
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+import torch
+import torch.distributed as dist
+from torch import nn
+
+from faa.errors import InputError
+
+T = TypeVar("T")
+
+
+class ProcessGroup(NamedTuple):
+    rank: int = 0
+    size: int = 1
+
+    @property
+    def is_main(self) -> bool:
+        """The main process alone reads and writes the run folder, so the others need no access to it."""
+        return self.rank == 0
+
+    def on_main(self, work: Callable[[], T]) -> T:
+        """Have the main process do `work`, and give its result to all."""
+        result: list[Any] = [work() if self.is_main else None]
+        if self.size > 1:
+            dist.broadcast_object_list(result)
+        return result[0]
+
+    def data_parallel(self, model: nn.Module) -> nn.Module:
+        """`model`, with its gradients averaged over the group."""
+        return nn.parallel.DistributedDataParallel(model) if self.size > 1 else model
+
+    def mean(self, values: torch.Tensor) -> torch.Tensor:
+        if self.size > 1:
+            dist.all_reduce(values)
+        return values / self.size
+
+    def broadcast_buffers(self, model: nn.Module) -> None:
+        """Each process's BatchNorm statistics come from its own share of the batches. Take the main one's."""
+        for buffer in model.buffers() if self.size > 1 else ():
+            dist.broadcast(buffer, 0)
+
+
+SINGLE_PROCESS = ProcessGroup()
+
+
+def is_follower() -> bool:
+    return _launched() and os.environ["RANK"] != "0"
+
+
+def _launched() -> bool:
+    return "TORCHELASTIC_RUN_ID" in os.environ and os.environ.get("WORLD_SIZE", "1") != "1"
+
+
+def join_process_group(device: torch.device) -> ProcessGroup:
+    if not _launched():
+        return SINGLE_PROCESS
+    if device.type == "mps" or device.index is not None:
+        raise InputError(f"Under torchrun, pass --device cuda or --device cpu, and not {device}.")
+    if device.type == "cuda":
+        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
+    if not dist.is_initialized():  # it stays for the life of the process, which may train again
+        dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
+        atexit.register(dist.destroy_process_group)
+    return ProcessGroup(dist.get_rank(), dist.get_world_size())
