@@ -8,13 +8,17 @@ import os
 import resource
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
+from unittest import mock
 
 import numpy as np
 import torch
 from PIL import Image
 
 from faa.augment.baselines import resolve
+from faa.data import cache, decoding, loading
 from faa.data.loading import load_data
 from faa.data.settings import DataSettings
 from faa.progress import Progress
@@ -25,23 +29,41 @@ COUNTS = (10_000, 30_000, 100_000)
 
 
 def measure(root: Path) -> list[float]:
-    """Seconds for the first load, a second load and an epoch's batches, and the peak resident memory in MB."""
+    """Seconds for the columns of the table, and the peak resident memory in MB."""
+    spent = []
+
+    def timed(function: Callable[..., Any]) -> Callable[..., Any]:
+        def call(*arguments: Any) -> Any:
+            began = time.perf_counter()
+            result = function(*arguments)
+            spent.append(time.perf_counter() - began)
+            return result
+
+        return call
+
     marks = [time.perf_counter()]
-    for _ in range(2):
-        data = load_data(root, DataSettings(image_size=64), Progress())
-        marks.append(time.perf_counter())
-    images = data.train.loaded()
-    for _ in epoch_batches(
-        DeviceDataset(images, torch.device("cpu")), BatchStage(resolve("none"), QUICK, classes=10, epoch=0), seed=0
+    # All that is done for near copies: the thumbnails, their spectra, and the search among those.
+    with (
+        mock.patch.object(decoding, "thumbnail_of", timed(decoding.thumbnail_of)),
+        mock.patch.object(cache, "signatures_of", timed(cache.signatures_of)),
+        mock.patch.object(loading, "copies_in", timed(loading.copies_in)),
     ):
+        load_data(root, DataSettings(image_size=64), Progress())
+    marks.append(time.perf_counter())
+    data = load_data(root, DataSettings(image_size=64), Progress())
+    marks.append(time.perf_counter())
+    stage = BatchStage(resolve("none"), QUICK, classes=10, epoch=0)
+    for _ in epoch_batches(DeviceDataset(data.train.loaded(), torch.device("cpu")), stage, seed=0):
         pass
     marks.append(time.perf_counter())
-    return [*np.diff(marks), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024]
+    first, later, epoch = np.diff(marks)
+    return [first - sum(spent), sum(spent), later, epoch, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024]
 
 
 def main() -> None:
-    print("| Images | Pixels, MB | First load, s | Later loads, s | Reading an epoch, s | Peak memory, MB |")
-    print("|---" * 6 + "|")
+    columns = ["First load, s", "And near copies, s", "Later loads, s", "Reading an epoch, s", "Peak memory, MB"]
+    print(f"| Images | Pixels, MB | {' | '.join(columns)} |")
+    print("|---" * 7 + "|")
     rng = np.random.default_rng(0)
     with tempfile.TemporaryDirectory() as folder:
         root = Path(folder, "images")

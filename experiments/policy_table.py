@@ -57,7 +57,8 @@ HALVES = {"tuning_half": slice(0, None, 2), "final_half": slice(1, None, 2)}
 
 def screen_without_tpe(screen: Screen) -> Policy:
     """Two random operations of the screened space, each with p = 0.5 and a uniform magnitude up to its ceiling."""
-    space, rng = Space.of_screen(screen), np.random.default_rng(0)
+    space = Space.of_screen(screen)
+    rng = np.random.default_rng(0)
     rows = [[space.step(str(op), 0.5, rng.random()) for op in rng.choice(list(space.ceilings), 2)] for _ in range(500)]
     return Policy(fill=space.fill, always=space.always, sub_policies=rows)
 
@@ -65,7 +66,8 @@ def screen_without_tpe(screen: Screen) -> Policy:
 def papers_algorithm(default: SearchResult, workers: int | None) -> Policy:
     """On the default search's fold models, with one round and 128 images of D_A so that a CPU can afford it."""
     settings = AlgorithmSettings(preset="paper", rounds=1, slice=128)
-    data, folder = default.data, default.run.with_name(f"{default.run.name}-paper")
+    data = default.data
+    folder = default.run.with_name(f"{default.run.name}-paper")
     shutil.copytree(default.run / "folds", folder / "folds", dirs_exist_ok=True)
     plan = Plan.of(AlgorithmSettings(), data)
     with open_pool(WorkerSettings(workers=workers), "auto", settings.folds) as pool:
@@ -75,7 +77,8 @@ def papers_algorithm(default: SearchResult, workers: int | None) -> Policy:
 
 def measure(name: str, wanted: list[tuple[str, int]], workers: int | None) -> pd.DataFrame:
     dataset = name if name in NAMES else Path(os.environ["FAA_DATA"], name)
-    options, progress = {"image_size": 32, "subset": CASES[name].subset}, TerminalProgress()
+    options = {"image_size": 32, "subset": CASES[name].subset}
+    progress = TerminalProgress()
     data = load_data(dataset, DataSettings(**options), progress)
 
     @cache
@@ -115,8 +118,9 @@ def markdown(results: pd.DataFrame) -> str:
     scores["Mean"] = scores.mean(axis=1)
     lines = [["Arm", "Seeds", *scores.columns, "Default's gain"], ["---"] * (len(scores.columns) + 3)]
     for arm in (arm for arm in SEEDS if arm in scores.index):
-        rows, gain = scores.loc[arm], ""
-        cells = [f"{rows[name].mean():.1f}" + f" ± {rows[name].std():.1f}" * (len(rows) > 1) for name in rows]
+        rows = scores.loc[arm]
+        gain = ""
+        cells = [f"{rows[name].mean():.1f}" + (f" ± {rows[name].std():.1f}" if len(rows) > 1 else "") for name in rows]
         if arm != "default" and all(("default", seed) in scores.index for seed in rows.index):
             paired = Arm.against(arm, list(rows.Mean), list(scores.loc["default"].Mean[rows.index]))
             gain = f"{paired.gain:+.1f}" + (" ({:+.1f} to {:+.1f})".format(*paired.interval) if paired.interval else "")

@@ -66,15 +66,17 @@ def source(name: str, scaled: bool) -> Source:
     """Scaled down, that is 10,000 training and 5,000 test images before any class is thinned."""
     dataset = Path(os.environ["FAA_DATA"], "cifar10-15k") if scaled and name == "cifar10" else name
     opened = OpenDataset.of(dataset, DataSettings(), Findings())
-    whole = replace(opened.read(opened.decoding(DataSettings(), THUMBNAILS), TerminalProgress()), published=True)
-    sizes, rng = {"train": 10_000, "test": 5_000}, np.random.default_rng(0)
+    whole = replace(opened.read(opened.decoding(THUMBNAILS), TerminalProgress()), published=True)
+    sizes = {"train": 10_000, "test": 5_000}
+    rng = np.random.default_rng(0)
     parts = {split: part[proportional_subset(part.labels, sizes[split], rng)] for split, part in whole.splits.items()}
     return replace(whole, splits=parts) if scaled else whole
 
 
 @cache
 def searched(name: str, scaled: bool, workers: int | None) -> Policy:
-    case, out = CASES[name], f"runs/table/{name}{'-scaled' * scaled}.json"
+    case = CASES[name]
+    out = f"runs/table/{name}{'-scaled' if scaled else ''}.json"
     images = source(case.dataset, scaled)
     return search_policy(images, imbalance=case.imbalance, out=out, workers=workers, progress=TerminalProgress())
 
@@ -83,7 +85,8 @@ def measure(
     name: str, arm: str, seed: int, scaled: bool, epochs: int | None, workers: int | None
 ) -> Iterator[dict[str, Any]]:
     """A row for each β of a model and, for a plain one, for each τ of post-hoc adjustment."""
-    case, progress = CASES[name], TerminalProgress()
+    case = CASES[name]
+    progress = TerminalProgress()
     options = ARMS[arm] | (
         {"width": 16, "epochs": 30 if name == "case1" else 20} if scaled else {"epochs": case.epochs}
     )
@@ -110,7 +113,7 @@ def markdown(results: pd.DataFrame) -> str:
     """Accuracy on all / major / minor classes, as means over seeds, with the standard deviation of the first."""
 
     def cell(rows: pd.DataFrame) -> str:
-        spread = f" ± {rows['all'].std():.1f}" * (len(rows) > 1)
+        spread = f" ± {rows['all'].std():.1f}" if len(rows) > 1 else ""
         return f"{rows['all'].mean():.1f}{spread} / {rows.major.mean():.1f} / {rows.minor.mean():.1f}"
 
     lines = [["Case", "Arm", "Seeds", "Chosen setting", "Smallest β", "Largest β"], ["---"] * 6]
@@ -150,7 +153,7 @@ def main() -> None:
     parser.add_argument("--workers", type=int, help="of the searches")
     parser.add_argument("--results", type=Path)
     arguments = parser.parse_args()
-    stem = f"yoto_{arguments.size}" + f"_{arguments.epochs}_epochs" * bool(arguments.epochs)
+    stem = f"yoto_{arguments.size}" + (f"_{arguments.epochs}_epochs" if arguments.epochs else "")
     file = arguments.results or Path(__file__).parent / "results" / f"{stem}.csv"
     for name in arguments.cases:
         for seed in arguments.seeds or range(3 if name == "case1" else 1):

@@ -95,7 +95,8 @@ class Settings(BaseModel):
         problem = str(error.get("ctx", {}).get("error", error["msg"]))
         if not error["loc"]:
             return problem
-        name, value = str(error["loc"][0]), error["input"]
+        name = str(error["loc"][0])
+        value = error["input"]
         if error["type"] == "extra_forbidden":
             return _unknown(name, list(cls.model_fields))
         if error["type"] == "missing":

@@ -86,8 +86,10 @@ def rows() -> Iterator[Row]:
     levels, _ = load_data("cifar10", DataSettings(subset=32 * BATCH), Progress()).train.uint8_tensors(
         torch.device("cpu")
     )
-    pictures, floats = [to_pil_image(image) for image in levels], (levels / 255).split(BATCH)
-    timms, albumentations = timm.data.auto_augment_transform("original", {}), albumentations_autoaugment()
+    pictures = [to_pil_image(image) for image in levels]
+    floats = (levels / 255).split(BATCH)
+    timms = timm.data.auto_augment_transform("original", {})
+    albumentations = albumentations_autoaugment()
     kornias = kornia.augmentation.auto.AutoAugment("cifar10")
 
     peers: Peers = {

@@ -28,12 +28,10 @@ class Cost(NamedTuple):
 
 
 def rows() -> Iterator[Row]:
-    first, later, alone, long = (
-        cost("first"),
-        cost("later"),
-        cost("alone", "--workers=1"),
-        cost("long", "--trials=2000"),
-    )
+    first = cost("first")
+    later = cost("later")
+    alone = cost("alone", "--workers=1")
+    long = cost("long", "--trials=2000")
     yield Row(
         "Default CIFAR-10 search",
         f"{first.seconds:.0f} s and {first.gigabytes:.1f} GB; {later.seconds:.0f} s with the images in the cache",
@@ -54,7 +52,8 @@ def rows() -> Iterator[Row]:
 
 def cost(name: str, *flags: str) -> Cost:
     """Memory is the peak proportional set size, summed over faa's and Ray's processes every second."""
-    began, peak = time.perf_counter(), 0
+    began = time.perf_counter()
+    peak = 0
     driver = psutil.Popen([sys.executable, __file__, name, *flags], stdout=subprocess.DEVNULL)
     while driver.poll() is None:
         with suppress(psutil.NoSuchProcess):
@@ -80,7 +79,8 @@ def timed(unit: Callable[..., Any], *arguments: Any) -> tuple[float, Any]:
 
         def call(*arguments: Any) -> Any:
             nonlocal spent
-            began, result = time.perf_counter(), method(*arguments)
+            began = time.perf_counter()
+            result = method(*arguments)
             spent += time.perf_counter() - began
             return result
 
@@ -93,7 +93,9 @@ def timed(unit: Callable[..., Any], *arguments: Any) -> tuple[float, Any]:
 
 class TimedPool:
     def __init__(self, pool: Any) -> None:
-        self.pool, self.workers, self.device = pool, pool.workers, pool.device
+        self.pool = pool
+        self.workers = pool.workers
+        self.device = pool.device
         self.network = self.last_stage = 0.0
 
     def run(self, unit: Any, shared: Any, jobs: Any, finished: Any, *more: Any) -> None:

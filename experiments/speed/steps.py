@@ -23,7 +23,8 @@ CPU = torch.device("cpu")
 
 def bare_epoch(architecture: Architecture, images: Images) -> Callable[[], None]:
     """With our layout, precision and optimiser, so that only the data path, FiLM and the loss differ."""
-    network, (pixels, labels) = architecture.build().network, images.tensors(CPU)
+    network = architecture.build().network
+    (pixels, labels) = images.tensors(CPU)
     pixels = pixels.contiguous(memory_format=torch.channels_last)
     optimiser = torch.optim.SGD(network.parameters(), 0.01, 0.9, weight_decay=1e-3, nesterov=True, fused=True)
 

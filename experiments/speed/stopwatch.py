@@ -33,7 +33,8 @@ class Ratio(NamedTuple):
 
 def race(rivals: Mapping[str, Callable[[], object]], rounds: int = 5, threads: int | None = 1) -> dict[str, np.ndarray]:
     """Seconds in each round, after one to warm up. Rivals take turns, so that a slow spell hits them all."""
-    seconds, before = {name: np.empty(1 + rounds) for name in rivals}, torch.get_num_threads()
+    seconds = {name: np.empty(1 + rounds) for name in rivals}
+    before = torch.get_num_threads()
     torch.set_num_threads(threads or before)
     for turn in range(1 + rounds):
         for name, work in rivals.items():

@@ -17,7 +17,8 @@ DRAWS = 5
 
 
 def cutout(image: Image.Image, share: float) -> Image.Image:
-    side, cut = round(share * image.width), image.copy()
+    side = round(share * image.width)
+    cut = image.copy()
     left, top = (random.randrange(length) - side // 2 for length in image.size)
     cut.paste("grey", (left, top, left + side, top + side))
     return cut
@@ -45,7 +46,9 @@ KERNELS: dict[str, Callable[[Image.Image, float], Image.Image]] = {
 
 class Augmented(Dataset[tuple[torch.Tensor, int]]):
     def __init__(self, images: Images, steps: SubPolicy) -> None:
-        self.pixels, self.labels, self.steps = images.pixels.transpose(0, 2, 3, 1).copy(), images.labels, steps
+        self.pixels = images.pixels.transpose(0, 2, 3, 1).copy()
+        self.labels = images.labels
+        self.steps = steps
 
     def __len__(self) -> int:
         return len(self.labels)

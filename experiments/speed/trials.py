@@ -47,14 +47,17 @@ def rank_of_our_best(context: SearchContext, fold: Fold, trials: list[Trial]) ->
 
 
 def rows() -> Iterator[Row]:
-    data, settings = load_data("cifar10", DataSettings(subset=4000), Progress()), AlgorithmSettings()
+    data = load_data("cifar10", DataSettings(subset=4000), Progress())
+    settings = AlgorithmSettings()
     plan = Plan.of(settings, data)
     context = SearchContext(data.train.loaded(), plan, settings, torch.device("cpu"))
     folds = [fold.trained(train_fold(context, fold, unwatched)) for fold in split(context.images, FOLDS, settings.seed)]
     space = Space.of_screen(Screen.of(screen_fold(context, folds[0], ignore), data.classes, ()))
     chains = [chain_of(context, fold, space) for fold in folds]
 
-    frozen, d_a, sample = folds[0].frozen_model(context, folds[0].d_a), context.images[folds[0].d_a], chains[0][TIMED]
+    frozen = folds[0].frozen_model(context, folds[0].d_a)
+    d_a = context.images[folds[0].d_a]
+    sample = chains[0][TIMED]
     seconds = race(
         {
             "ours": partial(chain_of, context, folds[0], space),
@@ -63,7 +66,8 @@ def rows() -> Iterator[Row]:
         },
         rounds=3,
     )
-    ours, (whole, theirs) = seconds["ours"] / settings.trials, (seconds[k] / len(sample) for k in ("whole", "textbook"))
+    ours = seconds["ours"] / settings.trials
+    (whole, theirs) = (seconds[k] / len(sample) for k in ("whole", "textbook"))
     ratio = Ratio.of(theirs, ours)
     yield Row(
         "One trial, with TPE, against the textbook's",

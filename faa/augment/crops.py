@@ -25,9 +25,13 @@ def random_crop(images: Tensor, stream: torch.Generator) -> Tensor:
 def random_resized_crop(images: Tensor, stream: torch.Generator) -> Tensor:
     """Enlarge a window of half of the area or more, with sides in a ratio of up to 4 to 3."""
     area, shape, x, y = torch.rand(4, len(images), generator=stream)
-    side, stretch = (0.5 + area / 2).sqrt(), (4 / 3) ** (shape - 0.5)
-    width, height, zero = (side * stretch).clamp(max=1), (side / stretch).clamp(max=1), torch.zeros(len(images))
-    x, y = (2 * x - 1) * (1 - width), (2 * y - 1) * (1 - height)
+    side = (0.5 + area / 2).sqrt()
+    stretch = (4 / 3) ** (shape - 0.5)
+    width = (side * stretch).clamp(max=1)
+    height = (side / stretch).clamp(max=1)
+    zero = torch.zeros(len(images))
+    x = (2 * x - 1) * (1 - width)
+    y = (2 * y - 1) * (1 - height)
     return _resample(images, torch.stack([width, zero, x, zero, height, y], 1))
 
 
@@ -40,8 +44,10 @@ def shift_scale_rotate(images: Tensor, stream: torch.Generator) -> Tensor:
     """The YOTO reference's: for half of the images, one warp of up to 0.15 of the side, 15% and 15°."""
     chosen = send(torch.rand(len(images), generator=stream) < 0.5, images.device)
     x, y, zoom, turn = 2 * torch.rand(4, len(images), generator=stream) - 1
-    scale, angle = 1 + 0.15 * zoom, math.radians(15) * turn
-    cos, sin = angle.cos() / scale, angle.sin() / scale
+    scale = 1 + 0.15 * zoom
+    angle = math.radians(15) * turn
+    cos = angle.cos() / scale
+    sin = angle.sin() / scale
     warped = _resample(images, torch.stack([cos, -sin, 0.3 * x, sin, cos, 0.3 * y], 1))
     return torch.where(chosen.view(-1, 1, 1, 1), warped, images)
 

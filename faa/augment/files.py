@@ -25,7 +25,8 @@ def shipped_policies() -> dict[str, Path]:
 
 def find_policy(source: str | os.PathLike[str]) -> Path:
     """Return the file that a path or a shipped policy's name stands for."""
-    path, shipped = Path(source), shipped_policies()
+    path = Path(source)
+    shipped = shipped_policies()
     if path.is_file():
         return path
     if str(source) in shipped:

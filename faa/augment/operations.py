@@ -48,7 +48,8 @@ def _unused(level: float) -> tuple[float, None]:
 
 def _rotation(degrees: Any, width: int, height: int) -> tuple[Any, Any, Any, Any, Any, Any]:
     angle = degrees * np.pi / 180
-    cos, sin = np.cos(angle), np.sin(angle)
+    cos = np.cos(angle)
+    sin = np.sin(angle)
     return cos, -sin, 0, sin, cos, 0
 
 

@@ -96,11 +96,15 @@ class Program:
         operations, p, amounts, _ = self._table.flatten(0, 1).double().numpy().T
         uses = []
         for index in np.unique(operations[p > 0]):
-            operation, chosen = _OPERATIONS[int(index)], (operations == index) & (p > 0)
-            rate, mean, largest = float(p[chosen].sum()) / len(self._table), None, None
+            operation = _OPERATIONS[int(index)]
+            chosen = (operations == index) & (p > 0)
+            rate = float(p[chosen].sum()) / len(self._table)
+            mean = None
+            largest = None
             if operation.limit:
                 magnitudes = amounts[chosen] / operation.limit
-                mean, largest = float(magnitudes @ p[chosen] / p[chosen].sum()), float(magnitudes.max())
+                mean = float(magnitudes @ p[chosen] / p[chosen].sum())
+                largest = float(magnitudes.max())
             uses.append(Use(operation.name, rate, mean, largest))
         return sorted(uses, key=lambda use: -use.rate)
 
@@ -138,10 +142,12 @@ class Program:
 
     def _acts(self, chance: Tensor) -> _Acts:
         """All choices are made here, on the CPU, so that a GPU never has to answer."""
-        numbers, count = chance.numpy().astype(np.float64), len(chance)
+        numbers = chance.numpy().astype(np.float64)
+        count = len(chance)
         rows = self._table.numpy()[(numbers[:, 0, 0] * len(self._table)).astype(int)]
         image, depth = (numbers[..., 1] < rows[..., 1]).nonzero()
-        (operation, _, amount, p_negative), (_, _, side, u, v) = rows[image, depth].T, numbers[image, depth].T
+        (operation, _, amount, p_negative) = rows[image, depth].T
+        (_, _, side, u, v) = numbers[image, depth].T
         partner = (image + 1 + (u * (count - 1)).astype(int)) % max(count, 1)
         return _Acts(image, depth, operation.astype(int), np.where(side < p_negative, -amount, amount), u, v, partner)
 

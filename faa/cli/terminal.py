@@ -41,14 +41,18 @@ class TerminalProgress(Progress):
             refresh_per_second=2,
         )
         task = display.add_task("", total=total)
-        began, done, next_line = monotonic(), 0.0, float(_MEASURE_FOR)
+        began = monotonic()
+        done = 0.0
+        next_line = float(_MEASURE_FOR)
         first: tuple[float, float] | None = None  # speed is measured from here, which leaves out starting up
 
         def advance(amount: float) -> None:
             nonlocal done, first, next_line
-            now, done = monotonic(), done + amount
+            now = monotonic()
+            done = done + amount
             first = first or (now, done)
-            elapsed, measured = now - first[0], done - first[1]
+            elapsed = now - first[0]
+            measured = done - first[1]
             if elapsed < 1 or not measured:
                 return
             left, left_in_all = ((total - done + more) * elapsed / measured for more in (0, later))

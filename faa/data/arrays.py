@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from faa.data.columns import is_group_heading
 from faa.data.findings import Findings, listed
+from faa.data.headings import is_group_heading
 from faa.data.images import SPLITS, Split
 from faa.data.in_memory import Pairs
 from faa.data.vocabulary import SPLIT_WORDS, split_mentioned, words_of

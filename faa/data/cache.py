@@ -95,11 +95,13 @@ class _Stored(NamedTuple):
 def read_through_cache(dataset: Path, paths: Sequence[str], decoding: Decoding, advance: Advance) -> Decoded:
     variant = hashlib.sha256(repr(decoding).encode()).hexdigest()[:8]
     file = cache_file(dataset, f"{decoding.side}px-{variant}-v{_VERSION}.sqlite")
-    count, step = len(paths), files_at_once(decoding.side)
+    count = len(paths)
+    step = files_at_once(decoding.side)
     pixels = Cached(
         file, (decoding.channels, decoding.side, decoding.side), np.zeros(count, np.int64), np.empty(count, object)
     )
-    signatures, broken = np.zeros(count, SIGNATURE), {}
+    signatures = np.zeros(count, SIGNATURE)
+    broken = {}
     with _connect(file) as database:
         database.executescript(_SCHEMA)
         for start in range(0, count, step):
@@ -108,7 +110,8 @@ def read_through_cache(dataset: Path, paths: Sequence[str], decoding: Decoding, 
                 if isinstance(entry, Broken):
                     broken[row] = entry.reason
                 else:
-                    pixels.ids[row], pixels.hashes[row] = entry.id, entry.hash
+                    pixels.ids[row] = entry.id
+                    pixels.hashes[row] = entry.hash
                     signatures[row] = np.frombuffer(entry.signature, SIGNATURE)[0]
             advance(len(chunk))
     return Decoded(pixels, signatures, broken)

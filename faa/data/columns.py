@@ -1,33 +1,20 @@
 """What a table's columns mean: which holds the image, the label, the split and the group."""
 
-import re
-import shlex
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from faa.data.findings import Findings, listed
+from faa.data.headings import HEADINGS, place_of, plain
 from faa.data.image_files import image_suffixes, suffix_of
 from faa.data.images import Split
 from faa.data.labels import check_single, class_name
 from faa.data.settings import LayoutSettings, Role
 from faa.data.table_files import Table
+from faa.data.unused_columns import check_unused
 from faa.data.vocabulary import SPLIT_WORDS, words_of
 from faa.errors import InputError
 
-# Letter case and punctuation aside. Where a table has several for one role, the earliest here counts.
-HEADINGS: dict[Role, Sequence[str]] = {
-    "path": (
-        *("path", "filepath", "imagepath", "file", "filename", "image", "imgpath", "imagefile", "imagename", "img"),
-        *("fname", "filenames", "pixelvalues", "imageid", "imgid", "imageindex", "idcode", "name", "id"),
-    ),
-    "label": (
-        *("label", "class", "category", "target", "labels"),
-        *("classname", "classid", "labelname", "labelid", "diagnosis", "dx"),
-    ),
-    "split": ["split", "isvalid", "isval", "istest", "istrain", "istrainingimage"],
-    "group": ["group"],
-}
 _IF_TRUE: dict[str, tuple[Split, Split]] = {
     "isvalid": ("validation", "train"),
     "isval": ("validation", "train"),
@@ -36,10 +23,6 @@ _IF_TRUE: dict[str, tuple[Split, Split]] = {
     "istrainingimage": ("train", "test"),
 }
 _TRUTH = dict.fromkeys(("1", "1.0", "true", "yes"), True) | dict.fromkeys(("0", "0.0", "false", "no"), False)
-_GROUPS = re.compile(
-    r"pid|(patient|subject|participant|person|user|animal|case|study|lesion|video|clip|sequence|series|session|visit|"
-    r"slide|specimen|tile|wafer|lot|scene|group)(id|uid|no|nr|num|number|name|code)?"
-)
 
 
 class NoLabelColumn(InputError):
@@ -52,33 +35,6 @@ class Row(NamedTuple):
     label: str
     split: Split | None
     group: str
-
-
-def plain(heading: str) -> str:
-    return re.sub(r"[\W_]", "", heading.lower())
-
-
-def place_of(role: Role, headings: Sequence[str], layout: LayoutSettings) -> int | None:
-    """The column that the user named for `role`, else the first with a usual heading that has no other role."""
-    named, lowered = layout.headings, [heading.lower() for heading in headings]
-    if role in named:
-        wanted = named[role]
-        return headings.index(wanted) if wanted and wanted in headings else _index(lowered, wanted.lower())
-    taken = {heading.lower() for heading in named.values()}
-    usual = ["" if heading in taken else plain(heading) for heading in lowered]
-    return next((usual.index(name) for name in HEADINGS[role] if name in usual), None)
-
-
-def _index(headings: list[str], wanted: str) -> int | None:
-    return headings.index(wanted) if wanted and wanted in headings else None
-
-
-def is_group_heading(heading: str) -> bool:
-    return bool(_GROUPS.fullmatch(plain(heading)))
-
-
-def header_rating(cells: Sequence[str], layout: LayoutSettings) -> int:
-    return (len(cells) > 1) * sum(place_of(role, cells, layout) is not None for role in ("path", "label"))
 
 
 @dataclass(frozen=True)
@@ -111,7 +67,9 @@ class Columns:
     def rows(self, findings: Findings) -> list[Row]:
         table = self.table
         self._check_named()
-        path, label, group = self.path_place(), self._place("label"), self._place("group")
+        path = self.path_place()
+        label = self._place("label")
+        group = self._place("group")
         if not table.rows:
             raise InputError(f"{table.origin} has a header but no images under it. Add a row for each.")
         one_hot = self._one_hot() if label is None else []
@@ -126,8 +84,17 @@ class Columns:
                     f"{table.origin}, row {row.number}: the {empty} is empty. Fill it in, or remove the row."
                 )
         used = {path, label, split, group, *one_hot}
-        self._check_unused([p for p, heading in enumerate(table.headings) if heading and p not in used], rows, findings)
-        check_single(labels, findings, chosen="label" in self.layout.headings)
+        named = self.layout.headings
+        check_unused(
+            table,
+            [place for place, heading in enumerate(table.headings) if heading and place not in used],
+            labels,
+            groups=None if "group" in named or self.layout.group_by else groups,
+            label_heading=None if "label" in named or label is None else table.headings[label],
+            named={role: heading for role, heading in named.items() if role not in self.hidden},
+            findings=findings,
+        )
+        check_single(labels, findings, chosen="label" in named)
         return rows
 
     def _place(self, role: Role) -> int | None:
@@ -211,46 +178,3 @@ class Columns:
             if cells[place].lower() not in meanings:
                 raise InputError(f"{self.table.origin}, row {number}: unknown split {cells[place]!r}. Write {advice}.")
         return [meanings[cell.lower()] for cell in self.table.column(place)]
-
-    def _check_unused(self, places: list[int], rows: list[Row], findings: Findings) -> None:
-        table, named = self.table, self.layout.headings
-        labels, groups = [row.label for row in rows], [row.group or row.number for row in rows]
-        for place in places:
-            heading, cells = table.headings[place], table.column(place)
-            if _decides(cells, labels) and _decides(labels, cells):  # the labels again, by other names
-                continue
-            label = self._place("label")
-            if plain(heading) in HEADINGS["label"] and any(cells) and "label" not in named and label is not None:
-                ours = table.headings[label]
-                findings.doubt(
-                    "classes",
-                    f"{table.origin} has both {ours} and {heading}, and either could be the label. "
-                    f"Pass {self._flag('label', ours)} or {self._flag('label', heading)}.",
-                )
-            settled = "group" in named or self.layout.group_by
-            if not settled and _names_groups(heading, cells) and not _decides(cells, groups):
-                findings.doubt(
-                    "groups",
-                    f"In {table.origin}, images share a {heading}, and a split that parts those flatters the score. "
-                    f"Pass {self._flag('group', heading)} to keep them together, or {self._flag('group', '')} if "
-                    "they are unrelated.",
-                )
-        if places:
-            findings.note(f"Unused columns: {listed((table.headings[place] for place in places), 12)}.")
-
-    def _flag(self, role: Role, heading: str) -> str:
-        columns = {known: name for known, name in self.layout.headings.items() if known not in self.hidden}
-        columns[role] = heading
-        return f"--columns {shlex.quote(','.join(f'{role}={heading}' for role, heading in columns.items()))}"
-
-
-def _decides(cells: Sequence[str], others: Sequence[object]) -> bool:
-    """Whether rows that share a filled cell always share the other value too."""
-    pairs = {(cell, other) for cell, other in zip(cells, others, strict=True) if cell}
-    return len(pairs) == len({cell for cell, _ in pairs})
-
-
-def _names_groups(heading: str, cells: list[str]) -> bool:
-    words = words_of(heading)
-    is_id = len(words) > 1 and words[-1] in ("id", "uid") and plain(heading) not in HEADINGS["label"]
-    return (is_id or is_group_heading(heading)) and len(set(cells) - {""}) > 1

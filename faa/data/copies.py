@@ -29,7 +29,8 @@ class Copies(NamedTuple):
 def find_copies(signatures: Signatures, labels: Indices) -> Copies:
     """The result doesn't depend on the images' order."""
     _, distinct, inverse = np.unique(signatures["key"], return_index=True, return_inverse=True)
-    signatures, labels = signatures[distinct], labels[distinct]
+    signatures = signatures[distinct]
+    labels = labels[distinct]
     pairs = likely_pairs(signatures)
     gaps = distances(signatures, pairs)
     copies = _cluster(pairs, gaps, labels)
@@ -43,8 +44,10 @@ def find_copies(signatures: Signatures, labels: Indices) -> Copies:
         _, leaders = np.unique(copies.sets, return_index=True)
         more = leaders[likely_pairs(signatures[leaders])]
         more = more[grown[more].any(1)]
-        pairs, gaps = np.r_[pairs, more], np.r_[gaps, distances(signatures, more)]
-        copies, settled = _cluster(pairs, gaps, labels), sizes
+        pairs = np.r_[pairs, more]
+        gaps = np.r_[gaps, distances(signatures, more)]
+        copies = _cluster(pairs, gaps, labels)
+        settled = sizes
     return Copies(copies.sets[inverse], copies.look_alikes[inverse])
 
 
@@ -57,7 +60,8 @@ def connected(count: int, pairs: Pairs) -> Indices:
 def _cluster(pairs: Pairs, gaps: NDArray[np.float32], labels: Indices) -> Copies:
     """At each limit, accept the clusters that would gain few members if the limit were doubled."""
     count = len(labels)
-    accepted, look_alikes = np.zeros(len(pairs), bool), np.zeros(count, bool)
+    accepted = np.zeros(len(pairs), bool)
+    look_alikes = np.zeros(count, bool)
     for limit in _LIMITS:
         clusters = connected(count, pairs[gaps < limit])
         apart = _sizes(connected(count, pairs[gaps < 2 * limit])) <= 1.5 * _sizes(clusters) + 3
@@ -72,7 +76,8 @@ def _is_a_class(clusters: Indices, labels: Indices) -> Mask:
 
     But a small class may really be one picture many times over, if the rest of the data set is not like that.
     """
-    sizes, largest_class = _sizes(clusters), np.zeros(len(labels), int)
+    sizes = _sizes(clusters)
+    largest_class = np.zeros(len(labels), int)
     np.maximum.at(largest_class, clusters, _sizes(labels))
     most = (sizes > largest_class[clusters] / 2) & (sizes > 3)
     return most if most.mean() > 0.5 else most & (sizes > _LARGE)

@@ -62,7 +62,8 @@ class Decoding:
     def frame_of(self, image: Image.Image) -> Frame:
         if self.legacy:
             return to_8_bit(image)
-        profile, image = image.info.get("icc_profile"), upright(image)
+        profile = image.info.get("icc_profile")
+        image = upright(image)
         return as_deep(np.asarray(image)) if is_deep(image) else to_srgb(image, profile)
 
     def pixels(self, frame: Frame) -> Pixels:
@@ -95,7 +96,8 @@ class Decoding:
             return frame, (stored[1], stored[0]) if turned else stored
 
     def _square(self, image: Image.Image) -> Image.Image:
-        square, bicubic = (self.side, self.side), Image.Resampling.BICUBIC
+        square = (self.side, self.side)
+        bicubic = Image.Resampling.BICUBIC
         if image.size == square:
             return image
         if self.fit == "stretch":

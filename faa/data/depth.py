@@ -52,7 +52,8 @@ def levels_for(extents: NDArray[np.float64]) -> Levels:
     bulk_high, high = extents[:, 2:].max(0).tolist()
     spread = bulk_high - bulk_low or high - low
     # A hot pixel, or a value that marks missing data, must not squeeze all others into a few levels.
-    black, white = max(low, bulk_low - spread), min(high, bulk_high + spread)
+    black = max(low, bulk_low - spread)
+    white = min(high, bulk_high + spread)
     usual = usual_levels(low, high)
     if usual and (white - black > usual.white / 2 or (usual == EIGHT_BITS and high.is_integer())):
         return usual

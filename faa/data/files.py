@@ -29,7 +29,8 @@ class Files:
 
     def read(self, decoding: Decoding, known: Sequence[str], progress: Progress) -> Source:
         names, labels, splits, groups = (np.array(column, object) for column in zip(*self.entries, strict=True))
-        classes, root = sorted(set(labels)), self.root.resolve()
+        classes = sorted(set(labels))
+        root = self.root.resolve()
         paths = [os.path.join(root, name) for name in names]
         with progress.stage("Reading images", len(paths)) as advance:
             pixels, signatures, broken = read_through_cache(self.dataset, paths, decoding, advance)

@@ -16,13 +16,13 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from faa.data.cache import cache_file
+from faa.data.copies import Mask
 from faa.data.images import Images, first_equal
 from faa.data.splits import hold_out
 from faa.errors import InputError
 from faa.storage import read_stored, write_json
 
 TEST_SHARE = 0.2
-Mask = NDArray[np.bool_]
 
 
 class _Record(BaseModel):
@@ -74,7 +74,8 @@ def _recorded(images: Images, drawn: Mask, location: Path) -> Mask:
     assert images.names is not None
     # Sides that were drawn with no regard to groups can't be kept once there are some.
     suffix = "split.json" if images.groups is None else "grouped-split.json"
-    file, keys = cache_file(location, suffix), [f"{key:016x}" for key in images.signed()["key"].tolist()]
+    file = cache_file(location, suffix)
+    keys = [f"{key:016x}" for key in images.signed()["key"].tolist()]
     record = _read(file) if file.exists() else _from_before_a_move(file, suffix, set(keys))
     sides = [record.by_key.get(key) or record.sides.get(name, "") for key, name in zip(keys, images.names, strict=True)]
     held = _as_recorded(images, drawn, np.array(sides))

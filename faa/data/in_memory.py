@@ -10,9 +10,10 @@ import numpy as np
 from PIL import Image
 from torch.utils.data import ConcatDataset, DataLoader, IterableDataset, Subset
 
-from faa.data.columns import Columns, Row, place_of
+from faa.data.columns import Columns, Row
 from faa.data.decoding import Decoding
 from faa.data.findings import Findings
+from faa.data.headings import place_of
 from faa.data.image_files import Size
 from faa.data.images import SPLITS, Images, Source, Split
 from faa.data.items import frame_of, parts_of
@@ -76,7 +77,9 @@ class InMemory:
         """Unlike in a folder, grey images keep one channel, as their owner's model expects."""
         count = len(self.items)
         pixels = np.empty((count, decoding.channels, decoding.side, decoding.side), np.uint8)
-        thumbnails, cells, all_grey = [], [], True
+        thumbnails = []
+        cells = []
+        all_grey = True
         with progress.stage("Reading images", count) as advance:
             for row in range(count):
                 with self._reading(row) as item:
@@ -88,7 +91,8 @@ class InMemory:
                 all_grey &= frame.mode == "L" if isinstance(frame, Image.Image) else frame.shape[2] == 1
                 advance(1)
         if all_grey and not known:
-            pixels, decoding = pixels[:, :1], replace(decoding, channels=1)
+            pixels = pixels[:, :1]
+            decoding = replace(decoding, channels=1)
 
         rows, label_field = self._rows(cells)
         if self.split != "train" and {row.label for row in rows} == {"-1"}:  # Hugging Face's mark for that

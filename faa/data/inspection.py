@@ -6,21 +6,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from faa.data.checks import check_classes
 from faa.data.copies import Copies
 from faa.data.decoding import Decoding, Pixels, Sides
 from faa.data.files import Files
 from faa.data.findings import Findings
 from faa.data.image_files import Broken, read_in_parallel, report_broken
 from faa.data.images import Images, Source, Split
-from faa.data.loading import THUMBNAILS, Data, check_classes, copies_in, prepare
+from faa.data.loading import THUMBNAILS, Data, copies_in, prepare
 from faa.data.settings import DatasetLike, DataSettings
-from faa.data.sources import OpenDataset, name_of
+from faa.data.sources import OpenDataset
 from faa.data.splits import even_subset, thin
 from faa.errors import InputError
 from faa.progress import Progress
 
 _SHEET_SIDES = Sides(1, 128)  # as `faa train` has them
-_SHEET_COLUMNS, _SHEET_CLASSES, _SHEET_COPIES = 10, 20, 6
+_SHEET_COLUMNS = 10
+_SHEET_CLASSES = 20
+_SHEET_COPIES = 6
 
 
 class Copy(NamedTuple):
@@ -69,15 +72,16 @@ class Inspection:
 def examine(dataset: DatasetLike, settings: DataSettings, progress: Progress) -> Inspection:
     findings = Findings(tolerated=("groups", "masks"))
     opened = OpenDataset.of(dataset, settings, findings)
-    source = opened.read(opened.decoding(settings, THUMBNAILS), progress)
+    source = opened.read(opened.decoding(THUMBNAILS), progress)
     if "train" not in source.splits:
         report_broken(source.broken, False, progress)
     if not source.broken:
-        check_classes(name_of(dataset), source)
-    copies, data = copies_in(source), None
+        check_classes(opened.name, source)
+    copies = copies_in(source)
+    data = None
     if not findings.doubts:
         try:
-            data = prepare(dataset, opened, source, None if source.published else copies, settings, findings, progress)
+            data = prepare(opened, source, None if source.published else copies, progress)
         except InputError as error:
             findings.doubts.append(str(error))
 
@@ -86,9 +90,9 @@ def examine(dataset: DatasetLike, settings: DataSettings, progress: Progress) ->
         splits["train"] = splits["train"][thin(splits["train"].labels, settings.imbalance, np.random.default_rng(1))]
     sizes = _sizes(opened, source)
     duplicates = _duplicates(source, copies)
-    decoding = replace(data.decoding if data else source.decoding, side=opened.decoding(settings, _SHEET_SIDES).side)
+    decoding = replace(data.decoding if data else source.decoding, side=opened.decoding(_SHEET_SIDES).side)
     return Inspection(
-        name=name_of(dataset),
+        name=opened.name,
         classes=source.classes,
         counts={split: images.counts(len(source.classes)).tolist() for split, images in splits.items()},
         sizes={"smallest": sizes[0].tolist(), "median": sizes[len(sizes) // 2].tolist(), "largest": sizes[-1].tolist()},
@@ -130,7 +134,8 @@ def _sheet(opened: OpenDataset, source: Source, decoding: Decoding, duplicates: 
         found = read_in_parallel(decoding.read_with_thumbnail, [str(reader.root / name) for name in images.names])
         return [result[0] for result in found if not isinstance(result, Broken)]
 
-    train, strips = source.splits["train"], []
+    train = source.splits["train"]
+    strips = []
     for label in np.unique(train.labels)[:_SHEET_CLASSES]:
         members = train[train.labels == label]
         sample = members[even_subset(members.labels, _SHEET_COLUMNS, np.random.default_rng(0))]

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from PIL import Image
 
-from faa.data.columns import HEADINGS, place_of, plain
 from faa.data.decoding import Decoding
 from faa.data.depth import Frame, as_deep
+from faa.data.headings import HEADINGS, place_of, plain
 from faa.data.settings import LayoutSettings
 
 
@@ -25,7 +25,8 @@ def parts_of(item: Any, layout: LayoutSettings) -> tuple[Any, dict[str, str]]:
     place = 0 if len(choices) == 1 else place_of("path", list(map(str, choices)), layout)
     if place is None:
         raise ValueError(f"can't tell the image among {', '.join(map(str, choices))}; pass columns='path=KEY'")
-    image, label = choices[place], layout.headings.get("label")
+    image = choices[place]
+    label = layout.headings.get("label")
     cells = {
         str(key): _label_text(value) if key == label or plain(str(key)) in HEADINGS["label"] else _text(value)
         for key, value in item.items()
@@ -79,7 +80,8 @@ def _channels_last(values: np.ndarray, first_by_habit: bool) -> np.ndarray:
     if values.ndim == 2 and values.size:
         return values[..., None]
     if values.ndim == 3 and values.size:
-        first, last = values.shape[0] in (1, 3), values.shape[2] in (1, 3)
+        first = values.shape[0] in (1, 3)
+        last = values.shape[2] in (1, 3)
         if first and (first_by_habit or not last):
             return values.transpose(1, 2, 0)
         is_rgba = values.shape[2] == 4 and values.dtype == np.uint8 and values[..., 3].max() == 255

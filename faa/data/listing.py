@@ -103,7 +103,8 @@ def _checked_against(
         return entries
     if rows and all(posixpath.basename(name) in _METADATA for name in chosen):
         return table_entries(root, chosen, layout, findings)
-    folder_of, labels_in = {entry.name: entry.label for entry in entries}, defaultdict(set)
+    folder_of = {entry.name: entry.label for entry in entries}
+    labels_in = defaultdict(set)
     for row in rows:
         if row.name in folder_of:
             labels_in[folder_of[row.name]].add(row.label)
@@ -121,7 +122,8 @@ def _checked_against(
 
 def _grouped(entries: list[Entry], pattern: str) -> list[Entry]:
     """The pattern is looked for in the file's name, and then in its path."""
-    expression, grouped = re.compile(pattern), []
+    expression = re.compile(pattern)
+    grouped = []
     for entry in entries:
         match = expression.search(posixpath.basename(entry.name)) or expression.search(entry.name)
         if not match:

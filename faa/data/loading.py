@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from faa.data.copies import Copies
+from faa.data.checks import check_classes, check_depth, check_groups, note_copies, note_look_alikes, note_single_images
+from faa.data.copies import Copies, Mask
 from faa.data.decoding import Decoding, Sides
 from faa.data.depth import EIGHT_BITS, levels_for
 from faa.data.families import copies_among, related, with_families
@@ -14,7 +15,7 @@ from faa.data.held_out import draw_test, draw_test_by_order
 from faa.data.image_files import report_broken
 from faa.data.images import Images, Indices, Source, Split
 from faa.data.settings import DatasetLike, DataSettings
-from faa.data.sources import OpenDataset, name_of
+from faa.data.sources import OpenDataset
 from faa.data.splits import proportional_subset, thin
 from faa.errors import InputError
 from faa.progress import Progress
@@ -54,7 +55,8 @@ class Data:
         }
 
     def summary(self) -> str:
-        low, high = self.counts.min(), self.counts.max()
+        low = self.counts.min()
+        high = self.counts.max()
         name = f"{self.name} ({self.settings.imbalance})" if self.settings.imbalance else self.name
         each = f"{low:,} to {high:,}" if low < high else f"{high:,}"
         validation = f"{len(self.validation):,} for validation, " if self.validation else ""
@@ -72,12 +74,12 @@ def load_data(dataset: DatasetLike, settings: DataSettings, progress: Progress, 
     """
     findings = Findings()
     opened = OpenDataset.of(dataset, settings, findings)
-    source = opened.read(opened.decoding(settings, sides), progress)
+    source = opened.read(opened.decoding(sides), progress)
     report_broken(source.broken, settings.skip_broken, progress)
     copies = None if source.published else copies_in(source)  # a published split stays as it is
     if copies is not None:
-        _note_copies(source, copies, findings)
-    data = prepare(dataset, opened, source, copies, settings, findings, progress)
+        note_copies(source, copies, findings)
+    data = prepare(opened, source, copies, progress)
     for note in findings.notes:
         progress.warn(note)
     progress.say(data.summary())
@@ -90,72 +92,76 @@ def copies_in(source: Source) -> Copies:
     return copies_among(list(source.splits.values()))
 
 
-def prepare(
-    dataset: DatasetLike,
-    opened: OpenDataset,
-    source: Source,
-    copies: Copies | None,
-    settings: DataSettings,
-    findings: Findings,
-    progress: Progress,
-) -> Data:
-    """All of `load_data` that comes after decoding."""
-    check_classes(name_of(dataset), source)
-    _check_groups(source)
+def prepare(opened: OpenDataset, source: Source, copies: Copies | None, progress: Progress) -> Data:
+    """All of `load_data` that comes after decoding. With no `copies`, the splits are taken as they are."""
+    findings = opened.findings
+    check_classes(opened.name, source)
+    check_groups(source)
     splits = dict(source.splits)
     if copies is not None:
         splits = dict(zip(splits, with_families(list(splits.values()), copies), strict=True))
-        _note_look_alikes(source, copies, findings)
+        note_look_alikes(source, copies, findings)
 
-    held = None
-    if "test" not in splits:
-        by_order = opened.is_named and not opened.location
-        held = draw_test_by_order(splits["train"]) if by_order else draw_test(splits["train"], opened.location)
-    decoding = _with_levels(source.decoding, splits["train"] if held is None else splits["train"][~held])
+    held = _held_out(opened, splits)
+    decoding = _with_levels(source.decoding, splits["train"], held)
     if decoding != source.decoding:
         again = opened.read(decoding, progress).splits
         splits = {split: replace(images, pixels=again[split].pixels) for split, images in splits.items()}
     for images in splits.values():
         check_depth(images, decoding)
 
-    train, test = (splits["train"], splits["test"]) if held is None else (splits["train"][~held], splits["train"][held])
-    train, validation = reduced(train, len(source.classes), settings), splits.get("validation")
-    leaked = np.zeros(len(test), bool) if source.published or opened.is_named else related(test, train)
+    train = reduced(splits["train"][~held] if held.any() else splits["train"], len(source.classes), opened.settings)
+    test = splits.get("test") or splits["train"][held]
+    note_single_images(source.classes, train, findings)
+    leaked = np.zeros(len(test), bool) if copies is None or opened.is_named else _leaked(test, train, findings)
+    validation = splits.get("validation")
+    if validation and copies is not None:
+        validation = _fresh(validation, train, test, findings)
+    return Data(
+        name=opened.name,
+        classes=source.classes,
+        train=train,
+        validation=validation,
+        test=test[~leaked],
+        left_out=test[leaked],
+        test_is_drawn="test" not in splits,
+        decoding=decoding,
+        settings=opened.settings,
+    )
+
+
+def _held_out(opened: OpenDataset, splits: dict[Split, Images]) -> Mask:
+    """Which of the training split are for testing."""
+    if "test" in splits:
+        return np.zeros(len(splits["train"]), bool)
+    if opened.is_named and not opened.location:
+        return draw_test_by_order(splits["train"])
+    return draw_test(splits["train"], opened.location)
+
+
+def _leaked(test: Images, train: Images, findings: Findings) -> Mask:
+    leaked = related(test, train)
     if leaked.all():
         raise InputError(f"All {len(test):,} test images are training images too, or near copies. Give others.")
     if leaked.any():
         findings.note(f"{leaked.sum():,} test image(s) have a copy among the training images, and won't be scored.")
-    if validation and copies is not None and (known := related(validation, train) | related(validation, test)).any():
+    return leaked
+
+
+def _fresh(validation: Images, train: Images, test: Images, findings: Findings) -> Images | None:
+    known = related(validation, train) | related(validation, test)
+    if known.any():
         findings.note(f"{known.sum():,} validation image(s) have a training or test image as a copy, and are left out.")
-        validation = validation[~known] or None
-
-    data = Data(
-        name_of(dataset),
-        source.classes,
-        train,
-        validation,
-        test[~leaked],
-        test[leaked],
-        held is not None,
-        decoding,
-        settings,
-    )
-    if single := _names(data.classes, data.counts == 1):
-        findings.note(f"Only one training image of: {single}. It stays in training, and is never held out.")
-    return data
+    return validation[~known] or None
 
 
-def check_depth(images: Images, decoding: Decoding) -> None:
+def _with_levels(decoding: Decoding, images: Images, held: Mask) -> Decoding:
+    """With the scale of the deep images, if any is for training."""
     if images.signatures is None:
-        return
-    for row in np.flatnonzero(images.signatures["deep_channels"]).tolist():
-        low, *_, high = images.signatures["extent"][row]
-        if objection := decoding.objection_to(low, high):
-            raise InputError(f"{images.name_of(row)}: {objection}.")
-
-
-def _with_levels(decoding: Decoding, train: Images) -> Decoding:
-    if train.signatures is None or not len(deep := train.signatures[train.signatures["deep_channels"] > 0]):
+        return decoding
+    train = images.signatures[~held]
+    deep = train[train["deep_channels"] > 0]
+    if not len(deep):
         return decoding
     levels = levels_for(deep["extent"])
     needs_raw_values = 2 * len(deep) > len(train) and levels != EIGHT_BITS
@@ -171,52 +177,3 @@ def reduced(train: Images, classes: int, settings: DataSettings) -> Images:
             raise InputError(f"--subset {settings.subset} is too small for {classes} classes. Allow two for each.")
         train = train[proportional_subset(train.labels, settings.subset, np.random.default_rng(2))]
     return train
-
-
-def check_classes(name: str, source: Source) -> None:
-    if "train" not in source.splits:
-        raise InputError(f"{name} has no training images, only {listed(source.splits)}. Name the training split train.")
-    counts = source.splits["train"].counts(len(source.classes))
-    if np.count_nonzero(counts) < 2:
-        raise InputError(
-            f"{name} has training images of one class, {_names(source.classes, counts > 0)}, and needs two or more. "
-            "Give a folder with a sub-folder for each class, or a CSV file of labels."
-        )
-    if empty := _names(source.classes, counts == 0):
-        raise InputError(f"These classes have no training images: {empty}. Add some, or rename or remove the classes.")
-
-
-def _check_groups(source: Source) -> None:
-    homes: dict[str, tuple[Split, str]] = {}
-    for split, images in source.splits.items():
-        for row, group in enumerate(() if images.groups is None else images.groups):
-            home, member = homes.setdefault(group, (split, images.name_of(row)))
-            if group and home != split:
-                raise InputError(
-                    f"The group {group} is in {home} ({member}) and in {split} ({images.name_of(row)}). "
-                    "Keep each group in one split, or give no splits and let faa draw them."
-                )
-
-
-def _note_copies(source: Source, copies: Copies, findings: Findings) -> None:
-    labels = np.concatenate([images.labels for images in source.splits.values()])
-    if not (extra := len(labels) - len(np.unique(copies.sets))):
-        return
-    note = f"{extra:,} image(s) are copies or near copies of others, and no split that faa draws parts them."
-    sets, _ = np.unique(np.stack([copies.sets, labels]), axis=1)
-    if disputed := np.count_nonzero(np.bincount(sets) > 1):
-        note += f" {disputed:,} set(s) of them have different labels, which `faa inspect` lists."
-    findings.note(note)
-
-
-def _note_look_alikes(source: Source, copies: Copies, findings: Findings) -> None:
-    ungrouped = all(images.groups is None for images in source.splits.values())
-    if ungrouped and copies.look_alikes.any():
-        findings.note(
-            f"{copies.look_alikes.sum():,} images look so alike that only the closest count as copies. If some show "
-            "one object or video, say which with --group-by or a group column."
-        )
-
-
-def _names(classes: tuple[str, ...], chosen: np.ndarray) -> str:
-    return listed(classes[index] for index in np.flatnonzero(chosen))

@@ -80,10 +80,12 @@ def _from_torchvision(name: str, data_dir: Path) -> tuple[tuple[str, ...], dict[
     for split in _SPLITS:
         if name == "svhn":
             svhn = _loader(name)(data_dir, split, download=True)
-            classes, splits[split] = _DIGITS, _Arrays(svhn.data.transpose(0, 2, 3, 1), svhn.labels)
+            classes = _DIGITS
+            splits[split] = _Arrays(svhn.data.transpose(0, 2, 3, 1), svhn.labels)
         else:
             part = _loader(name)(data_dir, train=split == "train", download=True)
-            classes, splits[split] = tuple(part.classes), _Arrays(part.data, part.targets)
+            classes = tuple(part.classes)
+            splits[split] = _Arrays(part.data, part.targets)
     return classes, splits
 
 

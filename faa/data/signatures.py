@@ -57,10 +57,12 @@ class Thumbnail(NamedTuple):
 def thumbnail_of(frame: Frame, size: tuple[int, int] | None = None) -> Thumbnail:
     """`size` is the image's own, if `frame` was decoded at a fraction of that."""
     if isinstance(frame, Image.Image):
-        channels, extent = 0, Extent(0, 0, 255, 255)
+        channels = 0
+        extent = Extent(0, 0, 255, 255)
         picture = frame
     else:
-        channels, extent = frame.shape[2], extent_of(frame)
+        channels = frame.shape[2]
+        extent = extent_of(frame)
         picture = scaled(
             frame, Levels(extent.bulk_low, extent.bulk_high if extent.bulk_high > extent.bulk_low else extent.high + 1)
         )

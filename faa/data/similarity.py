@@ -47,10 +47,12 @@ def distances(signatures: Signatures, pairs: Pairs) -> NDArray[np.float32]:
 
     That is raised where it proves little: smooth images often agree by chance, and other colours speak against a copy.
     """
-    spectra, colours = torch.from_numpy(signatures["spectrum"].copy()), torch.from_numpy(signatures["colour"].copy())
+    spectra = torch.from_numpy(signatures["spectrum"].copy())
+    colours = torch.from_numpy(signatures["colour"].copy())
     found = []
     for batch in torch.from_numpy(pairs).split(_AT_ONCE):
-        first, second = _unit(spectra[batch[:, 0]]), _unit(spectra[batch[:, 1]])
+        first = _unit(spectra[batch[:, 0]])
+        second = _unit(spectra[batch[:, 1]])
         products = first.conj()[:, None] * _all_symmetries(second)
         correlation = (torch.view_as_real(products).flatten(2) @ _shift_waves()).amax((1, 2))
         smoothness = (_RICH / _richness(first, second)).clamp(min=1)
@@ -104,8 +106,10 @@ def _invariants(spectra: Tensor) -> Tensor:
     octant = [place for place, (down, across) in enumerate(FREQUENCIES) if 0 <= across <= down]
     sets = _symmetry_table()[[0, 1, 4, 5]][:, octant] % len(FREQUENCIES)
     plain, mirrored, transposed, turned = _unit(spectra).abs().sqrt()[:, sets].unbind(1)
-    upright, sideways = plain + mirrored, transposed + turned
-    upright_gap, sideways_gap = (plain - mirrored).abs(), (transposed - turned).abs()
+    upright = plain + mirrored
+    sideways = transposed + turned
+    upright_gap = (plain - mirrored).abs()
+    sideways_gap = (transposed - turned).abs()
     sums = [upright + sideways, upright_gap + sideways_gap]
     gaps = [(upright - sideways).abs(), (upright_gap - sideways_gap).abs()]
     radii = upright.new_tensor([FREQUENCIES[place] for place in octant]).norm(dim=1)
@@ -131,7 +135,8 @@ def _cells(descriptors: Tensor) -> list[Tensor]:
 def _nearest(descriptors: Tensor, cell: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     members = descriptors[cell]
     closeness, places = _top(members, members, min(NEIGHBOURS + 1, len(cell)))
-    rows, others = cell[:, None].expand_as(places), cell[places]
+    rows = cell[:, None].expand_as(places)
+    others = cell[places]
     distinct = rows != others
     return rows[distinct], others[distinct], closeness[distinct]
 

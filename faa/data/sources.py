@@ -51,6 +51,9 @@ class OpenDataset:
     readers: list[Reader]  # the first has the training images
     known: Sequence[str]
     is_named: bool
+    name: str
+    settings: DataSettings
+    findings: Findings
 
     @classmethod
     def of(cls, dataset: DatasetLike, settings: DataSettings, findings: Findings, known: Sequence[str] = ()) -> Self:
@@ -61,17 +64,17 @@ class OpenDataset:
             _reader(parts[split], split, settings, findings, known) for split in sorted(parts, key="train".__ne__)
         ]
         is_named = isinstance(dataset, str) and dataset in NAMES and len(parts) == 1
-        return cls(readers, known, is_named)
+        return cls(readers, known, is_named, name_of(dataset), settings, findings)
 
     @property
     def location(self) -> Path | None:
         """Of the training images, if they are files."""
         return self.readers[0].dataset if isinstance(self.readers[0], Files) else None
 
-    def decoding(self, settings: DataSettings, sides: Sides) -> Decoding:
+    def decoding(self, sides: Sides) -> Decoding:
         """With no `image_size`, images keep their typical size as far as `sides` allows."""
-        fit = settings.fit or DEFAULT_FIT
-        return Decoding(side=settings.image_size or sides.typical(self.readers[0].sizes(), fit), fit=fit)
+        fit = self.settings.fit or DEFAULT_FIT
+        return Decoding(side=self.settings.image_size or sides.typical(self.readers[0].sizes(), fit), fit=fit)
 
     def read(self, decoding: Decoding, progress: Progress) -> Source:
         source = self.readers[0].read(decoding, self.known, progress)

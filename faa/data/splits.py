@@ -22,7 +22,8 @@ def hold_out(images: Images, share: float, lots: np.ndarray, fewest: int = 2) ->
     A family stays together, and goes by the lot of its first image: the lowest are held out.
     """
     assert images.families is not None
-    labels, families = images.labels, first_equal(images.families.tolist())
+    labels = images.labels
+    families = first_equal(images.families.tolist())
     if images.groups is None:
         distinct = np.unique(families)
         counts = np.bincount(labels[distinct])
@@ -38,10 +39,13 @@ def hold_out(images: Images, share: float, lots: np.ndarray, fewest: int = 2) ->
 
 def _whole_groups(labels: Indices, families: Indices, share: float, lots: np.ndarray, fewest: int) -> np.ndarray:
     """By their lots, take each group that brings the classes nearer to `share`; then any that a class still needs."""
-    totals, order = np.bincount(labels), np.argsort(families, kind="stable")
+    totals = np.bincount(labels)
+    order = np.argsort(families, kind="stable")
     groups = np.split(order, np.flatnonzero(np.diff(families[order])) + 1)
     groups.sort(key=lambda rows: lots[rows[0]])
-    spare, taken, held = (totals - 1) * (totals >= fewest), np.zeros_like(totals), np.zeros(len(labels), bool)
+    spare = (totals - 1) * (totals >= fewest)
+    taken = np.zeros_like(totals)
+    held = np.zeros(len(labels), bool)
 
     def error(counts: Indices) -> float:
         return float(((counts / totals.clip(min=1) - share) ** 2).sum())
@@ -51,7 +55,8 @@ def _whole_groups(labels: Indices, families: Indices, share: float, lots: np.nda
             more = taken + np.bincount(labels[rows], minlength=len(totals))
             wanted = not taken[labels[rows]].all() if needy else error(more) < error(taken)
             if wanted and (more <= spare).all():
-                taken, held[rows] = more, True
+                taken = more
+                held[rows] = True
     return held
 
 
@@ -71,7 +76,8 @@ def even_subset(labels: Indices, size: int, rng: np.random.Generator) -> Indices
 def thin(labels: Indices, imbalance: str, rng: np.random.Generator) -> Indices:
     """The images that `--imbalance` keeps."""
     shape, _, number = imbalance.partition(":")
-    counts, ratio = np.bincount(labels), float(number)
+    counts = np.bincount(labels)
+    ratio = float(number)
     index = np.arange(len(counts))
     if shape == "longtail":
         quota = counts.max() * ratio ** (-index / index[-1])

@@ -64,7 +64,8 @@ class _Record(NamedTuple):
 
 def _records(lines: list[str], separator: str) -> Iterator[_Record]:
     """The one parser, for the header and the rows."""
-    reader, start = csv.reader(lines, delimiter=separator, skipinitialspace=True), 0
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    start = 0
     for cells in reader:
         yield _Record([cell.strip() for cell in cells], lines[start : reader.line_num])
         start = reader.line_num

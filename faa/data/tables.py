@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from functools import cached_property, partial
 from pathlib import Path, PureWindowsPath
 
-from faa.data.columns import Columns, Row, header_rating
+from faa.data.columns import Columns, Row
 from faa.data.findings import Findings, listed
 from faa.data.folders import Entry
+from faa.data.headings import header_rating
 from faa.data.image_files import image_suffixes, suffix_of
 from faa.data.images import Split
 from faa.data.masks import check_masks
@@ -24,7 +25,8 @@ class ImageFinder:
     """Finds the file that a cell means, though the cell may lack its folder or its suffix."""
 
     def __init__(self, root: Path, only: str | None) -> None:
-        self.root, self.only = root, only
+        self.root = root
+        self.only = only
 
     @cached_property
     def _by_stem(self) -> dict[str, list[str]]:
@@ -91,7 +93,8 @@ def table_entries(root: Path, tables: dict[str, Split], layout: LayoutSettings, 
 def _entries(
     finder: ImageFinder, name: str, split: Split, layout: LayoutSettings, findings: Findings
 ) -> Iterator[Entry]:
-    file, folder = finder.root / name, posixpath.dirname(name)
+    file = finder.root / name
+    folder = posixpath.dirname(name)
     columns = open_table(file, layout)
 
     def names_an_image(cell: str) -> bool:
@@ -113,7 +116,8 @@ def _entries(
 
 def label_tables(root: Path, names: list[str], layout: LayoutSettings, findings: Findings) -> dict[str, Split]:
     """Those of a folder's tables that hold its labels, each with its split."""
-    labelled, problems = [], []
+    labelled = []
+    problems = []
     for name in names:
         if {"submission", "submissions"} & set(words_of(name)):  # a contest's form, whose labels are made up
             continue

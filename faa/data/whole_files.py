@@ -53,7 +53,8 @@ def _full_pages(image: ImageFile) -> int:
     count: int = image.n_frames  # type: ignore[attr-defined]
     if image.format != "TIFF":
         return count
-    width, full = image.width, 0
+    width = image.width
+    full = 0
     for page in reversed(range(count)):
         image.seek(page)
         full += image.width >= width

@@ -56,7 +56,8 @@ def first_as_good_as_the_best(
     def measure(rows: Indices) -> list[float]:
         return [getattr(score(labels[rows], row[rows], counts), metric) or 0.0 for row in predictions]
 
-    values, rng = measure(np.arange(len(labels))), np.random.default_rng(0)
+    values = measure(np.arange(len(labels)))
+    rng = np.random.default_rng(0)
     samples = np.array([measure(rng.integers(len(labels), size=len(labels))) for _ in range(200)])
     beaten = (samples < samples[:, [np.argmax(values)]]).mean(0) > 0.9
     return values, int(np.argmin(beaten))

@@ -25,7 +25,9 @@ class Arm:
     @classmethod
     def against(cls, name: str, by_seed: list[float], policy: list[float]) -> Self:
         gains = np.subtract(policy, by_seed)
-        gain, interval, verdict = float(gains.mean()), None, "no measurable gain"
+        gain = float(gains.mean())
+        interval = None
+        verdict = "no measurable gain"
         if len(gains) > 1:
             margin = float(stats.t.ppf(0.975, len(gains) - 1) * stats.sem(gains))
             interval = (gain - margin, gain + margin)

@@ -32,9 +32,13 @@ class Scores:
 
 def score(labels: Indices, predictions: Indices, train_counts: Indices) -> Scores:
     confusion = confusion_matrix(labels, predictions, len(train_counts))
-    right, support, predicted = confusion.diagonal(), confusion.sum(1), confusion.sum(0)
-    recall, f1 = right / support.clip(min=1), 2 * right / (support + predicted).clip(min=1)
-    measured, minor = support > 0, minor_classes(train_counts)
+    right = confusion.diagonal()
+    support = confusion.sum(1)
+    predicted = confusion.sum(0)
+    recall = right / support.clip(min=1)
+    f1 = 2 * right / (support + predicted).clip(min=1)
+    measured = support > 0
+    minor = minor_classes(train_counts)
 
     def mean_recall(group: np.ndarray) -> float | None:
         return float(recall[group & measured].mean()) if (group & measured).any() else None

@@ -69,12 +69,14 @@ def score_model(
 ) -> Evaluation:
     """`counts` are those of the training images."""
     test = test_images.images
-    betas, stops = betas_to_score(classifier, betas), betas_to_score(classifier)
+    betas = betas_to_score(classifier, betas)
+    stops = betas_to_score(classifier)
     needed = {*betas, stops[0]}
     with progress.stage("Evaluating", len(needed) * len(test), advice="Pass fewer values of --beta.") as advance:
         logits = {beta: predict(classifier, test, beta, batch_size, advance) for beta in needed}
     shown = classifier.chosen_beta if classifier.chosen_beta in betas else betas[-1]
-    predictions, confidence = logits[shown].argmax(1), softmax(logits[shown], axis=1).max(1)
+    predictions = logits[shown].argmax(1)
+    confidence = softmax(logits[shown], axis=1).max(1)
     wrong = sorted(np.flatnonzero(predictions != test.labels).tolist(), key=lambda row: -confidence[row])[:_MISTAKES]
     if len(set(predictions)) == 1 < len(set(test.labels)):
         progress.warn(f"The model calls every image {classes[predictions[0]]}. Train it for more --epochs.")

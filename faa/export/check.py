@@ -13,7 +13,8 @@ from faa.models.classifier import Classifier
 @torch.inference_mode()
 def largest_difference(runner: Runner, trained: Classifier, beta: float | None, decoding: Decoding) -> float:
     """Against the model as it was trained, FiLM and Pillow included, on random pictures of several shapes."""
-    side, differences = decoding.side, []
+    side = decoding.side
+    differences = []
     for count, size in ((8, (side, side)), (1, (2 * side + 1, 3 * side)), (3, (side + 1, side // 2 + 1))):
         inputs = random_inputs(decoding, count, size)
         frames = inputs if decoding.deep_channels else [to_pillow(image.transpose(2, 0, 1)) for image in inputs]

@@ -40,8 +40,10 @@ class Deployed(nn.Module):
 
         ONNX's own Resize differs from Pillow by enough to change a close call.
         """
-        side, fit = self.decoding.side, self.decoding.fit
-        length, other = line.max() + 1, other_line.max() + 1
+        side = self.decoding.side
+        fit = self.decoding.fit
+        length = line.max() + 1
+        other = other_line.max() + 1
         kept = torch.minimum(length, other) if fit == "crop" else length
         longest = torch.maximum(length, other) if fit == "pad" else length
         filled = (length * side + longest - 1) // longest

@@ -28,7 +28,8 @@ class Dial:
 
     def condition(self, gap: Tensor) -> Tensor:
         """Scale log(1 − β) to [−1, 1]. Beyond the dial, that is its nearer end."""
-        low, high = math.log(self.narrowest), math.log(self.widest)
+        low = math.log(self.narrowest)
+        high = math.log(self.widest)
         return (2 * (gap.log() - low) / (high - low) - 1).float().clamp(-1, 1)
 
     def gap(self, position: Tensor) -> Tensor:

@@ -24,7 +24,8 @@ class WideResNet(nn.Sequential):
     """`width` is the first stage's channels: 16 times the widening factor in the network's name."""
 
     def __init__(self, channels: int, classes: int, width: int, stride: int, depth: int) -> None:
-        blocks, inputs = [], 16
+        blocks = []
+        inputs = 16
         for stage in range(3):
             for index in range((depth - 4) // 6):
                 blocks.append(_Block(inputs, width * 2**stage, stride=2 if stage and not index else 1))

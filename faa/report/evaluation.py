@@ -37,7 +37,8 @@ def _trade_off(axes: Axes, evaluation: Evaluation) -> None:
 
 
 def _along_the_dial(axes: Axes, evaluation: Evaluation) -> None:
-    betas, sweep = list(evaluation.sweep), list(evaluation.sweep.values())
+    betas = list(evaluation.sweep)
+    sweep = list(evaluation.sweep.values())
     positions = -np.log10(np.maximum(1 - np.array(betas), 1e-12))
     for label, field, style in (
         ("Major", "major_accuracy", "o-"),
@@ -57,7 +58,8 @@ def _by_size(evaluation: Evaluation) -> np.ndarray:
 
 
 def _recalls(axes: Axes, evaluation: Evaluation) -> None:
-    order, betas = _by_size(evaluation), evaluation.landmarks()
+    order = _by_size(evaluation)
+    betas = evaluation.landmarks()
     width = 0.8 / len(betas)
     for place, beta in enumerate(betas):
         recall = 100 * np.array(evaluation.sweep[beta].recall, dtype=float)[order]

@@ -15,7 +15,9 @@ _FITS = {"stretch": "stretched whole", "pad": "padded with grey", "crop": "cut a
 
 
 def plan_in_words(inspection: Inspection) -> Iterator[str]:
-    counts, decoding, data = inspection.counts["train"], inspection.decoding, inspection.data
+    counts = inspection.counts["train"]
+    decoding = inspection.decoding
+    data = inspection.data
     if min(counts):
         yield f"The largest class has {max(counts) / min(counts):.1f} times the training images of the smallest."
     sizes = ", ".join(f"{name} {width}×{height}" for name, (width, height) in inspection.sizes.items())
@@ -69,7 +71,8 @@ def long_lists(inspection: Inspection) -> str | None:
 
 def contact_sheet(inspection: Inspection) -> Figure:
     """A row for each class, as training sees it, and then for the sets of copies that matter most."""
-    strips, pitch = inspection.sheet, 1.15
+    strips = inspection.sheet
+    pitch = 1.15
     figure = Figure(figsize=(13, pitch * len(strips) + 0.2), layout="constrained")
     axes = figure.subplots()
     for row, strip in enumerate(strips):

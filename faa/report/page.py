@@ -68,7 +68,8 @@ def _history(folder: Path) -> pd.DataFrame:
 
 
 def write_comparison_page(comparison: Comparison) -> None:
-    file, plot = comparison.file.with_suffix(".html"), _figure(plots.comparison_plot(comparison))
+    file = comparison.file.with_suffix(".html")
+    plot = _figure(plots.comparison_plot(comparison))
     _write(file, "Comparison", comparison.data, comparison.augmentation, arms=comparison.arms, curves=plot)
 
 
@@ -96,7 +97,8 @@ def _side_by_side(images: Tensor) -> Tensor:
 
 def _picture(image: Tensor) -> str:
     """From floats (C, H, W)."""
-    picture, buffer = Image.fromarray((255 * image).round().byte().permute(1, 2, 0).squeeze(2).numpy()), io.BytesIO()
+    picture = Image.fromarray((255 * image).round().byte().permute(1, 2, 0).squeeze(2).numpy())
+    buffer = io.BytesIO()
     kind = "png" if picture.height <= 64 else "jpeg"
     picture.thumbnail((2000, 160))
     picture.save(buffer, kind, quality=85)

@@ -9,7 +9,8 @@ from faa.data.loading import Data
 from faa.data.splits import even_subset
 from faa.seeds import generator
 
-_ROWS, _VERSIONS = 8, 9
+_ROWS = 8
+_VERSIONS = 9
 
 
 def before_and_after(program: Program, data: Data, seed: int) -> tuple[list[str], torch.Tensor]:

@@ -34,7 +34,9 @@ def _percent(fraction: float | None, otherwise: str = "–") -> str:
 
 def sweep_table(evaluation: "Evaluation") -> Table:
     chosen = evaluation.chosen_beta if len(evaluation.sweep) > 1 else None
-    settings = {f"{beta:.12g}" + " (chosen)" * (beta == chosen): scores for beta, scores in evaluation.sweep.items()}
+    settings = {
+        f"{beta:.12g}{' (chosen)' if beta == chosen else ''}": scores for beta, scores in evaluation.sweep.items()
+    }
     if any(evaluation.minor):
         settings["Post-hoc, τ = 1"] = evaluation.post_hoc[1]
     rows = (
@@ -45,7 +47,9 @@ def sweep_table(evaluation: "Evaluation") -> Table:
 
 
 def class_table(evaluation: "Evaluation") -> Table:
-    shown, caption, betas = list(range(len(evaluation.classes))), None, evaluation.landmarks()
+    shown = list(range(len(evaluation.classes)))
+    caption = None
+    betas = evaluation.landmarks()
     if len(shown) > _MOST_CLASSES:
         recall = evaluation.sweep[evaluation.shown_beta].recall
         shown = sorted(shown, key=lambda index: recall[index] or 0)[:_MOST_CLASSES]
@@ -100,7 +104,8 @@ def predictions_table(predictions: Sequence[tuple[str, str, float]]) -> Table:
 
 
 def counts_table(inspection: "Inspection") -> Table:
-    counts, shown = list(inspection.counts.values()), list(range(len(inspection.classes)))
+    counts = list(inspection.counts.values())
+    shown = list(range(len(inspection.classes)))
     caption = None
     if len(shown) > _MOST_COUNTS:
         shown.sort(key=lambda index: -inspection.counts["train"][index])

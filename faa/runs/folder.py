@@ -64,9 +64,11 @@ def _check_same(folder: Path, stored: dict[str, Any], settings: dict[str, Any]) 
         raise InputError(
             f"{folder} holds a run of faa {stored['faa']}, which this one doesn't continue. Choose another --run."
         )
-    stored, settings = _identity(stored), _identity(settings)
+    stored = _identity(stored)
+    settings = _identity(settings)
     if changed := sorted(key for key in settings | stored if settings.get(key) != stored.get(key)):
-        own = " (work with a network of your own is never reused)" * ("'custom-" in str(settings.get("architecture")))
+        is_custom = "'custom-" in str(settings.get("architecture"))
+        own = " (work with a network of your own is never reused)" if is_custom else ""
         raise InputError(f"{folder} holds a run that differs in: {', '.join(changed)}{own}. Choose another --run.")
 
 
@@ -103,7 +105,9 @@ class Run:
         file = path / "run.json"
         try:
             record = json.loads(file.read_bytes())
-            found, version, settings = record["format"], int(record["version"]), dict(record["settings"])
+            found = record["format"]
+            version = int(record["version"])
+            settings = dict(record["settings"])
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise InputError(f"{path} is not a folder that `faa {kind}` wrote: can't read {file}.") from error
         if found != f"faa-{kind}":

@@ -73,7 +73,8 @@ class SplitRecord:
 
     @classmethod
     def read(cls, folder: Path) -> Self:
-        record, file = cls(read_stored(folder / SPLIT, _Marks, REMEDY), {}), folder / SIGNATURES
+        record = cls(read_stored(folder / SPLIT, _Marks, REMEDY), {})
+        file = folder / SIGNATURES
         if not record.marks.has_signatures:
             return record
         with reading_stored(file, REMEDY):
@@ -109,7 +110,8 @@ class SplitRecord:
 
     def learned(self, images: Images, source: Source) -> Mask:
         """Which of `images`, a part of `source`, are copies or near copies of those that the model has seen."""
-        marks, unfit = marks_of(images), self.seen | self.marks.left_out
+        marks = marks_of(images)
+        unfit = self.seen | self.marks.left_out
         learned = np.array([mark in unfit for mark in marks])
         if not self.marks.scored.issuperset(mark for mark in marks if mark not in unfit):
             signatures, labels = self._seen_signatures(images, source)

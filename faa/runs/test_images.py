@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from faa.data.checks import check_depth
 from faa.data.findings import Findings, Topic, listed
 from faa.data.image_files import report_broken
 from faa.data.images import Images, Source
-from faa.data.loading import check_depth
 from faa.data.settings import DatasetLike, DataSettings, LayoutSettings
 from faa.data.sources import OpenDataset, path_of, relabelled
 from faa.errors import InputError

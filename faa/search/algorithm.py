@@ -61,7 +61,7 @@ class Search:
         total = sum(self.context.plan.recipe.images_seen(len(fold.d_m)) for fold in missing.values())
         later = self._passes_of_chains(folds * self.context.settings.rounds) / _PASSES_PER_TRAINING_IMAGE
         with self.progress.stage(
-            "Training fold models", total, later=later * (not self.budget), advice=_ADVICE
+            "Training fold models", total, later=0 if self.budget else later, advice=_ADVICE
         ) as advance:
             self.pool.run(train_fold, self.context, missing, write_atomically, advance)
         return [fold.trained(_read_weights(file)) for file, fold in files.items()]
@@ -116,7 +116,8 @@ class Search:
 
         def tick(amount: float) -> None:
             nonlocal left
-            before, left = left, budget.left()
+            before = left
+            left = budget.left()
             advance(before - left)
 
         with self.progress.stage(label, max(left, 1)) as advance:

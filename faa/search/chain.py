@@ -39,7 +39,8 @@ def minimise(
     enough: Callable[[int], bool] = lambda done: False,
 ) -> list[Trial]:
     """Return `count` trials, or as many as are `enough`, in the order in which TPE proposed them."""
-    tpe, trials = Tpe(space.dimensions(sub_policies), rng), list[Trial]()
+    tpe = Tpe(space.dimensions(sub_policies), rng)
+    trials = list[Trial]()
     while len(trials) < count and not enough(len(trials)):
         candidate = space.candidate(point := tpe.propose())
         trials.append(Trial(score(len(trials), candidate), candidate))
@@ -52,7 +53,9 @@ def run_chain(context: SearchContext, chain: Chain, report: Report) -> list[Tria
 
     Given the same scores TPE proposes the same candidates, so continuing a chain is replaying its known scores.
     """
-    settings, fold, space = context.settings, chain.fold, chain.space
+    settings = context.settings
+    fold = chain.fold
+    space = chain.space
     keys = (settings.seed, fold.index, chain.round + 1)
     rng = np.random.default_rng(keys)
     frozen = fold.frozen_model(context, fold.slice(context, settings.slice, rng))

@@ -26,7 +26,8 @@ class FrozenModel:
     def __init__(
         self, model: Classifier, images: Images, train_counts: Indices | None = None, bfloat16: bool = False
     ) -> None:
-        self.model, self._bfloat16 = model, bfloat16
+        self.model = model
+        self._bfloat16 = bfloat16
         self.pixels, self.labels = images.uint8_tensors(model.mean.device)
         self.weights = torch.ones_like(self.labels, dtype=torch.float32)  # of each image; they sum to 1
         self._log_prior: Tensor | float = 0.0
@@ -38,7 +39,8 @@ class FrozenModel:
 
     def log_probabilities(self, pixels: Tensor) -> Tensor:
         """From uint8 images to log-probabilities, (n, C)."""
-        count, (batch, step) = len(pixels), (_GPU_BATCH, 8 * _STEP) if pixels.is_cuda else (_CPU_BATCH, _STEP)
+        count = len(pixels)
+        (batch, step) = (_GPU_BATCH, 8 * _STEP) if pixels.is_cuda else (_CPU_BATCH, _STEP)
         if missing := -count % step:
             pixels = F.pad(pixels, (0,) * 7 + (missing,))
         batches = pixels.split(max(batch // pixels.shape[2:].numel(), step))

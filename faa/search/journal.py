@@ -14,7 +14,8 @@ _TRIAL = TypeAdapter(Trial)
 class Journal:
     def __init__(self, file: Path) -> None:
         """Read what an earlier attempt left, less a line that a kill has torn."""
-        self.file, self.trials = file, list[Trial]()
+        self.file = file
+        self.trials = list[Trial]()
         if file.exists():
             with suppress(ValidationError):
                 for line in file.read_bytes().splitlines():

@@ -17,7 +17,8 @@ def best_varied(trials: Sequence[Trial], count: int) -> list[Trial]:
 
     TPE closes in on one pair of operations, so a chain's plain top ten is ten copies of it. Training needs variety.
     """
-    remaining, kept = best(trials, len(trials)), list[Trial]()
+    remaining = best(trials, len(trials))
+    kept = list[Trial]()
     taken: Counter[str] = Counter()
 
     def operations(trial: Trial) -> Counter[str]:

@@ -17,7 +17,8 @@ BUDGET = 0.15
 
 def budgeted(frozen: FrozenModel, views: Tensor) -> Tensor:
     """Change what the model sees as much as possible, for a limited loss of its confidence in the true class."""
-    before, after = frozen.of_true_class(frozen.clean).exp(), frozen.of_true_class(views).exp().mean(0)
+    before = frozen.of_true_class(frozen.clean).exp()
+    after = frozen.of_true_class(views).exp().mean(0)
     at_stake = (frozen.weights @ before - 1 / views.shape[2]).clamp(min=0.01)
     damage = frozen.weights @ (before - after) / at_stake
     # From 0 for the same ranking of the classes, to 1 for an unrelated one

@@ -59,14 +59,16 @@ def passes(context: SearchContext, fold: Fold) -> int:
 
 def screen_fold(context: SearchContext, fold: Fold, advance: Advance) -> pd.DataFrame:
     """A row for each probe and image, with the true class's probability `before` and `after`."""
-    settings, keys = context.settings, (context.settings.seed, fold.index, 0)
+    settings = context.settings
+    keys = (context.settings.seed, fold.index, 0)
 
     def frozen_on(size: int | None) -> tuple[FrozenModel, Indices]:
         rows = fold.slice(context, size, np.random.default_rng(keys))
         return fold.frozen_model(context, rows), rows
 
     def table(frozen: FrozenModel, rows: Indices, views: Iterator[tuple[Probe, Tensor]]) -> pd.DataFrame:
-        tried, after = [], []
+        tried = []
+        after = []
         for probe, view in views:
             tried.append(probe)
             after.append(frozen.of_true_class(view))

@@ -37,7 +37,8 @@ class Screen:
         """`measurements` are the rows of `probes.screen_fold` from all folds."""
         by_class = _by_class(measurements)
         clean = measurements[measurements.op == "FlipX"].groupby("label")
-        accuracy, chance = float(clean.right.mean().mean()), 1 / len(classes)
+        accuracy = float(clean.right.mean().mean())
+        chance = 1 / len(classes)
         # Near chance a model finds everything harmless. Ask for the geometric middle between chance and perfection.
         too_weak = accuracy < chance**0.5
 
@@ -60,10 +61,13 @@ class Screen:
         if not reasons["Rotate90"] and bool(reasons["FlipX"]) != bool(reasons["FlipY"]):
             reasons["Rotate90"] = "a half turn would make the allowed flip into the other"
 
-        ceilings, tried = {}, [op for op in OPERATIONS if op not in SYMMETRIES and (by_class.op == op).any()]
+        ceilings = {}
+        tried = [op for op in OPERATIONS if op not in SYMMETRIES and (by_class.op == op).any()]
         for op in tried:
             for magnitude, probe in by_class[by_class.op == op].groupby("magnitude"):
-                if not 0 < magnitude <= BLIND_CEILING if too_weak else objection(probe, STRENGTH_LIMITS):
+                is_mild = 0 < magnitude <= BLIND_CEILING
+                allowed = is_mild if too_weak else not objection(probe, STRENGTH_LIMITS)
+                if not allowed:
                     break
                 if (probe.moved > 0).any():  # not so for Color on grey images, say
                     ceilings[op] = float(magnitude)
@@ -85,18 +89,18 @@ class Screen:
 
     def in_words(self) -> list[str]:
         limited = [f"{op} {ceiling:.0%}" for op, ceiling in self.ceilings.items() if 0 < ceiling < 1]
+        unchecked = self.unchecked if self.always else []
         lists = {
             "Always on, since your images mean the same after them": self.always,
             **{f"No {op}": [reason] for op, reason in self.ruled_out.items()},
             "Safe at any strength": [op for op, ceiling in self.ceilings.items() if ceiling in (0, 1)],
             f"{'Allowed' if self.too_weak else 'Safe'} up to a share of their full strength": limited,
             "Dropped" if self.too_weak else "Dropped as harmful or idle": self.dropped,
-            "Too few images to check (if a flip changes their meaning, pass --exclude)": self.unchecked
-            * bool(self.always),
+            "Too few images to check (if a flip changes their meaning, pass --exclude)": unchecked,
         }
         weak = " That is too weak to judge by, so only mild changes are allowed. More --epochs or images would help."
         return [
-            f"The fold models get {self.accuracy:.0%} of held-out images right.{weak * self.too_weak}",
+            f"The fold models get {self.accuracy:.0%} of held-out images right.{weak if self.too_weak else ''}",
             *(f"  {heading}: {', '.join(items)}." for heading, items in lists.items() if items),
         ]
 

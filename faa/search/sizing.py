@@ -47,22 +47,28 @@ def _measure(context: SearchContext, job: tuple[Fold, float], advance: Advance) 
 
 def _choose(context: SearchContext, pool: Pool, budget: Budget) -> Sizes:
     """Rather fewer folds than weaker ones, and rather a smaller slice than fewer epochs."""
-    settings, recipe, (fold,) = context.settings, context.plan.recipe, split(context.images, 1, context.settings.seed)
-    workers, times = min(pool.workers, settings.folds), dict[int, StepTimes]()
+    settings = context.settings
+    recipe = context.plan.recipe
+    (fold,) = split(context.images, 1, context.settings.seed)
+    workers = min(pool.workers, settings.folds)
+    times = dict[int, StepTimes]()
     # On all workers at once, since they slow each other down.
     jobs = dict.fromkeys(range(workers), (fold, min(budget.seconds / 30, 10)))
     pool.run(_measure, context, jobs, times.__setitem__, ignore)
     step, inference = np.mean(list(times.values()), 0)
     left = max(budget.left(), 0)
 
-    epoch, screen = step * recipe.steps_per_epoch(len(fold.d_m)), inference * probes.passes(context, fold)
+    epoch = step * recipe.steps_per_epoch(len(fold.d_m))
+    screen = inference * probes.passes(context, fold)
     waves = _FOR_FOLDS * left / (recipe.epochs * epoch + screen)
-    folds, shrink = min(settings.folds, workers * max(int(waves), 1)), min(waves, 1) ** 2
-    views = (
-        math.ceil(folds * settings.rounds / pool.workers) * _USEFUL_TRIALS * OBJECTIVES[settings.objective].sub_policies
-    )
+    folds = min(settings.folds, workers * max(int(waves), 1))
+    shrink = min(waves, 1) ** 2
+    chains_in_a_row = math.ceil(folds * settings.rounds / pool.workers)
+    passes = chains_in_a_row * _USEFUL_TRIALS * OBJECTIVES[settings.objective].sub_policies
     whole = fold.size(settings.slice)
-    size = min(max(int(min(shrink * whole, (1 - _FOR_FOLDS) * left / views / inference)), _SMALLEST_SLICE), whole)
+    affordable = (1 - _FOR_FOLDS) * left / passes / inference
+    wanted = int(min(shrink * whole, affordable))
+    size = min(max(wanted, _SMALLEST_SLICE), whole)
     screen -= inference * len(probes.probes(settings.exclude)) * (whole - size)
     return Sizes(folds, int(np.clip((_FOR_FOLDS * left - screen) / epoch, 1, recipe.epochs)), size)
 
@@ -71,5 +77,6 @@ def chain_deadlines(count: int, workers: int, budget: Budget | None) -> list[flo
     """Chains start in order, `workers` at a time, and each such wave gets the same share of the time."""
     if budget is None:
         return [math.inf] * count
-    waves, left = math.ceil(count / workers), budget.left() - 3  # to merge, draw the page and leave
+    waves = math.ceil(count / workers)
+    left = budget.left() - 3  # to merge, draw the page and leave
     return [time.time() + left * (index // workers + 1) / waves for index in range(count)]

@@ -44,5 +44,6 @@ class Space:
         return Step.from_level(op, p, level) if ceiling is None else Step(op=op, p=p, magnitude=level * ceiling)
 
     def candidate(self, point: Sequence[float]) -> Candidate:
-        names, rows = list(self.ceilings), np.reshape(point, (-1, STEPS, 3)).tolist()
+        names = list(self.ceilings)
+        rows = np.reshape(point, (-1, STEPS, 3)).tolist()
         return tuple(tuple(self.step(names[int(op)], p, level) for op, p, level in steps) for steps in rows)

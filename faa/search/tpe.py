@@ -17,7 +17,8 @@ Values = NDArray[np.float64]
 
 RANDOM_TRIALS = 20
 _SAMPLES = 24  # drawn from the good trials' density; the one that is least likely among the others wins
-_GOOD_SHARE, _MOST_GOOD = 0.25, 25  # of the square root of the number of trials
+_GOOD_SHARE = 0.25  # of the square root of the number of trials
+_MOST_GOOD = 25
 _RECENT = 25  # older trials weigh less and less
 _MEMORY = 200  # trials. HyperOpt keeps them all, and so slows down as a chain grows
 
@@ -43,7 +44,8 @@ class Categorical(NamedTuple):
         return int(rng.integers(self.options))
 
     def promising(self, good: Values, others: Values, rng: np.random.Generator) -> float:
-        liked, rest = self._chances(good), self._chances(others)
+        liked = self._chances(good)
+        rest = self._chances(others)
         samples = categorical(liked, rng=rng, size=_SAMPLES)
         return int(samples[np.argmax((np.log(liked) - np.log(rest))[samples])])
 
@@ -59,7 +61,9 @@ class Tpe:
     """Proposes points, and is told their scores. Lower is better."""
 
     def __init__(self, dimensions: Sequence[Dimension], rng: np.random.Generator) -> None:
-        self._dimensions, self._rng, self._told = dimensions, rng, 0
+        self._dimensions = dimensions
+        self._rng = rng
+        self._told = 0
         self._trials = np.empty((0, 1 + len(dimensions)))  # the score and then the point; the oldest first
 
     def propose(self) -> list[float]:
@@ -72,7 +76,8 @@ class Tpe:
         ]
 
     def tell(self, point: Sequence[float], score: float) -> None:
-        self._trials, self._told = np.vstack([self._trials, [score, *point]]), self._told + 1
+        self._trials = np.vstack([self._trials, [score, *point]])
+        self._told += 1
         if len(self._trials) > _MEMORY:  # forget the oldest that can never count as good
             self._trials = np.delete(self._trials, np.argmin(self._among_best(_MOST_GOOD)), 0)
 

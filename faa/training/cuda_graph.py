@@ -15,8 +15,11 @@ class CudaGraphStep:
     """
 
     def __init__(self, step: Callable[..., Tensor], device: torch.device) -> None:
-        self._step, self._device, self._stream = step, device, torch.cuda.Stream(device)
-        self._graph, self._calls = torch.cuda.CUDAGraph(), 0
+        self._step = step
+        self._device = device
+        self._stream = torch.cuda.Stream(device)
+        self._graph = torch.cuda.CUDAGraph()
+        self._calls = 0
 
     def __call__(self, *inputs: Tensor) -> Tensor:
         self._calls += 1

@@ -75,8 +75,12 @@ class Trainer:
         device: torch.device,
         group: ProcessGroup = SINGLE_PROCESS,
     ) -> None:
-        self.images, self.augmentation, self.recipe = images.loaded(), augmentation, recipe
-        self.seed, self.device, self.group = seed, device, group
+        self.images = images.loaded()
+        self.augmentation = augmentation
+        self.recipe = recipe
+        self.seed = seed
+        self.device = device
+        self.group = group
         with self._seeded(seed):
             self.model = _untrained(architecture, self.images).to(device)
         static = architecture.network.static
@@ -111,8 +115,11 @@ class Trainer:
         return self.model
 
     def run_epoch(self, advance: Advance = ignore) -> None:
-        recipe, group, epoch = self.recipe, self.group, len(self.history)
-        steps, totals = recipe.steps_per_epoch(len(self.images)), torch.zeros(2, device=self.device)
+        recipe = self.recipe
+        group = self.group
+        epoch = len(self.history)
+        steps = recipe.steps_per_epoch(len(self.images))
+        totals = torch.zeros(2, device=self.device)
         self.model.train()
         with self._seeded(seed_of(self.seed, epoch, 2, group.rank)):
             for step, (images, targets) in enumerate(islice(self._batches(epoch), steps)):

@@ -11,7 +11,8 @@ from faa.training.settings import LossForm
 
 def class_weights(counts: Tensor, beta: Tensor) -> Tensor:
     """Return (..., C) weights for β of shape (...): 1 / effective number, scaled to sum to C."""
-    counts, gap = counts.double(), 1 - beta.double()[..., None]
+    counts = counts.double()
+    gap = 1 - beta.double()[..., None]
     effective = torch.where(gap > 0, -torch.expm1(counts * torch.log1p(-gap)) / gap, counts)  # (1 − βⁿ) / (1 − β)
     weights = 1 / effective
     return weights / weights.mean(-1, keepdim=True)

@@ -18,15 +18,19 @@ class StepTimes(NamedTuple):
 
 def measure_step_times(trainer: Trainer, seconds: float) -> StepTimes:
     """Run `trainer`, which is of no use afterwards, for about `seconds`."""
-    steps, took = 1, 0.0
+    steps = 1
+    took = 0.0
     while took < seconds / 3 or len(trainer.history) < 2:  # the first steps are slow, and aren't counted
         trainer.recipe = replace(trainer.recipe, epochs=10**6, most_steps=steps)
-        done, began = 0, time.perf_counter()
+        done = 0
+        began = time.perf_counter()
         while done < steps:
             trainer.run_epoch()
             done += trainer.recipe.steps_per_epoch(len(trainer.images))
-        steps, took = 2 * steps, time.perf_counter() - began
-    sample, began = trainer.images[: min(32 * done, 512)], time.perf_counter()
+        steps = 2 * steps
+        took = time.perf_counter() - began
+    sample = trainer.images[: min(32 * done, 512)]
+    began = time.perf_counter()
     predict(trainer.model, sample, beta=0)
     return StepTimes(took / done, (time.perf_counter() - began) / len(sample))
 

@@ -121,7 +121,8 @@ def cutout(images: Tensor, draws: Draws) -> Tensor:
         offset = torch.arange(length, device="cpu") - (centre.double()[:, None] * length - side / 2).round()
         return send((offset >= 0) & (offset < side), images.device)
 
-    rows, columns = covered(draws.v, height), covered(draws.u, width)
+    rows = covered(draws.v, height)
+    columns = covered(draws.u, width)
     return images.masked_fill(rows[:, None, :, None] & columns[:, None, None, :], GREY / 255)
 
 

@@ -42,26 +42,37 @@ def _mirrored(place: float32, length: int32) -> tuple[int32, float32]:
 @jit
 def _resample(image: Words, a: float, b: float, c: float, d: float, e: float, f: float, grey: bool) -> Words:
     """A row takes three loops, so that the two which only compute can use vectors."""
-    height, width = int32(image.shape[0]), int32(image.shape[1])
+    height = int32(image.shape[0])
+    width = int32(image.shape[1])
     words = np.zeros(image.size + width + 1, int32)  # so that every pixel has one to its right and one below
     for place, word in enumerate(image.ravel()):
         words[place] = word
-    after, below, diagonal = words[1:], words[width:], words[width + 1 :]
-    result, places, corners = np.empty_like(image), np.empty(width, np.uint32), np.empty((4, width), int32)
-    across, down, outside = np.empty(width, float32), np.empty(width, float32), np.empty(width, np.bool_)
+    after = words[1:]
+    below = words[width:]
+    diagonal = words[width + 1 :]
+    result = np.empty_like(image)
+    places = np.empty(width, np.uint32)
+    corners = np.empty((4, width), int32)
+    across = np.empty(width, float32)
+    down = np.empty(width, float32)
+    outside = np.empty(width, np.bool_)
     for y in range(height):
         # Where the row's first pixel looks, from the top left corner of the frame
         start_x = float32(a * (1 - width) / 2 + b * (y + (1 - height) / 2) + c + width / 2)
         start_y = float32(d * (1 - width) / 2 + e * (y + (1 - height) / 2) + f + height / 2)
         for x in range(width):
-            at_x, at_y = start_x + float32(a) * float32(int32(x)), start_y + float32(d) * float32(int32(x))
+            at_x = start_x + float32(a) * float32(int32(x))
+            at_y = start_y + float32(d) * float32(int32(x))
             left, across[x] = _mirrored(at_x, width)
             top, down[x] = _mirrored(at_y, height)
             places[x] = top * width + left
             outside[x] = grey & ((min(at_x, at_y) < float32(0)) | (at_x > float32(width)) | (at_y > float32(height)))
         for x in range(width):
             at = places[x]
-            corners[0, x], corners[1, x], corners[2, x], corners[3, x] = words[at], after[at], below[at], diagonal[at]
+            corners[0, x] = words[at]
+            corners[1, x] = after[at]
+            corners[2, x] = below[at]
+            corners[3, x] = diagonal[at]
         for x in range(width):
             word = int32(0)
             for colour in range(3):
@@ -76,7 +87,9 @@ def _resample(image: Words, a: float, b: float, c: float, d: float, e: float, f:
 def _enhance(image: Words, dull: Words, amount: float) -> Words:
     """Move away from a dull version of the image or, with a negative amount, towards it."""
     result = np.empty_like(image)
-    levels, others, mixed = image.ravel().view(np.uint8), dull.ravel().view(np.uint8), result.ravel().view(np.uint8)
+    levels = image.ravel().view(np.uint8)
+    others = dull.ravel().view(np.uint8)
+    mixed = result.ravel().view(np.uint8)
     for place in range(len(levels)):
         mixed[place] = _rounded(_lerp(float32(levels[place]), float32(others[place]), float32(-amount)))
     return result
@@ -85,9 +98,12 @@ def _enhance(image: Words, dull: Words, amount: float) -> Words:
 @jit
 def _luma(image: Words) -> Words:
     """Levels, not words."""
-    words, luma = image.ravel(), np.empty(image.size, int32)
+    words = image.ravel()
+    luma = np.empty(image.size, int32)
     for place in range(len(words)):
-        red, green, blue = _level(words[place], 0), _level(words[place], 1), _level(words[place], 2)
+        red = _level(words[place], 0)
+        green = _level(words[place], 1)
+        blue = _level(words[place], 2)
         luma[place] = _rounded(float32(0.299) * red + float32(0.587) * green + float32(0.114) * blue)
     return luma.reshape(image.shape)
 
@@ -96,12 +112,14 @@ def _luma(image: Words) -> Words:
 def _smooth(image: Words) -> Words:
     """Pillow's SMOOTH: a 3×3 box whose centre counts five times, with the border left alone."""
     result = image.copy()
-    levels, smooth = image.view(np.uint8), result.view(np.uint8)  # (H, 4 W)
+    levels = image.view(np.uint8)
+    smooth = result.view(np.uint8)  # (H, 4 W)
     for y in range(1, len(image) - 1):
         columns = levels[y - 1].astype(np.uint16)
         columns += levels[y]
         columns += levels[y + 1]
-        centres, row = levels[y, 4:], smooth[y, 4:]
+        centres = levels[y, 4:]
+        row = smooth[y, 4:]
         for x in range(len(columns) - 8):
             total = columns[x] + columns[x + 4] + columns[x + 8] + 4 * np.uint16(centres[x])
             row[x] = np.uint16(total + 6) // np.uint16(13)
@@ -120,7 +138,8 @@ def _histograms(image: Words) -> NDArray[np.int64]:
 @jit
 def _look_up(image: Words, tables: NDArray[np.uint8]) -> Words:
     """`tables` are (3, 256)."""
-    words, result = image.ravel(), np.empty(image.size, int32)
+    words = image.ravel()
+    result = np.empty(image.size, int32)
     for place in range(len(words)):
         word = words[place]
         result[place] = word_of(tables[0, word & 255], tables[1, word >> 8 & 255], tables[2, word >> 16 & 255])
@@ -143,7 +162,8 @@ def _equalizing(histograms: NDArray[np.int64]) -> NDArray[np.uint8]:
     """As in Pillow, the brightest level doesn't count, and a colour with under 255 other pixels stays as it is."""
     tables = np.empty((3, 256), np.uint8)
     for colour in range(3):
-        counts, darker = histograms[colour], 0
+        counts = histograms[colour]
+        darker = 0
         step = (counts.sum() - counts[np.flatnonzero(counts)[-1]]) // 255
         for level in range(256):
             tables[colour, level] = min((darker + step // 2) // step, 255) if step else level
@@ -212,7 +232,8 @@ def equalize(image: Words, draw: Draw) -> Words:
 def cutout(image: Words, draw: Draw) -> Words:
     height, width = image.shape
     side = round(draw.amount * min(height, width))
-    left, top = round(draw.u * width - side / 2), round(draw.v * height - side / 2)
+    left = round(draw.u * width - side / 2)
+    top = round(draw.v * height - side / 2)
     cut = image.copy()
     cut[max(top, 0) : top + side, max(left, 0) : left + side] = GREY * _EVERY_COLOUR
     return cut

@@ -51,8 +51,11 @@ def pack(images: NDArray[np.uint8]) -> Words:
     count, channels, height, width = images.shape
     words = np.empty((count, height * width), np.int32)
     for index in range(count):
-        planes, row = images[index].reshape(channels, -1), words[index]
-        red, green, blue = planes[0], planes[channels // 2], planes[channels - 1]
+        planes = images[index].reshape(channels, -1)
+        row = words[index]
+        red = planes[0]
+        green = planes[channels // 2]
+        blue = planes[channels - 1]
         for place in range(len(row)):
             row[place] = word_of(red[place], green[place], blue[place])
     return words.reshape(count, height, width)

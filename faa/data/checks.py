@@ -1,0 +1,72 @@
+"""What a decoded data set must have, and what its owner should be told of."""
+
+import numpy as np
+
+from faa.data.copies import Copies
+from faa.data.decoding import Decoding
+from faa.data.findings import Findings, listed
+from faa.data.images import Images, Source, Split
+from faa.errors import InputError
+
+
+def check_classes(name: str, source: Source) -> None:
+    if "train" not in source.splits:
+        raise InputError(f"{name} has no training images, only {listed(source.splits)}. Name the training split train.")
+    counts = source.splits["train"].counts(len(source.classes))
+    if np.count_nonzero(counts) < 2:
+        raise InputError(
+            f"{name} has training images of one class, {_names(source.classes, counts > 0)}, and needs two or more. "
+            "Give a folder with a sub-folder for each class, or a CSV file of labels."
+        )
+    if empty := _names(source.classes, counts == 0):
+        raise InputError(f"These classes have no training images: {empty}. Add some, or rename or remove the classes.")
+
+
+def check_groups(source: Source) -> None:
+    homes: dict[str, tuple[Split, str]] = {}
+    for split, images in source.splits.items():
+        for row, group in enumerate(() if images.groups is None else images.groups):
+            home, member = homes.setdefault(group, (split, images.name_of(row)))
+            if group and home != split:
+                raise InputError(
+                    f"The group {group} is in {home} ({member}) and in {split} ({images.name_of(row)}). "
+                    "Keep each group in one split, or give no splits and let faa draw them."
+                )
+
+
+def note_copies(source: Source, copies: Copies, findings: Findings) -> None:
+    labels = np.concatenate([images.labels for images in source.splits.values()])
+    if not (extra := len(labels) - len(np.unique(copies.sets))):
+        return
+    note = f"{extra:,} image(s) are copies or near copies of others, and no split that faa draws parts them."
+    sets, _ = np.unique(np.stack([copies.sets, labels]), axis=1)
+    if disputed := np.count_nonzero(np.bincount(sets) > 1):
+        note += f" {disputed:,} set(s) of them have different labels, which `faa inspect` lists."
+    findings.note(note)
+
+
+def note_look_alikes(source: Source, copies: Copies, findings: Findings) -> None:
+    ungrouped = all(images.groups is None for images in source.splits.values())
+    if ungrouped and copies.look_alikes.any():
+        findings.note(
+            f"{copies.look_alikes.sum():,} images look so alike that only the closest count as copies. If some show "
+            "one object or video, say which with --group-by or a group column."
+        )
+
+
+def _names(classes: tuple[str, ...], chosen: np.ndarray) -> str:
+    return listed(classes[index] for index in np.flatnonzero(chosen))
+
+
+def check_depth(images: Images, decoding: Decoding) -> None:
+    if images.signatures is None:
+        return
+    for row in np.flatnonzero(images.signatures["deep_channels"]).tolist():
+        low, *_, high = images.signatures["extent"][row]
+        if objection := decoding.objection_to(low, high):
+            raise InputError(f"{images.name_of(row)}: {objection}.")
+
+
+def note_single_images(classes: tuple[str, ...], train: Images, findings: Findings) -> None:
+    if single := _names(classes, train.counts(len(classes)) == 1):
+        findings.note(f"Only one training image of: {single}. It stays in training, and is never held out.")
