@@ -77,6 +77,7 @@ def test_a_table_reads_the_same_however_it_was_saved(text):
         ("path,cat,dog\na,1,0\nb,1,1\n", "row 3: 2 of the one-hot columns cat, dog"),
         ("path,label\na,Cat\nb,cat\nc,dog\n", "'Cat' and 'cat'"),
         ("path,label\na,Mass\nb,Mass|Pleural Thickening\n", "a list of labels"),
+        ("path,label\na,cat\nb,ｃａｔ.\n", "differ only in spelling"),
         ("path,label\na,cat\nb,nan\n", "a missing one"),
         ("path,species,is_male,is_female\na,cat,0,1\nb,dog,1,0\n", "Can't tell the label"),
         ("path,label,set\na,cat,train\nb,dog,train\nc,dog,dev\n", "unknown split 'dev'"),

@@ -42,8 +42,7 @@ def find_copies(signatures: Signatures, labels: Indices) -> Copies:
         if not grown.any():
             break
         _, leaders = np.unique(copies.sets, return_index=True)
-        more = leaders[likely_pairs(signatures[leaders])]
-        more = more[grown[more].any(1)]
+        more = leaders[likely_pairs(signatures[leaders], grown[leaders])]
         pairs = np.r_[pairs, more]
         gaps = np.r_[gaps, distances(signatures, more)]
         copies = _cluster(pairs, gaps, labels)

@@ -28,7 +28,8 @@ def check_spellings(labels: Iterable[str], findings: Findings) -> None:
 def _plain(label: str) -> str:
     if len(label) == 1:  # A and a may well be two classes
         return label
-    return re.sub(r"^(\d+)\.0+$", r"\1", " ".join(label.casefold().replace("_", " ").split()))
+    words = unicodedata.normalize("NFKC", label).casefold().replace("_", " ").split()
+    return re.sub(r"^(\d+)\.0+$", r"\1", " ".join(words).removesuffix("."))
 
 
 def check_single(labels: Iterable[str], findings: Findings, chosen: bool) -> None:

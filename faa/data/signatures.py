@@ -92,8 +92,9 @@ def signatures_of(thumbnails: Sequence[Thumbnail]) -> Signatures:
 def _colours(pixels: Tensor) -> Tensor:
     """From (n, 3, pixels). Neither brightness nor a flip changes them."""
     weights = _window() / _window().sum()
-    deviations = pixels - (pixels @ weights)[..., None]
-    covariances = (deviations * weights) @ deviations.mT + 1
+    means = (pixels.flatten(0, 1) @ weights).view(-1, 3, 1)
+    deviations = (pixels - means).mul_(weights.sqrt())
+    covariances = deviations @ deviations.mT + 1
     traces = covariances.diagonal(dim1=1, dim2=2).sum(1)
     return (127 * covariances / traces.view(-1, 1, 1)).round().to(torch.int8)
 

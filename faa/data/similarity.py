@@ -20,16 +20,17 @@ _CELLS_PER_IMAGE = 3
 _SHIFTS = [0.45 * step for step in range(-3, 4)]  # in pixels of the thumbnail
 _RICH = 25  # frequencies; photos have 40 to 80
 _SAME_COLOUR = 7  # of 127
-_AT_ONCE = 256
+_AT_ONCE = 512
 
 
-def likely_pairs(signatures: Signatures) -> Pairs:
-    """Each image with its nearest few, by a description that no flip, turn or shift changes."""
+def likely_pairs(signatures: Signatures, wanted: NDArray[np.bool_] | None = None) -> Pairs:
+    """Each image, or each `wanted` one, with its nearest few, by a description that no flip, turn or shift changes."""
     spectra = torch.from_numpy(signatures["spectrum"].copy())
+    asking = torch.from_numpy(np.ones(len(signatures), bool) if wanted is None else wanted)
     descriptors = torch.cat([_invariants(batch) for batch in spectra.split(_AT_ONCE)])
     descriptors -= descriptors.mean(0)
     F.normalize(descriptors, out=descriptors)
-    found = [_nearest(descriptors, cell) for cell in _cells(descriptors) if len(cell) > 1]
+    found = [_nearest(descriptors, cell[asking[cell]], cell) for cell in _cells(descriptors) if len(cell) > 1]
     if not found:
         return np.zeros((0, 2), np.int64)
     rows, others, closeness = (torch.cat(column).numpy() for column in zip(*found, strict=True))
@@ -53,8 +54,7 @@ def distances(signatures: Signatures, pairs: Pairs) -> NDArray[np.float32]:
     for batch in torch.from_numpy(pairs).split(_AT_ONCE):
         first = _unit(spectra[batch[:, 0]])
         second = _unit(spectra[batch[:, 1]])
-        products = first.conj()[:, None] * _all_symmetries(second)
-        correlation = (torch.view_as_real(products).flatten(2) @ _shift_waves()).amax((1, 2))
+        correlation = _best_correlation(first, second)
         smoothness = (_RICH / _richness(first, second)).clamp(min=1)
         colour_gap = colours[batch].float().diff(dim=1).abs().flatten(1).amax(1)
         found.append((1 - correlation) * smoothness * (colour_gap / _SAME_COLOUR).square().clamp(1, 4))
@@ -70,17 +70,25 @@ def rough_likeness(first: Signatures, second: Signatures) -> NDArray[np.float64]
 
 def _richness(first: Tensor, second: Tensor) -> Tensor:
     """About how many frequencies share the two images' energy."""
-    shares = (torch.view_as_real(first).square() + torch.view_as_real(second).square()).sum(2) / 2
-    return torch.special.entr(shares).sum(1).exp()
+    shares = (first * first.conj() + second * second.conj()).real / 2
+    return (-shares * (shares + 1e-12).log()).sum(1).exp()
 
 
 def _unit(spectra: Tensor) -> Tensor:
     return torch.view_as_complex(F.normalize(spectra.float(), dim=(1, 2)))  # type: ignore[arg-type]
 
 
-def _all_symmetries(spectra: Tensor) -> Tensor:
-    """From (n, frequencies) to (n, 8, frequencies)."""
-    return torch.cat([spectra, spectra.conj()], 1)[:, _symmetry_table()]
+def _best_correlation(first: Tensor, second: Tensor) -> Tensor:
+    """Of (n, frequencies) spectra. Inside, the pairs lie along the last axis, where a symmetry moves whole rows."""
+    real, imaginary = torch.view_as_real(first).permute(2, 1, 0).contiguous()
+    both = torch.view_as_real(torch.cat([second, second.conj()], 1)).permute(2, 1, 0).contiguous()
+    other_real, other_imaginary = (
+        part.index_select(0, _symmetry_table().flatten()).view(8, *real.shape) for part in both
+    )  # (8, frequencies, n)
+    cos, sin = _shift_waves()
+    cross_real = torch.addcmul(real * other_real, imaginary, other_imaginary)
+    cross_imaginary = torch.addcmul(real * other_imaginary, imaginary, other_real, value=-1)
+    return (cos @ cross_real + sin @ cross_imaginary).flatten(0, 1).amax(0)
 
 
 @cache
@@ -96,9 +104,9 @@ def _symmetry_table() -> Tensor:
 
 @cache
 def _shift_waves() -> Tensor:
-    """(2 × frequencies, shifts): from a cross-spectrum to the correlation at each shift."""
+    """(2, shifts, frequencies): from a cross-spectrum's real and imaginary parts to the correlation at each shift."""
     phases = 2 * np.pi / THUMBNAIL * np.array(FREQUENCIES) @ np.array(list(product(_SHIFTS, _SHIFTS))).T
-    return torch.from_numpy(np.stack([np.cos(phases), np.sin(phases)], 1)).flatten(0, 1).float()
+    return torch.from_numpy(np.stack([np.cos(phases.T), np.sin(phases.T)])).float().contiguous()
 
 
 def _invariants(spectra: Tensor) -> Tensor:
@@ -132,10 +140,9 @@ def _cells(descriptors: Tensor) -> list[Tensor]:
     return [part for cell in members for part in cell.split(_EXHAUSTIVE)]
 
 
-def _nearest(descriptors: Tensor, cell: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    members = descriptors[cell]
-    closeness, places = _top(members, members, min(NEIGHBOURS + 1, len(cell)))
-    rows = cell[:, None].expand_as(places)
+def _nearest(descriptors: Tensor, queries: Tensor, cell: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    closeness, places = _top(descriptors[queries], descriptors[cell], min(NEIGHBOURS + 1, len(cell)))
+    rows = queries[:, None].expand_as(places)
     others = cell[places]
     distinct = rows != others
     return rows[distinct], others[distinct], closeness[distinct]
