@@ -16,7 +16,7 @@ from faa.data.similarity import NEIGHBOURS, Pairs, distances, likely_pairs
 Indices = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 
-_LIMITS = 0.09 / np.sqrt(2) ** np.arange(13)  # on distance, from the loosest down
+_LIMITS = 0.08 / np.sqrt(2) ** np.arange(13)  # on distance, from the loosest down
 _ROUNDS = 3
 _LARGE = 50  # images
 
@@ -57,13 +57,13 @@ def connected(count: int, pairs: Pairs) -> Indices:
 
 
 def _cluster(pairs: Pairs, gaps: NDArray[np.float32], labels: Indices) -> Copies:
-    """At each limit, accept the clusters that would gain few members if the limit were doubled."""
+    """At each limit, accept the clusters that would gain few members if the limit were three times as loose."""
     count = len(labels)
     accepted = np.zeros(len(pairs), bool)
     look_alikes = np.zeros(count, bool)
     for limit in _LIMITS:
         clusters = connected(count, pairs[gaps < limit])
-        apart = _sizes(connected(count, pairs[gaps < 2 * limit])) <= 1.5 * _sizes(clusters) + 3
+        apart = _sizes(connected(count, pairs[gaps < 3 * limit])) <= 1.5 * _sizes(clusters) + 3
         crowded = _is_a_class(clusters, labels)
         accepted |= (gaps < limit) & (apart & ~crowded)[pairs[:, 0]]
         look_alikes |= apart & crowded
