@@ -4,28 +4,40 @@ import atexit
 import gc
 import sys
 import time
+from importlib import import_module
 from typing import Annotated
 
 import typer
 
 from faa import __version__
-from faa.cli import compare, evaluate, export, inspect, predict, search, show, train
 from faa.errors import InputError, RunError
 
-app = typer.Typer(
-    help="Find the right image augmentation for a data set, and train a classifier that copes with rare classes.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-)
-app.command("inspect")(inspect.command)
-app.command("search")(search.command)
-app.command("show")(show.command)
-app.command("compare")(compare.command)
-app.command("train")(train.command)
-app.command("eval")(evaluate.command)
-app.command("predict")(predict.command)
-app.command("export")(export.command)
+# Each has a module of its name.
+COMMANDS = {
+    "inspect": "Check a data set: its classes, what faa will do with it, and what looks wrong.",
+    "search": "Search an augmentation policy for a data set, with Fast AutoAugment.",
+    "show": "Draw a policy: your images before and after, and how often and how hard each operation acts.",
+    "compare": "Check whether a --policy beats crop, crop-flip, TrivialAugment and a random policy.",
+    "train": "Train a classifier: with YOTO, a fixed β, or plain cross-entropy.",
+    "eval": "Score a trained model on the test split, along its β dial.",
+    "predict": "Label images with a trained model.",
+    "export": "Write a model that runs without faa, with β, the preprocessing and the class names built in.",
+}
+
+
+def _app(arguments: list[str]) -> typer.Typer:
+    """Only a command that is named gets its flags, since making those takes as long as the rest of `--help`."""
+    app = typer.Typer(
+        help="Find the right image augmentation for a data set, and train a classifier that copes with rare classes.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+    )
+    app.callback()(_root)
+    for name, summary in COMMANDS.items():
+        command = import_module(f"faa.cli.{name}").command if name in arguments else lambda: None
+        app.command(name, help=summary)(command)
+    return app
 
 
 def main() -> None:
@@ -33,7 +45,7 @@ def main() -> None:
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
     try:
-        app(prog_name="faa", obj=time.time())  # a time budget includes the imports
+        _app(sys.argv[1:])(prog_name="faa", obj=time.time())  # a time budget includes the imports
     except (InputError, RunError, OSError) as error:
         from faa.cli.terminal import TerminalProgress
 
@@ -47,7 +59,6 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _root(
     version: Annotated[bool, typer.Option("--version", help="Print the version.", callback=_print_version)] = False,
 ) -> None:

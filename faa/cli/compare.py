@@ -7,7 +7,6 @@ from faa.commands.settings import CompareSettings
 
 @with_flags(CompareSettings)
 def command(given: Keywords, as_json: bool) -> None:
-    """Check whether a --policy beats crop, crop-flip, TrivialAugment and a random policy."""
     from faa.commands.compare import compare_policy
     from faa.report import tables
 

@@ -7,7 +7,6 @@ from faa.commands.settings import ExportSettings
 
 @with_flags(ExportSettings)
 def command(given: Keywords, as_json: bool) -> None:
-    """Write a model that runs without faa, with β, the preprocessing and the class names built in."""
     from faa.commands.export import export_model
 
     file, beta, difference = export_model(**given)

@@ -7,7 +7,6 @@ from faa.commands.settings import InspectSettings
 
 @with_flags(InspectSettings)
 def command(given: Keywords, as_json: bool) -> None:
-    """Check a data set: its classes, what faa will do with it, and what looks wrong."""
     from faa.commands.inspect import inspect_dataset
     from faa.report import inspection, tables
 

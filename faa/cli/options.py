@@ -35,7 +35,6 @@ def with_flags(settings: type[Settings]) -> Callable[[Command], Callable[..., No
         ]
         callback.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         callback.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-        callback.__doc__ = command.__doc__
         return callback
 
     return decorate

@@ -7,7 +7,6 @@ from faa.commands.settings import PredictSettings
 
 @with_flags(PredictSettings)
 def command(given: Keywords, as_json: bool) -> None:
-    """Label images with a trained model."""
     from faa.commands.predict import predict_files
     from faa.report import tables
 

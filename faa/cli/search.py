@@ -9,7 +9,6 @@ from faa.commands.settings import SearchSettings
 
 @with_flags(SearchSettings)
 def command(given: Keywords, as_json: bool) -> None:
-    """Search an augmentation policy for a data set, with Fast AutoAugment."""
     from faa.commands.search import search
 
     settings = SearchSettings(**given)

@@ -7,7 +7,6 @@ from faa.commands.settings import ShowSettings
 
 @with_flags(ShowSettings)
 def command(given: Keywords, as_json: bool) -> None:
-    """Draw a policy: your images before and after, and how often and how hard each operation acts."""
     from faa.commands.show import show_policy
     from faa.report import tables
 

@@ -9,7 +9,6 @@ from faa.commands.settings import TrainSettings
 
 @with_flags(TrainSettings)
 def command(given: Keywords, as_json: bool) -> None:
-    """Train a classifier: with YOTO, a fixed β, or plain cross-entropy."""
     from faa.commands.train import train_model
     from faa.training.distributed import is_follower
 

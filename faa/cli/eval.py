@@ -7,7 +7,6 @@ from faa.commands.settings import EvaluateSettings
 
 @with_flags(EvaluateSettings)
 def command(given: Keywords, as_json: bool) -> None:
-    """Score a trained model on the test split, along its β dial."""
     from faa.commands.evaluate import evaluate_and_store
     from faa.report import tables
 
