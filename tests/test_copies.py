@@ -68,6 +68,15 @@ def test_parts_under_a_fixed_camera_are_look_alikes_and_a_copy_among_them_is_fou
     assert (len(set(found)), found[0]) == (count, found[-1])
 
 
+@pytest.mark.parametrize("count", [10, 30, 60])
+@pytest.mark.parametrize("noise", [3, 12])
+def test_one_class_of_look_alikes_is_no_set_of_copies(count, noise):
+    pixels = np.random.default_rng(0).normal(80, noise, (2 * count, 24, 24))
+    pixels[count:, 7:17, 7:17] += 120
+    images = [Image.fromarray(image) for image in pixels.clip(0, 255).astype(np.uint8)]
+    assert np.bincount(sets_of(images, np.repeat([0, 1], count))).max() <= 3
+
+
 def test_flat_images_are_copies_only_if_they_are_equal():
     rng = np.random.default_rng(0)
     sea = [Image.fromarray(rng.normal((30, 60, 90), 1, (64, 64, 3)).astype(np.uint8)) for _ in range(50)]

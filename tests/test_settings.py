@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import pickle
 from pathlib import Path
 
 import pytest
@@ -123,3 +124,27 @@ def test_what_train_model_returns_stands_for_its_run_its_network_and_its_test_im
     assert api.export_model(result, "m.pt2").file == Path("m.pt2")
     assert api.load_model(result).state_dict().keys() == result.model.state_dict().keys()
     assert repr(api.load_policy("cifar10")) == "Policy(sub_policies=100, always=['FlipX'], fill='reflect')"
+
+
+def test_settings_that_resolve_to_the_same_training_reuse_its_run(heard):
+    options = {"model": "small", "width": 2, "epochs": 1, "subset": 60, "run": "run", "progress": heard}
+    api.train_model("digits", exclude=None, device=torch.device("cpu"), **options)
+    api.train_model("digits", exclude={"Invert"}, lr=0.15, **options)
+    assert "already finished" in heard.text
+    with pytest.raises(api.InputError, match="differs in: recipe"):
+        api.train_model("digits", lr=0.1, **options)
+
+
+def test_a_training_that_failed_before_any_work_leaves_its_folder_free():
+    options = {"model": "small", "width": 2, "subset": 60, "run": "run"}
+    with pytest.raises(api.InputError, match="no time to train"):
+        api.train_model("digits", "cifar10", time_budget=0.01, **options)
+    api.train_model("digits", epochs=1, **options)
+    assert not Path("run/policy.json").exists()
+
+
+def test_a_result_can_be_pickled_whatever_built_its_network():
+    result = api.train_model(
+        "digits", model=lambda classes: nn.Sequential(nn.Flatten(), nn.Linear(192, classes)), epochs=1
+    )
+    assert pickle.loads(pickle.dumps(result)).run == result.run

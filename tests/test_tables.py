@@ -278,3 +278,15 @@ def test_a_table_of_labels_beside_folders_is_never_passed_over_for_its_heading(t
     with pytest.raises(InputError, match="--columns label=HEADING"):
         load("set")
     assert load("set", columns="label=species").classes == ("cat", "dog")
+
+
+def test_a_table_beside_class_folders_gives_its_groups_or_its_doubts(tmp_path):
+    names = [f"{pet}/{number}.png" for number, pet in enumerate(PETS)]
+    write_photos(tmp_path / "set", names)
+    rows = [f"{name},{name[:3]},p{number // 4}" for number, name in enumerate(names)]
+    write_table("set/info.csv", "path,label,group", rows)
+    assert (len(load("set").test), len(set(load("set").test.groups))) == (4, 1)
+    write_table("set/info.csv", "path,label,patient_id", rows)
+    with pytest.raises(InputError, match="--columns group=patient_id"):
+        load("set")
+    assert len(set(load("set", columns="group=patient_id").test.groups)) == 1

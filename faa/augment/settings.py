@@ -1,6 +1,6 @@
 """What every command that uses a policy can be told."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import PlainSerializer, PlainValidator
@@ -15,10 +15,14 @@ else:
     PolicyLike = Any  # importing Policy would import torch
 
 
-def _operation_names(names: Sequence[str]) -> tuple[str, ...]:
+def _operation_names(names: Any) -> tuple[str, ...]:
     from faa.augment.operations import canonical_name
 
-    return tuple(map(canonical_name, names.split(",") if isinstance(names, str) else names))
+    if names is None:
+        return ()
+    if not isinstance(names, Iterable):
+        raise ValueError("give the names of operations")
+    return tuple(canonical_name(str(name)) for name in (names.split(",") if isinstance(names, str) else names))
 
 
 class AugmentSettings(Settings):

@@ -15,10 +15,14 @@ def command(given: Keywords, as_json: bool) -> None:
     result = search(settings)
     count = len(result.policy.sub_policies)
     seconds = result.policy.provenance["seconds"]
-    flags = "--yoto --skip-broken" if settings.skip_broken else "--yoto"
+    flags = ["--yoto"]
+    if settings.pretrained:
+        flags.append("--pretrained")
+    if settings.skip_broken:
+        flags.append("--skip-broken")
     output(
         as_json,
         {"policy": str(result.file), "run": str(result.run), "sub_policies": count, "seconds": seconds},
         f"Wrote {count} sub-policies to {result.file}. Report: {result.run / 'report.html'}",
-        f"Next: faa train --policy {shlex.quote(str(result.file))} {flags}",
+        f"Next: faa train --policy {shlex.quote(str(result.file))} {' '.join(flags)}",
     )

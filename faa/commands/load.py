@@ -9,4 +9,4 @@ from faa.settings import PathLike
 
 def load_model(run: PathLike, *, model: ModelBuilder | None = None, device: str = "auto") -> Classifier:
     """Load a run's model in evaluation mode. One that your own function built needs that function again."""
-    return read_model(run, builder_for(run, model), device)
+    return read_model(run, builder_for(run, model), str(device))

@@ -37,6 +37,10 @@ class TrainResult(os.PathLike[str]):
     def classes(self) -> tuple[str, ...]:
         return self.data.classes
 
+    def __getstate__(self) -> dict[str, object]:
+        """A builder is often a lambda, which can't be pickled."""
+        return vars(self) | {"builder": None}
+
     def __fspath__(self) -> str:
         return str(self.run)
 

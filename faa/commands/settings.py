@@ -1,9 +1,10 @@
 """Each command's settings: those of the packages that it uses, and its own inputs and outputs."""
 
-from collections.abc import Callable, Sequence
+import os
+from collections.abc import Callable, Iterable, Sequence
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, SkipValidation
+from pydantic import BeforeValidator, Field, PlainValidator
 
 from faa.augment.settings import AugmentSettings, PolicyLike
 from faa.budget import BudgetSettings
@@ -12,9 +13,12 @@ from faa.parallel.settings import WorkerSettings
 from faa.progress import Progress
 from faa.search.settings import AlgorithmSettings
 from faa.settings import ARGUMENT, NOT_IDENTITY, PYTHON_ONLY, AsGiven, Count, Few, Location, PathLike, Seed, Settings
-from faa.training.settings import ModelSettings, TrainingSettings
+from faa.training.settings import Device, ModelSettings, TrainingSettings
 
-_DATASET = "cifar10, cifar100, svhn, fashion-mnist, digits, a folder of images, a CSV file or an .npz file."
+_DATASET = (
+    "cifar10, cifar100, svhn, fashion-mnist, digits, a folder of images, a CSV file or an .npz file. "
+    "From Python, also a Dataset or arrays."
+)
 _POLICYS_DATASET = f"{_DATASET} By default the one that the policy was searched on."
 _POLICY = "A policy file, a shipped policy's name, or a baseline: none, crop, crop-flip, trivial, random."
 _SUBSET = DataSettings.model_fields["subset"].description
@@ -23,6 +27,13 @@ _SUBSET = DataSettings.model_fields["subset"].description
 def _as_list(betas: Any) -> Any:
     """An array or a tensor will do too."""
     return betas.tolist() if hasattr(betas, "tolist") else betas
+
+
+def _as_paths(paths: Any) -> Any:
+    paths = list(paths) if isinstance(paths, Iterable) and not isinstance(paths, str) else [paths]
+    if not all(isinstance(path, str | os.PathLike) for path in paths):
+        raise ValueError("give files or folders")
+    return paths
 
 
 class _Command(Settings):
@@ -47,7 +58,7 @@ class _ReadsRun(_Command):
 
 
 class _OnDevice(Settings):
-    device: str = Field(default="auto", description=ModelSettings.model_fields["device"].description)
+    device: Device = Field(default="auto", description=ModelSettings.model_fields["device"].description)
 
 
 class InspectSettings(DataSettings, _Command):
@@ -100,6 +111,10 @@ class TrainSettings(TrainingSettings, AugmentSettings, DataSettings, BudgetSetti
         default=None, kw_only=False, description=f"{_POLICY} By default crop."
     )
 
+    def identity(self) -> dict[str, Any]:
+        """The run records the policy as `exclude` leaves it."""
+        return {name: value for name, value in super().identity().items() if name != "exclude"}
+
 
 class EvaluateSettings(LayoutSettings, _OnDevice, _ReadsRun):
     panel = "Options"
@@ -120,7 +135,7 @@ _BETA = "The class balance, from 0 to 1. By default the one chosen in training."
 class PredictSettings(FileSettings, _OnDevice, _ReadsRun):
     panel = "Options"
 
-    paths: Annotated[Sequence[PathLike] | PathLike, SkipValidation, ARGUMENT] = Field(kw_only=False)
+    paths: Annotated[Sequence[PathLike] | PathLike, PlainValidator(_as_paths), ARGUMENT] = Field(kw_only=False)
     """Image files, or folders of them."""
     beta: float | None = Field(default=None, kw_only=False, description=_BETA)
     out: Location = None

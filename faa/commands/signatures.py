@@ -3,7 +3,8 @@
 import inspect
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, ParamSpec, TypeVar
+from types import SimpleNamespace
+from typing import Any, ParamSpec, TypeVar, get_type_hints
 
 from pydantic.fields import FieldInfo
 
@@ -32,7 +33,9 @@ def takes(settings: Callable[P, S]) -> Callable[[Callable[[S], R]], Callable[P, 
 
         parameters = [_parameter(name, field) for name, field in ordered.items()]
         function.__signature__ = inspect.signature(command).replace(parameters=parameters)  # type: ignore[attr-defined]
-        function.__annotations__ = command.__annotations__ | {name: field.annotation for name, field in ordered.items()}
+        function.__annotations__ = command.__annotations__ | {
+            parameter.name: parameter.annotation for parameter in parameters
+        }
         del function.__annotations__["settings"]
         lines = [f"    {name}: {field.description}" for name, field in ordered.items()]
         function.__doc__ = "\n".join([inspect.getdoc(command) or "", "", "Args:", *lines])
@@ -44,4 +47,9 @@ def takes(settings: Callable[P, S]) -> Callable[[Callable[[S], R]], Callable[P, 
 def _parameter(name: str, field: FieldInfo) -> inspect.Parameter:
     kind = inspect.Parameter.POSITIONAL_OR_KEYWORD if field.kw_only is False else inspect.Parameter.KEYWORD_ONLY
     default = inspect.Parameter.empty if field.is_required() else field.default
-    return inspect.Parameter(name, kind, default=default, annotation=field.annotation)
+    return inspect.Parameter(name, kind, default=default, annotation=_bare(field.annotation))
+
+
+def _bare(annotation: Any) -> Any:
+    """Without the limits and validators in it."""
+    return get_type_hints(SimpleNamespace(__annotations__={"": annotation}), {})[""]

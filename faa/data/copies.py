@@ -18,7 +18,7 @@ Mask = NDArray[np.bool_]
 
 _LIMITS = 0.08 / np.sqrt(2) ** np.arange(13)  # on distance, from the loosest down
 _ROUNDS = 3
-_LARGE = 50  # images
+_LARGE = 8  # images
 
 
 class Copies(NamedTuple):
@@ -63,8 +63,9 @@ def _cluster(pairs: Pairs, gaps: NDArray[np.float32], labels: Indices) -> Copies
     look_alikes = np.zeros(count, bool)
     for limit in _LIMITS:
         clusters = connected(count, pairs[gaps < limit])
-        apart = _sizes(connected(count, pairs[gaps < 3 * limit])) <= 1.5 * _sizes(clusters) + 3
-        crowded = _is_a_class(clusters, labels)
+        wider = connected(count, pairs[gaps < 3 * limit])
+        apart = _sizes(wider) <= 1.5 * _sizes(clusters) + 3
+        crowded = _is_a_class(wider, labels)
         accepted |= (gaps < limit) & (apart & ~crowded)[pairs[:, 0]]
         look_alikes |= apart & crowded
     return Copies(connected(count, pairs[accepted]), look_alikes)
@@ -73,7 +74,7 @@ def _cluster(pairs: Pairs, gaps: NDArray[np.float32], labels: Indices) -> Copies
 def _is_a_class(clusters: Indices, labels: Indices) -> Mask:
     """Parts under a fixed camera all look the same. A cluster that holds most of a class shows only that.
 
-    But a small class may really be one picture many times over, if the rest of the data set is not like that.
+    But a tiny class may really be one picture a few times over, if the rest of the data set is not like that.
     """
     sizes = _sizes(clusters)
     largest_class = np.zeros(len(labels), int)

@@ -117,6 +117,13 @@ def _checked_against(
         )
     elif labels_in:
         findings.note(f"The classes are the folders' names. To use {listed(chosen)}, give it as --dataset.")
+        if all(entry.split == "train" for entry in entries):  # so we draw the splits, and must know of any groups
+            try:
+                table_entries(root, chosen, layout, Findings(tolerated=("classes", "masks")))
+            except InputError as error:
+                findings.doubt("groups", str(error))
+            group_of = {row.name: row.group for row in rows}
+            return [entry._replace(group=group_of.get(entry.name, "")) for entry in entries]
     return entries
 
 

@@ -33,7 +33,8 @@ class Data:
     left_out: Images  # of the test split, as family of training images
     test_is_drawn: bool  # the source has no test split, so we held one out
     decoding: Decoding
-    settings: DataSettings
+    imbalance: str | None
+    subset: int | None
 
     @property
     def counts(self) -> Indices:
@@ -50,14 +51,14 @@ class Data:
             "fingerprint": self.train.fingerprint(),
             "images": len(self.train),
             "image_size": self.image_size,
-            "imbalance": self.settings.imbalance,
-            "subset": self.settings.subset,
+            "imbalance": self.imbalance,
+            "subset": self.subset,
         }
 
     def summary(self) -> str:
         low = self.counts.min()
         high = self.counts.max()
-        name = f"{self.name} ({self.settings.imbalance})" if self.settings.imbalance else self.name
+        name = f"{self.name} ({self.imbalance})" if self.imbalance else self.name
         each = f"{low:,} to {high:,}" if low < high else f"{high:,}"
         validation = f"{len(self.validation):,} for validation, " if self.validation else ""
         test = "held out for testing" if self.test_is_drawn else "test images"
@@ -126,7 +127,8 @@ def prepare(opened: OpenDataset, source: Source, copies: Copies | None, progress
         left_out=test[leaked],
         test_is_drawn="test" not in splits,
         decoding=decoding,
-        settings=opened.settings,
+        imbalance=opened.settings.imbalance,
+        subset=opened.settings.subset,
     )
 
 

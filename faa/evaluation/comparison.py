@@ -49,4 +49,4 @@ class Comparison:
 
     def __repr__(self) -> str:
         means = ", ".join(f"{arm.name}={arm.mean:.3f}" for arm in self.arms)
-        return f"Comparison({means}; {len(self.seeds)} seeds)"
+        return f"Comparison({means}, seeds={len(self.seeds)})"

@@ -43,7 +43,7 @@ class Evaluation:
         scores = self.sweep[self.shown_beta]
         return (
             f"Evaluation(beta={self.shown_beta:.12g}, balanced_accuracy={scores.balanced_accuracy:.3f}, "
-            f"accuracy={scores.accuracy:.3f}, test_images={sum(self.test_counts)}, sweep=<{len(self.sweep)} betas>)"
+            f"accuracy={scores.accuracy:.3f}, test_images={sum(self.test_counts)}, betas={len(self.sweep)})"
         )
 
     def landmarks(self) -> list[float]:
@@ -79,7 +79,9 @@ def score_model(
     confidence = softmax(logits[shown], axis=1).max(1)
     wrong = sorted(np.flatnonzero(predictions != test.labels).tolist(), key=lambda row: -confidence[row])[:_MISTAKES]
     if len(set(predictions)) == 1 < len(set(test.labels)):
-        progress.warn(f"The model calls every image {classes[predictions[0]]}. Train it for more --epochs.")
+        progress.warn(
+            f"The model calls every image {classes[predictions[0]]}. Train it for more --epochs, or at a lower --lr."
+        )
     return Evaluation(
         classes=list(classes),
         train_counts=counts.tolist(),

@@ -17,6 +17,7 @@ from faa.storage import PARTIAL, check_writable, write_json
 
 Kind = Literal["search", "train", "compare"]
 VERSION = 3
+_INPUTS = {"train": ("policy.json", "signatures.safetensors", "split.json")}  # written before any work
 
 
 def check_run_folder(path: str | os.PathLike[str] | None) -> None:
@@ -92,8 +93,12 @@ class Run:
         elif any(not entry.name.startswith(".") for entry in folder.glob("*")):
             raise InputError(f"{folder} holds other files. Give --run a new or empty folder.")
         with _locked(folder):
-            if any(entry.name != "run.json" and not entry.name.startswith(".") for entry in folder.iterdir()):
+            inputs = _INPUTS.get(kind, ())
+            if any(entry.name not in ("run.json", *inputs) and entry.name[0] != "." for entry in folder.iterdir()):
                 _check_same(folder, cls.open(kind, folder).settings, settings)
+            else:  # no work is stored here, so none can be lost
+                for stale in inputs:
+                    (folder / stale).unlink(missing_ok=True)
             write_json(folder / "run.json", {"format": f"faa-{kind}", "version": VERSION, "settings": settings})
             for leftover in folder.rglob(f".*{PARTIAL}"):  # of a process that was killed as it wrote
                 leftover.unlink()

@@ -43,7 +43,7 @@ class Plan:
             pretrained=network.pretrained,
             weights=Path(settings.weights) if settings.weights else None,
         )
-        if not network.static:
+        if dial or not network.static:
             _try_out(architecture)
         return cls(architecture, settings.recipe(len(data.train)), data.decoding)
 
@@ -59,7 +59,7 @@ class Plan:
 
 
 def _try_out(architecture: Architecture) -> None:
-    """Fail before any work if someone else's network can't be built, or doesn't fit the images."""
+    """Fail before any work if a network can't be built, has no place for FiLM, or doesn't fit the images."""
     side = architecture.image_size
     with torch.random.fork_rng([]), torch.no_grad():
         model = architecture.build(to_train=True).cpu().eval()

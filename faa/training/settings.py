@@ -34,21 +34,24 @@ def _check_file(path: Any) -> Any:
 
 
 Model = Annotated[str | Callable[[int], Any], BeforeValidator(_check_model), NOT_IDENTITY]
+Device = Annotated[str, BeforeValidator(str), NOT_IDENTITY]  # a torch.device will do
 
 
 class RecipeSettings(Settings):
-    """Each of these that is given replaces the field of its name in the network's `Recipe`."""
+    """Each of these that is given replaces the field of its name in the network's `Recipe`, which a run records."""
 
     panel = "Recipe"
 
     epochs: Length | None = None
     """Length of the schedule. By default the recipe's."""
-    lr: Annotated[float, Field(gt=0, le=100)] | None = Field(default=None, serialization_alias="learning_rate")
+    lr: Annotated[float | None, Field(gt=0, le=100), NOT_IDENTITY] = Field(
+        default=None, serialization_alias="learning_rate"
+    )
     """The peak learning rate. By default the recipe's."""
-    batch_size: Annotated[int, Field(ge=2, le=2**16)] | None = None
+    batch_size: Annotated[int | None, Field(ge=2, le=2**16), NOT_IDENTITY] = None
     """Images in a step. By default the recipe's."""
-    weight_decay: Annotated[float, Field(ge=0, le=10)] | None = None
-    """By default the recipe's."""
+    weight_decay: Annotated[float | None, Field(ge=0, le=10), NOT_IDENTITY] = None
+    """How hard the optimiser pulls weights towards zero. By default the recipe's."""
 
     def applied_to(self, recipe: Recipe) -> Recipe:
         given = self.model_dump(include=set(RecipeSettings.model_fields), exclude_none=True, by_alias=True)
@@ -68,7 +71,7 @@ class ModelSettings(RecipeSettings):
     """Fine-tune the timm weights in this file, with no download."""
     seed: Seed = 0
     """Seeds the weights and every random draw."""
-    device: Annotated[str, NOT_IDENTITY] = "auto"
+    device: Device = "auto"
     """auto, cpu, cuda, cuda:N or mps."""
 
     @property
