@@ -135,7 +135,7 @@ INHERITED = """
 import pickle, sys, torch
 from PIL import Image
 from faa import PolicyTransform
-from faa.augment import compiled, packed
+from faa.augment.kernels import compiled, packed
 
 def loaded():
     return [len(value.signatures) for value in (vars(compiled) | vars(packed)).values() if hasattr(value, "py_func")]
