@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from probe import DINOV2, probe
 
 from faa import Policy, evaluate, search_policy
 from faa.cli.terminal import TerminalProgress
@@ -24,11 +25,12 @@ from faa.commands.settings import TrainSettings
 from faa.commands.train import train
 from faa.data.findings import Findings
 from faa.data.images import Source
-from faa.data.loading import THUMBNAILS
+from faa.data.loading import THUMBNAILS, load_data
 from faa.data.settings import DataSettings
 from faa.data.sources import OpenDataset
 from faa.data.splits import proportional_subset
 from faa.devices import pick_device
+from faa.evaluation.metrics import Scores
 from faa.report.plots import save
 
 
@@ -46,19 +48,14 @@ CASES = {
     "cifar10-lt": Case("cifar10", "longtail:100", "resnet32", 200),
     "cifar100-lt": Case("cifar100", "longtail:100", "resnet32", 200),
 }
+PROBE = "frozen probe"
 SEARCHED = "searched"  # stands for a policy searched on the case's imbalanced training images
 ARMS: dict[str, dict[str, Any]] = {
-    "plain": {"preset": "paper", "policy": "crop-flip"},
-    "reference YOTO": {"preset": "paper", "yoto": True},
     "YOTO, policy": {"yoto": True, "policy": SEARCHED},
+    "plain, crop-flip": {"policy": "crop-flip"},
     "YOTO, crop-flip": {"yoto": True, "policy": "crop-flip"},
-    # These three see the same images and differ in the loss alone: fixed-β models for the two ends of the dial.
-    "YOTO, policy, all images": {"yoto": True, "policy": SEARCHED, "hold_out": 0},
-    "plain, policy": {"policy": SEARCHED},
-    "fixed β, policy": {"beta": 1, "policy": SEARCHED},
-    "plain, crop-flip": {"policy": "crop-flip"},  # unlike "plain", with our recipe
+    "reference YOTO": {"preset": "paper", "yoto": True},
 }
-AFFORDABLE = ("plain", "reference YOTO", "YOTO, crop-flip")  # on a CPU, beyond Case 1; the last is the best there
 
 
 @cache
@@ -87,13 +84,17 @@ def measure(
     """A row for each β of a model and, for a plain one, for each τ of post-hoc adjustment."""
     case = CASES[name]
     progress = TerminalProgress()
+    images = source(case.dataset, scaled)
+    if arm == PROBE:
+        scores = probe(load_data(images, DataSettings(imbalance=case.imbalance), progress), DINOV2, side=112)
+        yield {"case": name, "arm": arm, "seed": seed, "setting": 0, "chosen": True} | in_percent(scores)
+        return
     options = ARMS[arm] | (
         {"width": 16, "epochs": 30 if name == "case1" else 20} if scaled else {"epochs": case.epochs}
     )
     options["epochs"] = epochs or options["epochs"]
     if options.get("policy") == SEARCHED:
         options["policy"] = searched(name, scaled, workers)
-    images = source(case.dataset, scaled)
     trained = train(
         TrainSettings(
             dataset=images, imbalance=case.imbalance, model=case.model, seed=seed, progress=progress, **options
@@ -104,9 +105,12 @@ def measure(
     if result.chosen_beta == 0 and len(points) == 1:
         points += [(f"{arm}, post-hoc", tau, tau == 1, scores) for tau, scores in result.post_hoc.items()]
     for label, setting, chosen, scores in points:
-        parts = {"all": scores.balanced_accuracy, "major": scores.major_accuracy, "minor": scores.minor_accuracy}
-        row = {"case": name, "arm": label, "seed": seed, "setting": setting, "chosen": chosen}
-        yield row | {part: round(100 * value, 2) for part, value in parts.items()}
+        yield {"case": name, "arm": label, "seed": seed, "setting": setting, "chosen": chosen} | in_percent(scores)
+
+
+def in_percent(scores: Scores) -> dict[str, float]:
+    parts = {"all": scores.balanced_accuracy, "major": scores.major_accuracy, "minor": scores.minor_accuracy}
+    return {part: round(100 * value, 2) for part, value in parts.items()}
 
 
 def markdown(results: pd.DataFrame) -> str:
@@ -118,7 +122,7 @@ def markdown(results: pd.DataFrame) -> str:
 
     lines = [["Case", "Arm", "Seeds", "Chosen setting", "Smallest β", "Largest β"], ["---"] * 6]
     for name in CASES:
-        for arm in (trained + suffix for trained in ARMS for suffix in ("", ", post-hoc")):
+        for arm in (trained + suffix for trained in (*ARMS, PROBE) for suffix in ("", ", post-hoc")):
             if len(rows := results[(results.case == name) & (results.arm == arm)]):
                 ends = (rows[rows.setting == end] for end in (rows.setting.min(), rows.setting.max()))
                 cells = [cell(end) if "YOTO" in arm else "" for end in ends]
@@ -129,12 +133,10 @@ def markdown(results: pd.DataFrame) -> str:
 def curve(results: pd.DataFrame) -> Figure:
     figure = Figure(figsize=(8.5, 4.6), layout="constrained")
     axes = figure.subplots()
-    for arm, rows in results[
-        (results.case == "case1") & ~results.arm.isin([arm for arm in ARMS if "plain" in arm])
-    ].groupby("arm"):
+    for arm, rows in results[(results.case == "case1") & ~results.arm.isin(["plain, crop-flip", PROBE])].groupby("arm"):
         means = rows.groupby("setting")[["major", "minor"]].mean()
-        style = "o-" if "YOTO" in arm else ".--" if "post-hoc" in arm else "k*"
-        axes.plot(means.major, means.minor, style, label=arm, markersize=12 if style == "k*" else 5)
+        style = "o-" if "YOTO" in arm else ".--"
+        axes.plot(means.major, means.minor, style, label=arm, markersize=5)
     axes.set(xlabel="Major classes, %", ylabel="Minor classes, %", xlim=(50, None))
     axes.spines[["top", "right"]].set_visible(False)
     figure.legend(frameon=False, loc="outside right upper")
@@ -147,7 +149,7 @@ def main() -> None:
         "--size", choices=("scaled", "full"), default="scaled" if pick_device().type == "cpu" else "full"
     )
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
-    parser.add_argument("--arms", nargs="+", choices=ARMS, help="default: all, but only three beyond case1 when scaled")
+    parser.add_argument("--arms", nargs="+", choices=[*ARMS, PROBE], default=[*ARMS, PROBE])
     parser.add_argument("--seeds", nargs="+", type=int, help="default: 0 1 2 for case1, and 0 for the others")
     parser.add_argument("--epochs", type=int, help="in place of the case's own; the rows go to a file of their own")
     parser.add_argument("--workers", type=int, help="of the searches")
@@ -157,7 +159,7 @@ def main() -> None:
     file = arguments.results or Path(__file__).parent / "results" / f"{stem}.csv"
     for name in arguments.cases:
         for seed in arguments.seeds or range(3 if name == "case1" else 1):
-            for arm in arguments.arms or (AFFORDABLE if arguments.size == "scaled" and name != "case1" else ARMS):
+            for arm in arguments.arms:
                 if not file.exists() or (name, arm, seed) not in pd.read_csv(file, index_col=[0, 1, 2]).index.tolist():
                     rows = pd.DataFrame(
                         measure(name, arm, seed, arguments.size == "scaled", arguments.epochs, arguments.workers)

@@ -23,10 +23,10 @@ from faa.seeds import generator
 from faa.training import checkpoint
 from faa.training.batches import BatchStage, DeviceDataset, epoch_batches
 from faa.training.loop import Trainer
-from faa.training.recipes import QUICK
+from faa.training.recipes import FROM_SCRATCH
 
 CPU, CUDA = torch.device("cpu"), GPUS[:1]
-RECIPE = replace(QUICK, epochs=2, batch_size=16, learning_rate=0.01)
+RECIPE = replace(FROM_SCRATCH, epochs=2, batch_size=16, learning_rate=0.01)
 
 
 @pytest.fixture(scope="module")
@@ -129,7 +129,7 @@ class Crossings(TorchDispatchMode):
 @pytest.mark.parametrize("model", NETWORKS)
 def test_a_training_step_never_leaves_its_device(images, model, form, monkeypatch):
     monkeypatch.setattr(torch, "autocast", lambda *args, **kwargs: torch.enable_grad())  # it doesn't know `meta`
-    learner = trainer(images, "meta", model, Dial() if model.startswith("resnet") else None, form=form)
+    learner = trainer(images, "meta", model, Dial(), form=form)
     stage = BatchStage(resolve("random"), replace(RECIPE, batch_size=100), classes=2, epoch=0)
     x, y = next(epoch_batches(learner._dataset, stage, 0))  # reading a meta tensor would raise
     betas = torch.empty(len(y), dtype=torch.float64, device="meta")

@@ -12,10 +12,10 @@ from test_copies import variants
 from faa import InputError, evaluate, train_model
 from faa.commands.training_job import TrainingJob
 from faa.data.cache import cache_file
-from faa.evaluation.beta_choice import set_aside
+from faa.evaluation.validation import set_aside
 from faa.search.folds import split
 
-QUICK = {"model": "small", "width": 4, "epochs": 1}
+FOLD = {"model": "small", "width": 4, "epochs": 1}
 
 
 def pets(root, count=20, start=0):
@@ -57,7 +57,7 @@ def test_training_images_in_the_users_test_split_are_left_out_and_counted(faa):
     pets("set/train"), pets("set/test", 3, start=50)
     shutil.copy("set/train/cat/0.png", "set/test/cat/same.png")
     Image.open("set/train/dog/1.png").transpose(Image.Transpose.FLIP_LEFT_RIGHT).save("set/test/dog/flipped.jpg")
-    run = train_model("set", **QUICK).run
+    run = train_model("set", **FOLD).run
     result = json.loads(faa("eval", run, "--json")[1])
     assert (result["test_counts"], result["left_out"]) == ([3, 3], 2)
     assert "2 test image(s) are left out" in faa("eval", run)[1]
@@ -71,7 +71,7 @@ def test_training_images_in_the_users_test_split_are_left_out_and_counted(faa):
 
 
 def test_near_copies_in_a_new_folder_are_found_though_the_training_images_are_gone():
-    run = train_model(pets("set"), **QUICK).run
+    run = train_model(pets("set"), **FOLD).run
     tested = {name for *_, name in json.loads((run / "split.json").read_text())["test"]}
     learned = [file for file in Path("set/cat").iterdir() if f"cat/{file.name}" not in tested]
     pets("new", 4, start=50)
@@ -84,7 +84,7 @@ def test_near_copies_in_a_new_folder_are_found_though_the_training_images_are_go
 
 @pytest.mark.parametrize("suffix", [".png", ".jpg"])
 def test_after_resizing_the_recorded_test_images_are_scored_or_none(suffix):
-    run = train_model(pets("set"), **QUICK).run
+    run = train_model(pets("set"), **FOLD).run
     for file in list(Path("set").glob("*/*")):
         resized = Image.open(file).resize((30, 30))
         file.unlink()
@@ -98,7 +98,7 @@ def test_after_resizing_the_recorded_test_images_are_scored_or_none(suffix):
 
 @pytest.mark.parametrize("place", ["set", "moved"])
 def test_photos_that_were_cropped_under_their_names_are_never_all_scored(place):
-    run = train_model(pets("set", 40), **QUICK).run
+    run = train_model(pets("set", 40), **FOLD).run
     for file in Path("set").glob("*/*"):
         Image.open(file).crop((4, 4, 36, 36)).save(file)
     with pytest.raises(InputError, match="has changed since the training"):
@@ -107,7 +107,7 @@ def test_photos_that_were_cropped_under_their_names_are_never_all_scored(place):
 
 def test_new_images_of_a_training_patient_are_left_out_and_another_layout_is_read():
     names = [f"{'ab'[patient % 2]}/p{patient}_{n}.png" for patient in range(10) for n in range(3)]
-    run = train_model(write_photos(Path("set"), names), group_by=r"^p\d+", **QUICK).run
+    run = train_model(write_photos(Path("set"), names), group_by=r"^p\d+", **FOLD).run
     result = evaluate(run, dataset=write_photos(Path("later"), [name.replace("_", "_new") for name in names]))
     assert (result.test_counts, result.left_out) == ([3, 3], 24)
     assert evaluate(run, dataset=write_photos(Path("plain"), ["a/x.png", "b/y.png"])).test_counts == [1, 1]
@@ -125,7 +125,7 @@ def test_roboflows_versions_of_a_photo_stay_together():
 
 
 def test_new_images_under_the_old_names_are_all_scored():
-    run = train_model(pets("set"), **QUICK).run
+    run = train_model(pets("set"), **FOLD).run
     for file in list(pets("new", start=20).glob("*/*")):
         file.rename(file.with_stem(str(int(file.stem) - 20)))
     assert evaluate(run, dataset="new").test_counts == [20, 20]
@@ -171,9 +171,9 @@ def test_a_training_continues_and_is_scored_after_its_project_is_renamed(monkeyp
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(TrainingJob, "_store", store_and_stop)
-        train_model("photos", **QUICK | {"epochs": 3})
+        train_model("photos", **FOLD | {"epochs": 3})
     monkeypatch.chdir((tmp_path / "project").rename(tmp_path / "renamed"))
-    run = train_model(Path("photos").rename("pictures"), **QUICK | {"epochs": 3}, progress=heard).run
+    run = train_model(Path("photos").rename("pictures"), **FOLD | {"epochs": 3}, progress=heard).run
     assert "Continuing after epoch 1." in heard.text
     assert list(Path("runs").iterdir()) == [run]
     monkeypatch.chdir((tmp_path / "renamed").rename(tmp_path / "again"))
@@ -181,7 +181,7 @@ def test_a_training_continues_and_is_scored_after_its_project_is_renamed(monkeyp
 
 
 def test_a_corrected_test_label_is_scored():
-    run = train_model(pets("set"), **QUICK).run
+    run = train_model(pets("set"), **FOLD).run
     *_, name = json.loads((run / "split.json").read_text())["test"][0]
     Path("set", name).rename("set/dog/was-a-cat.png")
     assert evaluate(run).test_counts == [3, 5]
@@ -189,7 +189,7 @@ def test_a_corrected_test_label_is_scored():
 
 def test_unused_validation_images_one_class_and_test_rows_alone_are_scored():
     pets("set/train"), pets("set/val", 3, start=30), pets("set/test", 2, start=40)
-    run = train_model("set", **QUICK).run
+    run = train_model("set", **FOLD).run
     assert evaluate(run, dataset="set/val").test_counts == [3, 3]
     assert evaluate(run, dataset="set/test/dog").test_counts == [0, 2]
     assert evaluate(run, dataset=write_photos(Path("one"), ["cat/x.png"])).test_counts == [1, 0]

@@ -28,7 +28,7 @@ def images_of(shares, labels):
 
 
 def frozen(shares, labels, counts=None):
-    return FrozenModel(Classifier(Shares(), 3).eval(), images_of(shares, labels), counts)
+    return FrozenModel(Classifier(Shares(), 3, 3).eval(), images_of(shares, labels), counts)
 
 
 def views(*probabilities):
@@ -65,7 +65,7 @@ def test_any_of_five_is_the_share_of_images_that_no_copy_gets_right():
 
 def test_post_hoc_adjustment_divides_by_the_class_prior_to_the_power_of_tau():
     # The rare class has a hundredth of the images, so each quarter of τ raises its odds √10 times.
-    model = Classifier(Shares(), 3).eval()
+    model = Classifier(Shares(), 3, 3).eval()
     test = images_of([[200, 100, 0], [200, 40, 0], [200, 4, 0], [200, 10, 0], [200, 1, 0]], [1, 1, 1, 0, 0])
     post_hoc = score_model(model, Held(test, 0), "abc", np.array([1000, 10, 1000]), Progress()).post_hoc
     minor = [scores.minor_accuracy for scores in post_hoc.values()]

@@ -6,13 +6,15 @@ import timm
 import torch
 from conftest import write_folder
 
-from faa import InputError, compare_policy, fold_film, load_model, search_policy, train_model
-from faa.augment.crops import random_resized_crop
+from faa import InputError, compare_policy, evaluate, fold_film, load_model, search_policy, train_model
+from faa.augment.crops import random_resized_crop, random_shrink
 from faa.models.architecture import Architecture
 from faa.models.classifier import save_weights
 from faa.models.dial import Dial
+from faa.models.registry import look_up
 from faa.seeds import generator
 from faa.training.loop import Trainer
+from faa.training.plan import training_sides
 
 TINY = "test_resnet"  # timm's smallest, with both kinds of block
 
@@ -44,14 +46,53 @@ def test_a_fine_tuned_model_loads_without_its_starting_weights_and_folds_into_ti
     Path("weights.safetensors").unlink()
     folded, images = fold_film(load_model(trained.run, device="cpu")), torch.rand(2, 3, 96, 96)
     torch.testing.assert_close(folded(images), trained.model.cpu()(images), atol=1e-4, rtol=1e-4)
-    timm.create_model(TINY, num_classes=2).load_state_dict(folded.network.state_dict())
+    plain = timm.create_model(TINY, num_classes=2, global_pool="max").eval()
+    plain.load_state_dict(folded.network.state_dict())
+    torch.testing.assert_close(plain((images - folded.mean) / folded.std), folded(images))
+
+
+def test_a_fine_tuning_keeps_the_early_blocks_and_the_statistics(weights, tmp_path):
+    root = write_folder(tmp_path / "set", {"a": 10, "b": 10})
+    after = train_model(root, model=TINY, weights="weights.safetensors", epochs=2).model.network.cpu().state_dict()
+    changed = [name for name, before in weights.state_dict().items() if not torch.equal(before, after[name])]
+    assert {name.partition(".")[0] for name in changed} == {"layer2", "layer3", "layer4", "fc"}
+    assert not any("running" in name for name in changed)
+
+
+@pytest.mark.parametrize("name", [TINY, "test_vit"])
+def test_the_head_is_fitted_before_the_first_step(tmp_path, name):
+    Path("weights.safetensors").write_bytes(save_weights(timm.create_model(name)))
+    root = write_folder(tmp_path / "set", {"a": 30, "b": 10, "c": 10})
+    trained = train_model(root, "none", model=name, weights="weights.safetensors", yoto=True, epochs=1, lr=1e-12)
+    assert evaluate(trained).sweep[trained.model.chosen_beta].accuracy == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "on_a_cpu", "on_a_gpu"),
+    [
+        ("resnet18", 224, 224),
+        ("resnet50", 160, 224),
+        ("vit_small_patch14_dinov2.lvd142m", 126, 224),  # whole patches of 14 px
+        ("resmlp_12_224", 224, 224),  # its weights fit no other size
+    ],
+)
+def test_the_size_of_large_photos_follows_the_network_and_the_hardware(name, on_a_cpu, on_a_gpu):
+    sides = [training_sides(look_up(name, pretrained=True), torch.device(device)) for device in ("cpu", "cuda")]
+    assert [side.typical([(4000, 3000)], "stretch") for side in sides] == [on_a_cpu, on_a_gpu]
+
+
+def test_shrinking_keeps_a_mark_in_every_corner():
+    images = torch.zeros(300, 1, 100, 100)
+    images[:, :, :2, :2] = images[:, :, -2:, -2:] = 1
+    shrunk = random_shrink(images, generator(0))
+    assert min(shrunk[..., :25, :25].amax((1, 2, 3)).min(), shrunk[..., -25:, -25:].amax((1, 2, 3)).min()) > 0.9
+    assert len(shrunk.flatten(1).argmax(1).unique()) > 100
 
 
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"model": "test_vit", "yoto": True}, "Use a ResNet"),
-        ({"model": "test_efficientnet", "yoto": True}, "Use a ResNet"),
+        ({"model": "test_vit", "yoto": True, "preset": "paper"}, "ResNet's blocks"),
         ({"weights": "weights.safetensors"}, "doesn't hold weights of timm's resnet18"),
         ({"model": lambda classes: torch.nn.Linear(5, classes)}, "fails on images of 12 px"),
     ],

@@ -13,7 +13,7 @@ from torch.utils.data import TensorDataset
 from faa import search_policy
 from faa.search.screen import Screen
 
-QUICK = {"folds": 1, "rounds": 1, "trials": 12, "top": 4, "slice": 160, "workers": 1, "device": "cpu", "run": "run"}
+FOLD = {"folds": 1, "rounds": 1, "trials": 12, "top": 4, "slice": 160, "workers": 1, "device": "cpu", "run": "run"}
 
 
 def linear(classes):
@@ -25,7 +25,7 @@ def search(patterns, heard=None, noise=0.08, **options):
     labels = torch.arange(len(patterns)).repeat(30)
     images = torch.stack(patterns)[labels]
     dataset = TensorDataset((images + noise * torch.randn_like(images)).clamp(0, 1), labels)
-    policy = search_policy(dataset, model=linear, progress=heard, **QUICK | options)
+    policy = search_policy(dataset, model=linear, progress=heard, **FOLD | options)
     return policy, Screen(**json.loads(Path("run/screen.json").read_bytes()))
 
 
@@ -95,7 +95,7 @@ def test_excluded_operations_are_kept_out_of_everything():
 
 
 def test_digits_get_no_flip_or_turn():
-    policy = search_policy("digits", epochs=8, width=16, **QUICK)
+    policy = search_policy("digits", epochs=8, width=16, **FOLD)
     assert not policy.always
     assert not json.loads(Path("run/screen.json").read_bytes())["too_weak"]
 

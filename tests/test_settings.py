@@ -68,16 +68,18 @@ def test_a_preset_alone_selects_the_published_settings_and_a_flag_beats_it():
 @pytest.mark.parametrize(
     ("options", "images", "expected"),
     [
-        ({"model": "small"}, 4000, ("sgd", 100, 64, 0.15, 1e-3)),
-        ({}, 1000, ("sgd", 100, 64, 0.15, 1e-3)),
-        ({}, 50_000, ("sgd", 100, 128, 0.15, 7 / 39_000)),
-        ({"epochs": 200, "batch_size": 500}, 50_000, ("sgd", 200, 500, 0.15, 7 / 20_000)),
+        ({"model": "small"}, 4000, ("sgd", 100, 64, 0.04, 1e-3)),
+        ({}, 1000, ("sgd", 100, 64, 0.04, 1e-3)),
+        ({}, 50_000, ("sgd", 100, 128, 0.04, 7 / 39_000)),
+        ({"epochs": 200, "batch_size": 500}, 50_000, ("sgd", 200, 500, 0.04, 7 / 20_000)),
         ({"model": "wrn-28-10"}, 4000, ("sgd", 200, 128, 0.1, 2e-4)),
         ({"preset": "paper"}, 4000, ("sgd", 100, 128, 0.1, 5e-4)),
         ({"model": lambda classes: None}, 4000, ("sgd", 100, 128, 0.1, 5e-4)),
         ({"model": "resnet50"}, 4000, ("adamw", 100, 64, 1e-3, 0.02)),
-        ({"pretrained": True}, 4000, ("adamw", 8, 32, 1.5e-3, 0.02)),
-        ({"pretrained": True}, 320, ("adamw", 30, 32, 1.5e-3, 0.02)),
+        ({"pretrained": True}, 4000, ("adamw", 4, 64, 1.5e-3, 0.02)),
+        ({"pretrained": True}, 400, ("adamw", 40, 64, 1.5e-3, 0.02)),
+        ({"pretrained": True, "model": "tf_efficientnet_b0"}, 40_000, ("adamw", 3, 64, 1.5e-3, 0.02)),
+        ({"pretrained": True, "model": "resnet50_gn"}, 2000, ("adamw", 5, 32, 1e-4, 0.02)),
         ({"pretrained": True, "model": "convnext_tiny"}, 40, ("adamw", 50, 32, 1e-4, 0.02)),
         ({"lr": 0.3, "weight_decay": 0, "preset": "paper"}, 4000, ("sgd", 100, 128, 0.3, 0)),
     ],
@@ -106,8 +108,9 @@ def test_the_recipes_flags_reach_the_optimiser_and_make_another_run(faa, monkeyp
     ]
     first = json.loads(faa(*command, "--lr", 0.02, "--batch-size", 10, "--weight-decay", 0.005)[1])["run"]
     assert (len(steps), steps[0]["weight_decay"]) == (100, 0.005)
-    # The schedule rises for a fifth of the steps and then falls, and each step takes the rate at its middle.
-    assert [steps[number]["lr"] for number in (0, 19, 20, 99)] == pytest.approx([0.0005, 0.0195, 0.019875, 0.000125])
+    # The schedule rises for 3% of the steps and then falls, and each step takes the rate at its middle.
+    rates = [steps[number]["lr"] / 0.02 for number in (0, 2, 3, 99)]
+    assert rates == pytest.approx([0.5 / 3, 2.5 / 3, 96.5 / 97, 0.5 / 97])
     assert json.loads(faa(*command, "--lr", 0.02, "--batch-size", 10)[1])["run"] != first
 
 
@@ -129,7 +132,7 @@ def test_what_train_model_returns_stands_for_its_run_its_network_and_its_test_im
 def test_settings_that_resolve_to_the_same_training_reuse_its_run(heard):
     options = {"model": "small", "width": 2, "epochs": 1, "subset": 60, "run": "run", "progress": heard}
     api.train_model("digits", exclude=None, device=torch.device("cpu"), **options)
-    api.train_model("digits", exclude={"Invert"}, lr=0.15, **options)
+    api.train_model("digits", exclude={"Invert"}, lr=0.04, **options)
     assert "already finished" in heard.text
     with pytest.raises(api.InputError, match="differs in: recipe"):
         api.train_model("digits", lr=0.1, **options)

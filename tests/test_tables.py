@@ -19,7 +19,7 @@ from faa.data.images import Images
 from faa.data.listing import list_files
 from faa.data.settings import LayoutSettings
 from faa.data.splits import hold_out
-from faa.evaluation.beta_choice import set_aside
+from faa.evaluation.validation import set_aside
 from faa.search.folds import split
 
 PETS = ["cat", "dog"] * 6

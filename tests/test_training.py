@@ -6,19 +6,22 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from conftest import write_folder
+from conftest import photo, write_folder
+from scipy import linalg
 from torch import nn
 
 from faa import InputError, RunError, evaluate, load_model, train_model
 from faa.augment.baselines import resolve
 from faa.augment.crops import random_crop, shift_scale_rotate
 from faa.data.images import Images
-from faa.evaluation.metrics import minor_classes, score
+from faa.evaluation.metrics import auc_by_class, minor_classes, score
 from faa.models.architecture import Architecture
 from faa.seeds import generator
 from faa.training.batches import BatchStage, DeviceDataset, epoch_batches
 from faa.training.loop import Trainer
-from faa.training.recipes import PAPER, QUICK, REFERENCE
+from faa.training.muon import Muon, orthogonalised
+from faa.training.recipes import FOLD, PAPER, REFERENCE
+from faa.training.starting_point import whiten_stem
 
 CPU = torch.device("cpu")
 
@@ -60,7 +63,7 @@ def test_an_epoch_keeps_labels_with_their_images_and_pairs_the_order_across_poli
     images = Images(np.arange(50, dtype=np.uint8).reshape(50, 1, 1, 1).repeat(8, 2).repeat(8, 3), np.arange(50))
 
     def epoch(policy, number):
-        stage = BatchStage(resolve(policy), replace(QUICK, batch_size=10), classes=50, epoch=number)
+        stage = BatchStage(resolve(policy), replace(FOLD, batch_size=10), classes=50, epoch=number)
         pixels, targets = map(torch.cat, zip(*epoch_batches(DeviceDataset(images, CPU), stage, 0), strict=True))
         assert targets.sum(1).tolist() == targets.amax(1).tolist() == [1] * 50
         return pixels, targets.argmax(1)
@@ -72,9 +75,62 @@ def test_an_epoch_keeps_labels_with_their_images_and_pairs_the_order_across_poli
     assert not torch.equal(epoch("crop-flip", 1)[1], labels)
 
 
+def test_a_weighted_epoch_gives_each_image_its_due():
+    images = Images(np.zeros((120, 1, 1, 1), np.uint8), np.repeat([0, 1], [110, 10]))
+    rows = DeviceDataset(images, CPU, torch.tensor([1.0, 5.5], dtype=torch.float64)).shuffled(generator(0))
+    copies = rows.bincount(minlength=120)
+    assert (len(rows), set(copies[:110].tolist()), set(copies[110:].tolist())) == (120, {0, 1}, {4})
+    assert 10 < (rows[:60] >= 110).sum() < 30
+
+
+@pytest.mark.parametrize("shape", [(8, 72), (40, 10)])
+def test_orthogonalising_keeps_the_directions_and_evens_out_their_sizes(shape):
+    left, _, right = torch.linalg.svd(torch.randn(shape), full_matrices=False)
+    sizes = torch.logspace(0, -1.3, min(shape))
+    result = left.T @ orthogonalised(left * sizes @ right) @ right.T
+    expected = sizes / sizes.norm()
+    for _ in range(3):
+        expected = 3.4445 * expected - 4.775 * expected**3 + 2.0315 * expected**5
+    torch.testing.assert_close(result, expected.diag(), atol=1e-3, rtol=0)
+    assert expected.max() < 2 * expected.min()
+
+
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+def test_muon_turns_a_weight_against_its_gradient_by_the_rate_and_keeps_its_norm(layout):
+    before, gradient = 7 * torch.randn(16, 8, 3, 3), 1e-4 * torch.randn(16, 8, 3, 3)
+    weight = nn.Parameter(before.clone(memory_format=layout))
+    weight.grad = gradient.contiguous(memory_format=layout)
+    Muon([{"params": [weight], "lr": 0.05}], torch.float32).step()
+    move = weight.detach() - before
+    assert weight.norm().item() == pytest.approx(before.norm().item())
+    assert (move.norm() / before.norm()).item() == pytest.approx(0.05, rel=0.15)
+    assert torch.cosine_similarity(move.flatten(), -gradient.flatten(), 0) > 0.9
+
+
+def test_the_stem_learns_as_one_behind_a_whitening_layer():
+    images = Images(np.stack([np.array(photo(seed=seed)).transpose(2, 0, 1) for seed in range(20)]), np.arange(20))
+    model, (pixels, _) = network("resnet18", width=4), images.tensors(CPU)
+    pixels = (pixels - pixels.mean((0, 2, 3), keepdim=True)) / pixels.std((0, 2, 3), keepdim=True)
+    stem = model.network.stem[0]
+    inner = stem.weight.detach().flatten(1).clone().requires_grad_()
+    whiten_stem(model, images)
+    patches = nn.functional.unfold(pixels, 3, padding=1).mT.flatten(0, 1).double()
+    whitening = torch.tensor(linalg.sqrtm(np.linalg.inv(patches.T @ patches / len(patches) + 0.03 * torch.eye(27))))
+    stem(pixels).square().mean().backward()
+    (patches @ whitening @ inner.double().T).square().mean().backward()
+    stepped = ((inner - inner.grad).double() @ whitening).float()
+    torch.testing.assert_close((stem.weight - stem.weight.grad).flatten(1), stepped, atol=1e-3, rtol=1e-3)
+
+
+def test_auc_counts_the_pairs_that_are_in_order():
+    scores = np.array([[0.9, 0.1, 0], [0.4, 0.6, 0], [0.4, 0.6, 0], [0.2, 0.8, 0]])
+    assert auc_by_class(np.array([0, 0, 1, 1]), scores) == [3.5 / 4, 3.5 / 4, None]
+
+
 def test_scores_match_a_hand_count_and_leave_out_unmeasured_classes():
     scores = score(np.array([0, 0, 0, 0, 1, 1]), np.array([0, 0, 0, 2, 1, 0]), np.array([100, 5, 5]))
     assert scores.recall == [0.75, 0.5, None]
+    assert scores.precision == [0.75, 1, 0]
     assert (scores.accuracy, scores.balanced_accuracy) == (4 / 6, 0.625)
     assert (scores.major_accuracy, scores.minor_accuracy) == (0.75, 0.5)
     assert scores.macro_f1 == pytest.approx((0.75 + 2 / 3) / 2)
@@ -85,7 +141,7 @@ def test_a_diverging_loss_stops_the_training():
     images = Images(np.random.default_rng(0).integers(256, size=(8, 3, 8, 8), dtype=np.uint8), np.arange(8) % 2)
     architecture = Architecture(model="small", classes=2, channels=3, image_size=8)
     with pytest.raises(RunError, match="diverged"):
-        Trainer(architecture, images, resolve("none"), replace(QUICK, learning_rate=1e30), seed=0, device=CPU).fit()
+        Trainer(architecture, images, resolve("none"), replace(FOLD, learning_rate=1e30), seed=0, device=CPU).fit()
 
 
 def test_a_stored_model_is_the_trained_one_whatever_the_test_labels_or_the_batch_size(tmp_path):

@@ -13,10 +13,12 @@ from torch.utils.data import TensorDataset
 
 from faa import InputError, evaluate, fold_film, load_model, train_model
 from faa.data.images import Images
-from faa.evaluation.beta_choice import first_as_good_as_the_best, set_aside
+from faa.evaluation.beta_choice import first_as_good_as_the_best
+from faa.evaluation.validation import set_aside
 from faa.models.architecture import Architecture
 from faa.models.dial import Dial
 from faa.training.loss import BalancedLoss, class_weights
+from faa.training.starting_point import untrained
 
 
 def beta(*values):
@@ -98,8 +100,10 @@ def stirred(model):
     return model.eval()
 
 
-def test_film_starts_as_the_identity_and_then_follows_each_images_own_beta():
-    model, images = yoto("resnet18", width=4).eval(), torch.rand(2, 3, 16, 16)
+@pytest.mark.parametrize("film", ["head", "blocks"])
+def test_film_starts_as_the_identity_and_then_follows_each_images_own_beta(film):
+    model, images = yoto("resnet18", width=4, film=film).eval(), torch.rand(2, 3, 16, 16)
+    model.views = ("Original", "FlipX")
     assert torch.equal(model(images, 0.9), model(images, 0.99999))
     stirred(model)
     apart = torch.cat([model(images[:1], 0.9), model(images[1:], 0.99999)])
@@ -114,6 +118,7 @@ def test_threads_can_share_a_model_at_different_betas():
     torch.testing.assert_close(together, [model(images, value) for value in betas])
 
 
+@pytest.mark.parametrize("film", ["head", "blocks"])
 @pytest.mark.parametrize(
     ("name", "width"),
     [
@@ -123,17 +128,69 @@ def test_threads_can_share_a_model_at_different_betas():
         (lambda classes: torchvision.models.ResNet(torchvision.models.resnet.BasicBlock, [1] * 4, classes), None),
     ],
 )
-def test_folding_gives_the_plain_network_with_the_same_outputs(name, width):
-    model, images = stirred(yoto(name, width=width)), torch.rand(3, 3, 16, 16)
+def test_folding_gives_the_plain_network_with_the_same_outputs(name, width, film):
+    model, images = stirred(yoto(name, width=width, film=film)), torch.rand(3, 3, 16, 16)
     plain = Architecture(model=name, classes=10, channels=3, image_size=16, width=width).build().eval()
     plain.load_state_dict(fold_film(model, 0.999).state_dict())
     torch.testing.assert_close(plain(images), model(images, 0.999), atol=1e-4, rtol=1e-4)
-    assert not any(module._forward_hooks for module in fold_film(model, 0.999).modules())
+    assert not any(module._forward_hooks or module._forward_pre_hooks for module in fold_film(model, 0.999).modules())
 
 
-def test_a_network_without_residual_blocks_is_refused():
+@pytest.mark.parametrize(
+    "name",
+    [
+        "small",
+        "test_vit",
+        "test_efficientnet",
+        "test_convnext",
+        "deit_tiny_distilled_patch16_224",  # two heads
+        "dla46_c",  # a convolution as its head
+        lambda classes: nn.Sequential(nn.Flatten(), nn.Linear(3072, classes, bias=False), nn.LogSoftmax(1)),
+        lambda classes: nn.Sequential(nn.Conv2d(3, classes, 3, padding=1), nn.AdaptiveMaxPool2d(1), nn.Flatten()),
+    ],
+)
+def test_any_network_has_a_dial_that_takes_one_pass_and_folds_away(name):
+    model = Architecture(model=name, classes=10, channels=3, image_size=32, dial=Dial()).build().eval()
+    for weight in model.film.parameters():
+        nn.init.normal_(weight, std=0.3)
+    images, passes = torch.rand(3, 3, 32, 32), []
+    folded = [fold_film(model, value)(images) for value in (0.9, 0.99999)]
+    model.network.register_forward_pre_hook(lambda network, inputs: passes.append(len(inputs[0])))
+    torch.testing.assert_close(
+        list(model.raw_logits(images, [0.9, 0.99999], ["Original"])), folded, atol=1e-4, rtol=1e-4
+    )
+    assert passes == [3]
+    assert not torch.allclose(*folded, atol=0.01)
+
+
+def test_a_network_with_no_place_for_film_is_refused():
     with pytest.raises(InputError, match="ResNet"):
-        yoto(lambda classes: nn.Linear(3, classes))
+        yoto("small", film="blocks")
+    with pytest.raises(InputError, match="Linear or Conv2d layer with 10 outputs"):
+        yoto(lambda classes: nn.Flatten())
+
+
+def test_before_its_first_step_the_dial_already_moves_the_prior():
+    images = Images(np.zeros((4, 3, 16, 16), np.uint8), np.arange(4) % 2)
+    counts, dial = torch.tensor([1000, 50]), Dial.spanning(50, 1000)
+    architecture = Architecture(model="small", classes=2, channels=3, image_size=16, dial=dial)
+    model = untrained(architecture, images, BalancedLoss("offset", counts)).eval()
+    with torch.no_grad():
+        logits = model.raw_logits(torch.zeros(1, 3, 16, 16), dial.stops(), ["Original"])[:, 0]
+    weights = class_weights(counts, beta(*dial.stops())).log().float()
+    lead, expected = logits[:, 1] - logits[:, 0], weights[:, 1] - weights[:, 0]
+    torch.testing.assert_close(lead - lead[0], expected - expected[0], atol=0.1, rtol=0)
+
+
+@pytest.mark.parametrize(("value", "odds"), [(0, 31), (1, 0.25)])
+def test_oversampling_leaves_the_plain_end_plain_and_tilts_the_other(value, odds):
+    loss = BalancedLoss("offset", torch.tensor([310, 10]), oversampling=0.5)
+    drawn = loss.sampling_weights() * loss.counts
+    assert drawn[0] / drawn[1] == pytest.approx(31 / 4)
+    best = loss.log_prior(beta(value)).requires_grad_()
+    loss(best, (drawn / drawn.sum()).float()[None], beta(value)).backward()
+    assert best.grad.abs().max() < 1e-6
+    assert (best[0, 0] - best[0, 1]).exp().item() == pytest.approx(odds, rel=1e-4)
 
 
 @pytest.mark.parametrize("loss", ["offset", "weights"])
@@ -193,4 +250,15 @@ def test_the_paper_preset_is_the_reference_recipe(tmp_path, heard):
         "label_smoothing": 0,
     }
     assert expected.items() <= settings["recipe"].items()
+    assert (settings["architecture"]["film"], settings["views"]) == ("blocks", ["Original"])
+    assert (settings["recipe"]["muon"], settings["recipe"]["oversampling"]) == (0, 0)
     assert "on 32 images" in heard.text
+
+
+@pytest.mark.parametrize(
+    ("options", "images"), [({}, 80), ({"metric": "macro_f1"}, 72), ({"normal": "a"}, 64), ({"hold_out": 0.5}, 40)]
+)
+def test_images_are_held_out_only_when_something_is_to_be_chosen_on_them(tmp_path, heard, options, images):
+    root = write_folder(tmp_path / "set", {"a": 75, "b": 25})
+    train_model(root, model="small", yoto=True, width=2, epochs=1, progress=heard, **options)
+    assert f"on {images} images" in heard.text

@@ -16,34 +16,36 @@ from faa.models.architecture import Architecture
 from faa.models.dial import Dial
 from faa.progress import Progress
 from faa.training.loop import Trainer
-from faa.training.recipes import QUICK
+from faa.training.optimisers import build_optimisers, take_step
+from faa.training.recipes import FROM_SCRATCH
 
 CPU = torch.device("cpu")
 
 
 def bare_epoch(architecture: Architecture, images: Images) -> Callable[[], None]:
     """With our layout, precision and optimiser, so that only the data path, FiLM and the loss differ."""
-    network = architecture.build().network
+    model = architecture.build()
+    bfloat16 = architecture.uses_bfloat16(CPU)
     (pixels, labels) = images.tensors(CPU)
     pixels = pixels.contiguous(memory_format=torch.channels_last)
-    optimiser = torch.optim.SGD(network.parameters(), 0.01, 0.9, weight_decay=1e-3, nesterov=True, fused=True)
+    optimisers = build_optimisers(model, FROM_SCRATCH, fused_sgd=True, bfloat16=bfloat16)
 
     def epoch() -> None:
-        for x, y in zip(pixels.split(QUICK.batch_size), labels.split(QUICK.batch_size), strict=True):
-            with torch.autocast("cpu", torch.bfloat16, enabled=architecture.uses_bfloat16(CPU)):
-                loss = F.cross_entropy(network(x), y)
-            optimiser.zero_grad()
+        for x, y in zip(pixels.split(FROM_SCRATCH.batch_size), labels.split(FROM_SCRATCH.batch_size), strict=True):
+            with torch.autocast("cpu", torch.bfloat16, enabled=bfloat16):
+                loss = F.cross_entropy(model.network(x), y)
+            model.zero_grad()
             loss.backward()
-            optimiser.step()
+            take_step(optimisers, 0.01)
 
     return epoch
 
 
 def rows() -> Iterator[Row]:
     for width, steps in ((64, 4), (16, 32)):
-        images = load_data("cifar10", DataSettings(subset=steps * QUICK.batch_size), Progress()).train.loaded()
+        images = load_data("cifar10", DataSettings(subset=steps * FROM_SCRATCH.batch_size), Progress()).train.loaded()
         plain = Architecture(model="resnet18", width=width, classes=10, channels=3, image_size=32)
-        trainer = Trainer(replace(plain, dial=Dial()), images, resolve("cifar10"), QUICK, seed=0, device=CPU)
+        trainer = Trainer(replace(plain, dial=Dial()), images, resolve("cifar10"), FROM_SCRATCH, seed=0, device=CPU)
         seconds = race({"ours": trainer.run_epoch, "bare": bare_epoch(plain, images)}, rounds=25, threads=None)
         ratio = Ratio.of(seconds["bare"], seconds["ours"])
         measured = f"{ratio:.0%} of the bare step: {len(images) / np.median(seconds['ours']):,.0f} images/s"

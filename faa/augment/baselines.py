@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from faa.augment.crops import Crop
 from faa.augment.files import find_policy, load_policy
 from faa.augment.operations import PAPER_OPERATIONS
 from faa.augment.policy import SYMMETRIES, Policy, Step, SubPolicy
 from faa.augment.program import Instruction, Program
-from faa.augment.settings import PolicyLike
+from faa.augment.settings import Crop, PolicyLike
+from faa.augment.views import View, views_of
 from faa.errors import InputError
 
 BASELINES = ("none", "crop", "crop-flip", "trivial", "random")
@@ -21,21 +21,29 @@ BASELINES = ("none", "crop", "crop-flip", "trivial", "random")
 class Augmentation:
     name: str
     program: Program
-    crop: Crop = "crop"
+    crop: Crop = "crop"  # which leaves the kind to the recipe
     policy: Policy | None = None  # None for a baseline
     file: Path | None = None
+    views: tuple[View, ...] = ("Original",)  # that a model trained with it takes for one picture
 
 
 def resolve(source: PolicyLike, seed: int = 0, exclude: Collection[str] = ()) -> Augmentation:
     """Load a policy or build a baseline, less the operations in `exclude`. `seed` picks the `random` baseline."""
     if isinstance(source, Policy):
-        policy = source.without(exclude)
-        return Augmentation("policy", Program.of(policy), policy=policy)
+        return _of_policy("policy", source.without(exclude))
     if isinstance(source, str) and source in BASELINES:
-        return Augmentation(source, _baseline(source, seed, exclude), "none" if source == "none" else "crop")
+        return _baseline(source, seed, exclude)
     file = find_policy(source)
-    policy = load_policy(file).without(exclude)
-    return Augmentation(file.stem, Program.of(policy), policy=policy, file=file)
+    return _of_policy(file.stem, load_policy(file).without(exclude), file)
+
+
+def _of_policy(name: str, policy: Policy, file: Path | None = None) -> Augmentation:
+    return Augmentation(name, Program.of(policy), policy=policy, file=file, views=_views(policy.always))
+
+
+def _views(always: SubPolicy) -> tuple[View, ...]:
+    """A model hardly knows a view that it meets in under half of the draws."""
+    return views_of([step.op for step in always if step.p >= 0.5])
 
 
 def reference_augmentation(exclude: Collection[str]) -> Augmentation:
@@ -47,13 +55,15 @@ def reference_augmentation(exclude: Collection[str]) -> Augmentation:
     return Augmentation("reference", Program(rows), "shift-scale-rotate")
 
 
-def _baseline(name: str, seed: int, exclude: Collection[str]) -> Program:
+def _baseline(name: str, seed: int, exclude: Collection[str]) -> Augmentation:
     flips = name not in ("none", "crop") and "FlipX" not in exclude
     always = (SYMMETRIES["FlipX"],) if flips else ()
     if name == "trivial":
-        return Program([[*map(Instruction.from_step, always), *row] for row in _trivial_augment_wide(exclude)])
-    sub_policies = _random_sub_policies(seed) if name == "random" else ()
-    return Program.of(Policy(always=always, sub_policies=sub_policies).without(exclude))
+        program = Program([[*map(Instruction.from_step, always), *row] for row in _trivial_augment_wide(exclude)])
+    else:
+        sub_policies = _random_sub_policies(seed) if name == "random" else ()
+        program = Program.of(Policy(always=always, sub_policies=sub_policies).without(exclude))
+    return Augmentation(name, program, "none" if name == "none" else "crop", views=_views(always))
 
 
 def _trivial_augment_wide(exclude: Collection[str], bins: int = 31) -> list[list[Instruction]]:

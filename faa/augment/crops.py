@@ -2,21 +2,20 @@
 
 import math
 from collections.abc import Callable
-from typing import Literal
+from functools import partial
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from faa.augment.settings import Crop
 from faa.devices import send
 
-Crop = Literal["none", "crop", "shift-scale-rotate"]
 
-
-def random_crop(images: Tensor, stream: torch.Generator) -> Tensor:
-    """Mirror an eighth of the side all round, and cut each image's own window out of that."""
+def random_crop(images: Tensor, stream: torch.Generator, reach: float = 1 / 8) -> Tensor:
+    """Mirror a share `reach` of the side all round, and cut each image's own window out of that."""
     count, _, side, _ = images.shape
-    pad = round(side / 8)
+    pad = round(side * reach) or round(side / 8)  # tiny images move by a pixel
     top, left = send(torch.randint(2 * pad + 1, (2, count), generator=stream), images.device)
     windows = F.pad(images, (pad,) * 4, mode="reflect").unfold(2, side, 1).unfold(3, side, 1)
     return windows[torch.arange(count, device=images.device), :, top, left]
@@ -35,9 +34,20 @@ def random_resized_crop(images: Tensor, stream: torch.Generator) -> Tensor:
     return _resample(images, torch.stack([width, zero, x, zero, height, y], 1))
 
 
-def _crop(images: Tensor, stream: torch.Generator) -> Tensor:
+def random_shrink(images: Tensor, stream: torch.Generator) -> Tensor:
+    """Shrink each side by up to a fifth, and mirror the borders. Unlike a crop, it loses no mark at the edge."""
+    width, height, x, y = torch.rand(4, len(images), generator=stream)
+    width = 1 + width / 4
+    height = 1 + height / 4
+    zero = torch.zeros(len(images))
+    x = (2 * x - 1) * (width - 1)
+    y = (2 * y - 1) * (height - 1)
+    return _resample(images, torch.stack([width, zero, x, zero, height, y], 1))
+
+
+def _crop(images: Tensor, stream: torch.Generator, reach: float = 1 / 8) -> Tensor:
     """Resampling would blur a thumbnail."""
-    return random_crop(images, stream) if images.shape[-1] <= 64 else random_resized_crop(images, stream)
+    return random_crop(images, stream, reach) if images.shape[-1] <= 64 else random_resized_crop(images, stream)
 
 
 def shift_scale_rotate(images: Tensor, stream: torch.Generator) -> Tensor:
@@ -61,5 +71,7 @@ def _resample(images: Tensor, affine: Tensor) -> Tensor:
 CROPS: dict[Crop, Callable[[Tensor, torch.Generator], Tensor]] = {
     "none": lambda images, stream: images,
     "crop": _crop,
+    "short-crop": partial(_crop, reach=1 / 16),
+    "shrink": random_shrink,
     "shift-scale-rotate": shift_scale_rotate,
 }

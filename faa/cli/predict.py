@@ -10,6 +10,6 @@ def command(given: Keywords, as_json: bool) -> None:
     from faa.commands.predict import predict_files
     from faa.report import tables
 
-    found = predict_files(**given)
+    found = [prediction._asdict() for prediction in predict_files(**given)]
     shown = f"Wrote {len(found):,} label(s) to {given['out']}." if "out" in given else tables.predictions_table(found)
-    output(as_json, {"predictions": [prediction._asdict() for prediction in found]}, shown)
+    output(as_json, {"predictions": found}, shown)

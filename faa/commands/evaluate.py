@@ -46,7 +46,16 @@ def _score(settings: EvaluateSettings) -> Evaluation:
     else:
         test = find_test_images(record, settings.dataset, settings, settings.progress)
     counts = np.array(record.counts)
-    return score_model(classifier, test, record.classes, counts, settings.progress, betas, settings.batch_size)
+    return score_model(
+        classifier,
+        test,
+        record.classes,
+        counts,
+        settings.progress,
+        betas=betas,
+        normal=record.normal,
+        batch_size=settings.batch_size,
+    )
 
 
 def _betas(settings: EvaluateSettings) -> list[float]:

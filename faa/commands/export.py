@@ -29,13 +29,14 @@ def export_model(settings: ExportSettings) -> ExportResult:
     format = _format(settings.format, file)
     check_output(file)
     builder = builder_for(settings.run, settings.model)
-    folded, classes, decoding = load_folded(settings.run, settings.beta, builder, "cpu")
-    content, runner = exported(folded, classes, decoding, format)
-    difference = largest_difference(runner, read_model(settings.run, builder, "cpu"), folded.chosen_beta, decoding)
+    folded = load_folded(settings.run, settings.beta, builder, "cpu", settings.progress)
+    beta = folded.model.chosen_beta
+    content, runner = exported(folded, format)
+    difference = largest_difference(runner, read_model(settings.run, builder, "cpu"), beta, folded.decoding)
     if not difference <= TOLERANCE:
         raise RunError(f"The export's probabilities are off by up to {difference:.3g}, so {file} was not written.")
     write_output(file, content, settings.progress)
-    return ExportResult(file, folded.chosen_beta, difference)
+    return ExportResult(file, beta, difference)
 
 
 def _format(name: str | None, file: Path) -> Format:

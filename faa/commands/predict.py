@@ -30,7 +30,14 @@ class Prediction(NamedTuple):
     confidence: float  # the label's softmax probability
 
 
-class Predictions(list[Prediction]):
+class FullPrediction(NamedTuple):
+    path: str
+    label: str
+    confidence: float
+    probabilities: dict[str, float]  # by class
+
+
+class Predictions(list[Prediction | FullPrediction]):
     def __repr__(self) -> str:
         more = f", … {len(self) - 3:,} more" if len(self) > 3 else ""
         return f"[{', '.join(map(repr, self[:3]))}{more}]"
@@ -42,7 +49,8 @@ def predict_files(settings: PredictSettings) -> Predictions:
     progress = settings.progress
     if settings.out:
         check_output(Path(settings.out))
-    folded = load_folded(settings.run, settings.beta, builder_for(settings.run, settings.model), settings.device)
+    builder = builder_for(settings.run, settings.model)
+    folded = load_folded(settings.run, settings.beta, builder, settings.device, progress)
     paths = [settings.paths] if isinstance(settings.paths, str | os.PathLike) else settings.paths
     files = list(_files(paths, settings.only, progress))
     step = files_at_once(folded.decoding.side)
@@ -54,19 +62,27 @@ def predict_files(settings: PredictSettings) -> Predictions:
             broken |= {file: result.reason for file, result in decoded if isinstance(result, Broken)}
             whole = [(file, result) for file, result in decoded if not isinstance(result, Broken)]
             if whole and (settings.skip_broken or not broken):
-                predictions += _labelled(folded, whole)
+                predictions += _labelled(folded, whole, settings.probabilities)
             advance(len(chunk))
     report_broken(broken, settings.skip_broken, progress, most=len(broken))
     if settings.out:
-        rows = [(path, label, round(confidence, 4)) for path, label, confidence in predictions]
-        write_output(Path(settings.out), to_csv(Prediction._fields, rows), progress)
+        columns = [f"p_{name}" for name in folded.classes] if settings.probabilities else []
+        write_output(Path(settings.out), to_csv([*Prediction._fields, *columns], map(_cells, predictions)), progress)
     return predictions
 
 
-def _labelled(folded: FoldedModel, decoded: list[tuple[str, Pixels]]) -> Iterator[Prediction]:
+def _labelled(
+    folded: FoldedModel, decoded: list[tuple[str, Pixels]], full: bool
+) -> Iterator[Prediction | FullPrediction]:
     images = Images(np.stack([pixels for _, pixels in decoded]), np.zeros(len(decoded), np.int64))
     for (file, _), row in zip(decoded, softmax(predict(folded.model, images), axis=1), strict=True):
-        yield Prediction(file, folded.classes[row.argmax()], float(row.max()))
+        best = Prediction(file, folded.classes[row.argmax()], float(row.max()))
+        yield FullPrediction(*best, dict(zip(folded.classes, row.tolist(), strict=True))) if full else best
+
+
+def _cells(prediction: Prediction | FullPrediction) -> list[str | float]:
+    others = prediction.probabilities.values() if isinstance(prediction, FullPrediction) else ()
+    return [prediction.path, prediction.label, *(round(value, 4) for value in (prediction.confidence, *others))]
 
 
 def _files(paths: Sequence[PathLike], only: str | None, progress: Progress) -> Iterator[str]:

@@ -140,6 +140,8 @@ class PredictSettings(FileSettings, _OnDevice, _ReadsRun):
     beta: float | None = Field(default=None, kw_only=False, description=_BETA)
     out: Location = None
     """Write the labels to this CSV file."""
+    probabilities: bool = False
+    """Give every class's probability too."""
 
 
 class ExportSettings(_ReadsRun):

@@ -3,6 +3,7 @@
 import os
 import time
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +14,17 @@ from faa.commands.results import TrainResult
 from faa.commands.settings import TrainSettings
 from faa.commands.signatures import takes
 from faa.commands.training_job import TrainingJob, delete_checkpoints
-from faa.data.decoding import Sides
+from faa.data.findings import listed
+from faa.data.images import Images
 from faa.data.loading import Data, load_data
 from faa.data.settings import DatasetLike, DataSettings
 from faa.data.sources import path_of
 from faa.devices import pick_device
 from faa.errors import InputError
+from faa.evaluation.calibration import images_needed
 from faa.evaluation.metrics import minor_classes
 from faa.evaluation.sweep import score_model
+from faa.evaluation.validation import set_aside
 from faa.models.classifier import save_weights
 from faa.models.dial import Dial
 from faa.progress import Progress
@@ -34,7 +38,7 @@ from faa.runs.split_record import write_split_record
 from faa.runs.test_images import TestImages
 from faa.storage import write_atomically
 from faa.training.distributed import is_follower, join_process_group
-from faa.training.plan import Plan
+from faa.training.plan import Plan, training_sides
 
 
 @takes(TrainSettings)
@@ -44,7 +48,9 @@ def train_model(settings: TrainSettings) -> TrainResult:
     data = result.data
     if not is_follower() and not page.is_current(result.run, data):
         test = TestImages(data.test, len(data.left_out))
-        evaluation = score_model(result.model, test, data.classes, data.counts, settings.progress)
+        evaluation = score_model(
+            result.model, test, data.classes, data.counts, settings.progress, normal=settings.normal
+        )
         choice = BetaChoice.read(result.run) if settings.yoto else None
         page.write_training_page(result.run, data, result.augmentation, evaluation, choice)
     return result
@@ -64,9 +70,10 @@ def train(settings: TrainSettings) -> TrainResult:
     if dataset is None:
         dataset, settings = dataset_behind(augmentation, settings)
 
-    data = load_data(dataset, settings, progress, Sides(*settings.network.image_sizes))
+    data = load_data(dataset, settings, progress, training_sides(settings.network, device))
     _check_balance(data, settings, progress)
-    plan = Plan.of(settings, data, _dial(settings, data))
+    learned, validation = _for_validation(data, settings)
+    plan = Plan.of(settings, data, _dial(settings, data), settings.method.film)
     if group.size > 1 and min(plan.recipe.batch_size, len(data.train) // 2) < 2 * group.size:
         raise InputError(f"A batch is too small to share among {group.size} processes. Start fewer.")
 
@@ -80,7 +87,7 @@ def train(settings: TrainSettings) -> TrainResult:
             model = group.on_main(lambda: read_model(folder, None, "cpu")).to(device)
         else:
             group.on_main(lambda: _store_inputs(folder, data, augmentation, settings))
-            model = TrainingJob(settings, plan, data, augmentation, folder, group, budget).run()
+            model = TrainingJob(settings, plan, data, learned, validation, augmentation, folder, group, budget).run()
             group.on_main(lambda: write_atomically(folder / WEIGHTS, save_weights(model)))
         if group.is_main:
             delete_checkpoints(folder)
@@ -89,15 +96,43 @@ def train(settings: TrainSettings) -> TrainResult:
 
 def _augmentation(settings: TrainSettings) -> Augmentation:
     if settings.policy is None and settings.method.reference_augmentation:
-        return reference_augmentation(settings.exclude)
-    return resolve("crop" if settings.policy is None else settings.policy, settings.seed, settings.exclude)
+        augmentation = reference_augmentation(settings.exclude)
+    else:
+        augmentation = resolve("crop" if settings.policy is None else settings.policy, settings.seed, settings.exclude)
+    available = len(augmentation.views)
+    if "views" in settings.model_fields_set and available < settings.views:
+        settings.progress.warn(
+            f"The {augmentation.name} policy's flips and turns give {available} view(s), and not {settings.views}."
+        )
+    return replace(augmentation, views=augmentation.views[: settings.views])
+
+
+def _for_validation(data: Data, settings: TrainSettings) -> tuple[Images, Images | None]:
+    """The images to train on, and those to validate on."""
+    normal = settings.normal
+    if normal is not None and normal not in data.classes:
+        raise InputError(f"--normal {normal}: {data.name} has no such class. It has {listed(data.classes, 20)}.")
+    learned, held = (data.train, data.validation) if data.validation else set_aside(data.train, settings.share_held_out)
+    if normal is None:
+        return learned, held
+    others = int((held.labels != data.classes.index(normal)).sum()) if held else 0
+    remedy = "Add such images to the validation split" if data.validation else "Raise --hold-out, or add images"
+    if not others:
+        raise InputError(f"--normal needs validation images of other classes than {normal}. {remedy}.")
+    if others < images_needed(settings.catch):
+        settings.progress.warn(
+            f"Only {others} validation image(s) are of other classes than {normal}. The threshold will catch them all, "
+            f"and about {others / (others + 1):.0%} of new ones. {remedy}: --catch {settings.catch:g} takes "
+            f"{images_needed(settings.catch)}."
+        )
+    return learned, held
 
 
 def _store_inputs(folder: Path, data: Data, augmentation: Augmentation, settings: TrainSettings) -> None:
     """Before training, so that no failure here can cost a trained model."""
     if augmentation.policy:
         write_atomically(folder / "policy.json", policy_to_json(moved_to(augmentation, folder / "policy.json")))
-    write_split_record(folder, data, uses_validation=settings.yoto)
+    write_split_record(folder, data, uses_validation=settings.yoto or settings.normal is not None)
 
 
 def _origin(dataset: DatasetLike, settings: DataSettings, folder: Path) -> Origin:
@@ -139,9 +174,10 @@ def _record(settings: TrainSettings, data: Data, plan: Plan, augmentation: Augme
         **plan.record(),
         "data": data.record(),
         "drawn_test": data.test.fingerprint() if data.test_is_drawn else None,
-        "validation": data.validation.fingerprint() if data.validation and settings.yoto else None,
+        "validation": data.validation.fingerprint() if data.validation else None,
         "classes": data.classes,
         "counts": data.counts.tolist(),
         "policy": {"name": augmentation.name, "fingerprint": augmentation.program.fingerprint()},
+        "views": augmentation.views,
         "beta": None if settings.yoto else settings.beta or 0.0,
     }

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import pandas as pd
+import torch
 
 from faa import budget as budgets
 from faa.augment.baselines import Augmentation
@@ -15,14 +16,17 @@ from faa.data.images import Images
 from faa.data.loading import Data
 from faa.devices import pick_device
 from faa.errors import InputError
-from faa.evaluation.beta_choice import choose_beta, set_aside
+from faa.evaluation.beta_choice import choose_beta
+from faa.evaluation.calibration import calibrate
+from faa.evaluation.validation import quick_score, to_watch
 from faa.models.classifier import Classifier
-from faa.models.dial import STOPS
 from faa.runs import choice as choices
 from faa.runs.choice import BetaChoice
+from faa.runs.models import betas_to_score
 from faa.storage import reading_stored, write_atomically, write_json
 from faa.training import checkpoint
 from faa.training.distributed import ProcessGroup
+from faa.training.inference import raw_logits
 from faa.training.loop import Trainer
 from faa.training.plan import Plan
 from faa.training.recipes import Recipe
@@ -45,69 +49,93 @@ class TrainingJob:
     settings: TrainSettings
     plan: Plan
     data: Data
+    train: Images  # those of `data`, less any that are held out
+    validation: Images | None
     augmentation: Augmentation
     folder: Path
     group: ProcessGroup
     budget: Budget | None
 
     def run(self) -> Classifier:
-        if self.settings.yoto:
-            return self._run_yoto()
-        return self._fit(self.data.train, _CHECKPOINT, to_score=len(self.data.test))
-
-    def _run_yoto(self) -> Classifier:
-        """Train, choose β on validation images, and perhaps train again with those too."""
+        """Train, and set the operating point on validation images. `retrain` then trains on those too."""
         data = self.data
         settings = self.settings
         progress = settings.progress
-        train, held = (data.train, data.validation) if data.validation else set_aside(data.train, settings.hold_out)
+        held = self.validation
         again = settings.retrain and held is not None
         if not (again and self.group.on_main((self.folder / choices.FILE).exists)):
-            to_score = STOPS * (len(data.test) + len(held or ()))
-            model = self._fit(train, _CHECKPOINT, to_score, share=0.5 if again else 1)
-            self.group.on_main(
-                lambda: choose_beta(model, held, data.counts, settings.metric, progress).write(self.folder)
-            )
+            model = self._fit(self.train, held, _CHECKPOINT, share=0.5 if again else 1)
+            self.group.on_main(lambda: self._set_operating_point(model))
+            self.group.broadcast(model.buffers())
+        if not settings.yoto:
+            return model
         choice = self.group.on_main(lambda: BetaChoice.read(self.folder))
         progress.say(choice.in_words())
         if again:
             everything = data.train + data.validation if data.validation else data.train
-            model = self._fit(everything, _RETRAIN_CHECKPOINT, STOPS * len(data.test))
-        elif held:
-            progress.say("To keep this β and learn from those images too, add --retrain: it takes as long again.")
+            model = self._fit(everything, None, _RETRAIN_CHECKPOINT)
         elif settings.retrain:
             progress.say("No image was held out, so --retrain has nothing to add.")
         model.chosen_beta = choice.beta
         return model
 
-    def _fit(self, images: Images, name: str, to_score: int, share: float = 1) -> Classifier:
-        """A budget must leave time to score `to_score` images afterwards. This training gets `share` of the rest."""
+    def _set_operating_point(self, model: Classifier) -> None:
+        """β first, and then the threshold and the temperature at that β."""
+        settings = self.settings
+        held = self.validation
+        stops = betas_to_score(model)
+        logits = {}
+        if held:
+            with settings.progress.stage("Validating", len(held)) as advance:
+                logits = dict(zip(stops, raw_logits(model, held, stops, advance=advance).cpu(), strict=True))
+        beta = stops[0]
+        if model.dial:
+            choice = choose_beta(logits, held, stops, self.data.counts, settings.metric)
+            choice.write(self.folder)
+            beta = choice.beta
+        if held:
+            normal = None if settings.normal is None else self.data.classes.index(settings.normal)
+            calibrate(model, logits[beta], torch.tensor(held.labels), normal, settings.catch)
+
+    def _fit(self, images: Images, validation: Images | None, name: str, share: float = 1) -> Classifier:
+        """Under a budget, this training gets `share` of the time that scoring leaves."""
         file = self.folder / name
         images = images.loaded()
         deadline = None
         if self.group.on_main(file.exists):
             trainer = self._restored(images, file)  # with the length that it has recorded, whatever the budget
         elif self.budget:
-            recipe, end = self._sized(self.budget, images, to_score, share)
+            recipe, end = self._sized(self.budget, images, len(self.data.test) + len(validation or ()), share)
             trainer = self._trainer(images, recipe)
             deadline = Deadline(time.time(), end, slack=self.budget.seconds / 20, most_epochs=self.settings.epochs)
         else:
             trainer = self._trainer(images, self.plan.recipe)
         self._announce(trainer)
-        self._run_epochs(trainer, file, deadline)
+        self._run_epochs(trainer, validation and to_watch(validation, len(images)), file, deadline)
         return trainer.model
 
-    def _run_epochs(self, trainer: Trainer, file: Path, deadline: Deadline | None) -> None:
+    def _run_epochs(self, trainer: Trainer, watched: Images | None, file: Path, deadline: Deadline | None) -> None:
         gap = _GPU_STORE_SECONDS if trainer.device.type == "cuda" else -math.inf
         stored_at = time.time()
         with self.settings.progress.stage("Training", trainer.images_left, advice=_ADVICE) as advance:
             while not trainer.finished:
                 trainer.run_epoch(advance)
+                if self.group.is_main:
+                    self._note_epoch(trainer, watched)
                 if deadline:
                     trainer.recipe = deadline.corrected(trainer.recipe, len(trainer.history))
                 if self.group.is_main and (trainer.finished or time.time() - stored_at > gap):
                     self._store(trainer, file)
                     stored_at = time.time()
+
+    def _note_epoch(self, trainer: Trainer, watched: Images | None) -> None:
+        last = trainer.history[-1]
+        line = f"Epoch {last.epoch} of {trainer.recipe.epochs}: loss {last.loss:.3f}"
+        if watched:
+            accuracy = quick_score(trainer.model, watched, self.data.counts)
+            trainer.history[-1] = replace(last, validation=accuracy)
+            line += f", balanced validation accuracy {accuracy:.1%}"
+        self.settings.progress.say(line)
 
     def _trainer(self, images: Images, recipe: Recipe) -> Trainer:
         return Trainer(

@@ -26,11 +26,13 @@ class Sides(NamedTuple):
 
     smallest: int
     largest: int
+    multiple: int = 1
 
     def typical(self, sizes: Iterable[Size], fit: Fit) -> int:
         """The median short side, brought into the range. A strip that stays whole counts as half of its length."""
         sides = [min(size) if fit == "crop" else max(min(size), max(size) // 2) for size in sizes]
-        return int(np.clip(np.median(sides or self.largest), *self))
+        side = int(np.clip(np.median(sides or self.largest), self.smallest, self.largest))
+        return max(round(side / self.multiple), 1) * self.multiple
 
 
 @dataclass(frozen=True, kw_only=True)

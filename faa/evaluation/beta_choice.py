@@ -1,44 +1,26 @@
 """Choosing a YOTO model's β, on images that it was not trained on and will not be tested on."""
 
+from collections.abc import Mapping
+
 import numpy as np
+from torch import Tensor
 
-from faa.data.families import in_families
 from faa.data.images import Images, Indices
-from faa.data.splits import hold_out
-from faa.evaluation.metrics import minor_classes, score
-from faa.models.classifier import Classifier
-from faa.progress import Progress
+from faa.evaluation.metrics import score
+from faa.evaluation.validation import can_judge
 from faa.runs.choice import BetaChoice
-from faa.training.inference import predict
 from faa.training.settings import Metric
-
-_FEWEST = 5  # a class with fewer training images needs them all
-
-
-def set_aside(images: Images, share: float) -> tuple[Images, Images | None]:
-    """Return training and validation images. If no rare class can spare one, none is taken: it would not help."""
-    if not share:
-        return images, None
-    counts = np.bincount(images.labels)
-    kept, held = hold_out(in_families(images), share, np.random.default_rng(3).random(len(images)), fewest=_FEWEST)
-    return (images[kept], images[held]) if _can_judge(images[held], counts) else (images, None)
-
-
-def _can_judge(validation: Images, counts: Indices) -> bool:
-    minor = minor_classes(counts)
-    return bool(len(validation)) and bool(minor[validation.labels].any() or not minor.any())
 
 
 def choose_beta(
-    model: Classifier, validation: Images | None, counts: Indices, metric: Metric, progress: Progress
+    logits: Mapping[float, Tensor], validation: Images | None, stops: list[float], counts: Indices, metric: Metric
 ) -> BetaChoice:
-    assert model.dial
+    """`logits` are those of the validation images at each of the dial's `stops`."""
     # The end that is best in theory comes first: plain training for accuracy, and else equal classes.
-    betas = sorted(model.dial.stops(), reverse=metric != "accuracy")
-    if validation is None or not _can_judge(validation, counts):
+    betas = sorted(stops, reverse=metric != "accuracy")
+    if validation is None or not can_judge(validation, counts):
         return BetaChoice(betas[0], metric, 0, [])
-    with progress.stage("Choosing β", len(betas) * len(validation)) as advance:
-        predictions = np.stack([predict(model, validation, beta, advance=advance).argmax(1) for beta in betas])
+    predictions = np.stack([logits[beta].argmax(1).numpy() for beta in betas])
     values, first = first_as_good_as_the_best(validation.labels, predictions, counts, metric)
     sweep = [{"beta": beta, metric: value} for beta, value in sorted(zip(betas, values, strict=True))]
     return BetaChoice(betas[first], metric, len(validation), sweep)

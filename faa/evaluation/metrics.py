@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import stats
 
 from faa.data.images import Indices
 
@@ -28,6 +29,7 @@ class Scores:
     macro_f1: float
     worst_recall: float
     recall: list[float | None]
+    precision: list[float | None]  # None for a class that is never predicted
 
 
 def score(labels: Indices, predictions: Indices, train_counts: Indices) -> Scores:
@@ -51,4 +53,15 @@ def score(labels: Indices, predictions: Indices, train_counts: Indices) -> Score
         macro_f1=float(f1[measured].mean()),
         worst_recall=float(recall[measured].min()),
         recall=[float(value) if seen else None for value, seen in zip(recall, measured, strict=True)],
+        precision=[float(hits / total) if total else None for hits, total in zip(right, predicted, strict=True)],
     )
+
+
+def auc_by_class(labels: Indices, scores: np.ndarray) -> list[float | None]:
+    """The area under each class's ROC curve against all others. None unless there are images of both sides."""
+
+    def area(inside: np.ndarray, outside: np.ndarray) -> float | None:
+        pairs = len(inside) * len(outside)
+        return float(stats.mannwhitneyu(inside, outside, method="asymptotic").statistic / pairs) if pairs else None
+
+    return [area(column[labels == label], column[labels != label]) for label, column in enumerate(scores.T)]

@@ -1,18 +1,20 @@
 """A trained model's figures on the test split, along its β dial."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import log_softmax
 
-from faa.evaluation.metrics import Scores, confusion_matrix, minor_classes, score
+from faa.data.images import Indices
+from faa.evaluation.alarms import Alarms
+from faa.evaluation.metrics import Scores, auc_by_class, confusion_matrix, minor_classes, score
 from faa.models.classifier import Classifier
 from faa.progress import Progress
 from faa.runs.models import betas_to_score
 from faa.runs.test_images import TestImages
-from faa.training.inference import BATCH_SIZE, predict
+from faa.training.inference import BATCH_SIZE, raw_logits
 
 TAUS = (0.0, 0.25, 0.5, 0.75, 1.0, 1.25, 1.5)
 _MISTAKES = 24
@@ -32,12 +34,17 @@ class Evaluation:
     test_counts: list[int]
     left_out: int  # test images that aren't scored, since the model has learned them or near copies
     minor: list[bool]
+    views: list[str]  # that each prediction averages
     chosen_beta: float | None
     sweep: dict[float, Scores]
     post_hoc: dict[float, Scores]  # by τ: the logits at the model's smallest β, less τ × log(class prior)
     shown_beta: float  # the chosen β if it is in the sweep, else the largest
-    confusion: list[list[int]]  # at that β: true classes down, predicted ones across
-    mistakes: list[Mistake]  # the most confident ones at that β
+    # All at that β:
+    auc: list[float | None]
+    macro_auc: float | None
+    alarms: Alarms | None  # if the model has a normal class
+    confusion: list[list[int]]  # true classes down, predicted ones across
+    mistakes: list[Mistake]  # the most confident ones
 
     def __repr__(self) -> str:
         scores = self.sweep[self.shown_beta]
@@ -54,6 +61,7 @@ class Evaluation:
         return vars(self) | {
             "sweep": [{"beta": beta, **vars(scores)} for beta, scores in self.sweep.items()],
             "post_hoc": [{"tau": tau, **vars(scores)} for tau, scores in self.post_hoc.items()],
+            "alarms": self.alarms and asdict(self.alarms),
             "mistakes": [mistake._asdict() for mistake in self.mistakes],
         }
 
@@ -64,34 +72,49 @@ def score_model(
     classes: Sequence[str],
     counts: np.ndarray,
     progress: Progress,
+    *,
     betas: Sequence[float] = (),
+    normal: str | None = None,
     batch_size: int = BATCH_SIZE,
 ) -> Evaluation:
     """`counts` are those of the training images."""
     test = test_images.images
     betas = betas_to_score(classifier, betas)
-    stops = betas_to_score(classifier)
-    needed = {*betas, stops[0]}
-    with progress.stage("Evaluating", len(needed) * len(test), advice="Pass fewer values of --beta.") as advance:
-        logits = {beta: predict(classifier, test, beta, batch_size, advance) for beta in needed}
+    plainest = betas_to_score(classifier)[0]
+    needed = sorted({*betas, plainest})
+    with progress.stage("Evaluating", len(test)) as advance:
+        raw = raw_logits(classifier, test, needed, batch_size=batch_size, advance=advance)
+    logits = dict(zip(needed, classifier.calibrated(raw).cpu().numpy(), strict=True))
+    plain = raw[needed.index(plainest)].cpu().numpy()
+
     shown = classifier.chosen_beta if classifier.chosen_beta in betas else betas[-1]
     predictions = logits[shown].argmax(1)
-    confidence = softmax(logits[shown], axis=1).max(1)
-    wrong = sorted(np.flatnonzero(predictions != test.labels).tolist(), key=lambda row: -confidence[row])[:_MISTAKES]
+    log_probabilities = log_softmax(logits[shown].astype(float), axis=1)
     if len(set(predictions)) == 1 < len(set(test.labels)):
         progress.warn(
             f"The model calls every image {classes[predictions[0]]}. Train it for more --epochs, or at a lower --lr."
         )
+    auc = auc_by_class(test.labels, log_probabilities)
+    measured = [area for area in auc if area is not None]
     return Evaluation(
         classes=list(classes),
         train_counts=counts.tolist(),
         test_counts=test.counts(len(counts)).tolist(),
         left_out=test_images.left_out,
         minor=minor_classes(counts).tolist(),
+        views=list(classifier.views),
         chosen_beta=classifier.chosen_beta,
         sweep={beta: score(test.labels, logits[beta].argmax(1), counts) for beta in betas},
-        post_hoc={tau: score(test.labels, (logits[stops[0]] - tau * np.log(counts)).argmax(1), counts) for tau in TAUS},
+        post_hoc={tau: score(test.labels, (plain - tau * np.log(counts)).argmax(1), counts) for tau in TAUS},
         shown_beta=shown,
+        auc=auc,
+        macro_auc=float(np.mean(measured)) if measured else None,
+        alarms=None if normal is None else Alarms.of(test, predictions, list(classes), normal),
         confusion=confusion_matrix(test.labels, predictions, len(counts)).tolist(),
-        mistakes=[Mistake(row, int(test.labels[row]), int(predictions[row]), float(confidence[row])) for row in wrong],
+        mistakes=_surest_mistakes(test.labels, predictions, np.exp(log_probabilities.max(1))),
     )
+
+
+def _surest_mistakes(labels: Indices, predictions: Indices, confidence: np.ndarray) -> list[Mistake]:
+    wrong = sorted(np.flatnonzero(predictions != labels).tolist(), key=lambda row: -confidence[row])
+    return [Mistake(row, int(labels[row]), int(predictions[row]), float(confidence[row])) for row in wrong[:_MISTAKES]]

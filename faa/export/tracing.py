@@ -2,25 +2,29 @@
 
 import logging
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
 from torch.export import Dim
 
-from faa.data.decoding import Decoding
 from faa.errors import RunError
 from faa.export.check import random_inputs
 from faa.export.deployed import Deployed, describe_input
 from faa.export.formats import Format, Runner
-from faa.models.classifier import Classifier
+from faa.runs.models import FoldedModel
 
 
-def exported(model: Classifier, classes: Sequence[str], decoding: Decoding, format: Format) -> tuple[bytes, Runner]:
-    """Return the file's content, and a function that runs it as a user's program would. β must be folded in."""
+def exported(folded: FoldedModel, format: Format) -> tuple[bytes, Runner]:
+    """Return the file's content, and a function that runs it as a user's program would."""
+    model, classes, decoding, normal = folded
     about = {
         "classes": classes,
         "beta": model.chosen_beta,
+        "views": model.views,
+        "normal": normal,
+        "threshold": None if normal is None else float(model.thresholds[classes.index(normal)]),
+        "temperature": float(model.temperature),
         "image_size": decoding.side,
         "fit": decoding.fit,
         "levels": decoding.levels,

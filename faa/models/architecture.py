@@ -2,16 +2,16 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import torch
 
 from faa.devices import has_fast_bfloat16
-from faa.errors import InputError
+from faa.models.block_film import BlockFilm
 from faa.models.classifier import Classifier
 from faa.models.dial import Dial
-from faa.models.film import film_sites
-from faa.models.registry import ModelBuilder, Network, Shape, look_up
+from faa.models.head_film import HeadFilm
+from faa.models.registry import ModelBuilder, Network, Pooling, Shape, look_up
 
 
 def stem_stride(image_size: int) -> int:
@@ -28,6 +28,8 @@ class Architecture:
     width: int | None = None
     stride: int = 1  # of the stem, in our own networks
     dial: Dial | None = None
+    film: Literal["head", "blocks"] = "head"  # where the dial acts
+    pooling: Pooling = "average"
     pretrained: bool = False
     weights: Path | None = None  # where the pretrained weights are, unless timm downloads them
 
@@ -48,16 +50,16 @@ class Architecture:
             image_size=self.image_size,
             width=self.width or self.network.width or 0,
             stride=self.stride,
-            film=self.dial is not None,
+            film_in_blocks=self.dial is not None and self.film == "blocks",
+            max_pooling=self.pooling == "max",
             pretrained=pretrained,
             weights=self.weights,
         )
         network = self.network.build(shape)
-        if self.dial and not film_sites(network):
-            raise InputError(
-                "--yoto puts FiLM into a ResNet's blocks, and this network has none. Use a ResNet, or a fixed --beta."
-            )
-        model = Classifier(network, self.channels, self.dial)
+        film = None
+        if self.dial:
+            film = BlockFilm(network) if self.film == "blocks" else HeadFilm(network, self.classes)
+        model = Classifier(network, self.channels, self.classes, self.dial, film)
         if pretrained:
             config: Any = network.pretrained_cfg
             for buffer, values in ((model.mean, config["mean"]), (model.std, config["std"])):

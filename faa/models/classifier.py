@@ -1,14 +1,19 @@
-"""A network together with its input scaling and its β dial."""
+"""A network together with its input scaling, its β dial, its views and its calibration."""
 
 import copy
+from collections.abc import Sequence
 
 import safetensors.torch
 import torch
 from torch import Tensor, nn
 
+from faa.augment.views import VIEWS, View
 from faa.errors import InputError
+from faa.models.block_film import BlockFilm
 from faa.models.dial import Dial
-from faa.models.film import Film
+from faa.models.head_film import HeadFilm
+
+Beta = float | Tensor | None
 
 
 class Classifier(nn.Module):
@@ -16,21 +21,51 @@ class Classifier(nn.Module):
 
     mean: Tensor
     std: Tensor
+    thresholds: Tensor  # (classes,): by how much each logit must lead
+    temperature: Tensor
 
-    def __init__(self, network: nn.Module, channels: int, dial: Dial | None = None) -> None:
+    def __init__(
+        self,
+        network: nn.Module,
+        channels: int,
+        classes: int,
+        dial: Dial | None = None,
+        film: HeadFilm | BlockFilm | None = None,
+    ) -> None:
         super().__init__()
         self.network = network
+        self.classes = classes
         self.dial = dial
-        self.film = Film(network) if dial else None
+        self.film = film
         self.chosen_beta: float | None = None  # stands in when no β is given
+        self.views: Sequence[View] = ("Original",)
         self.register_buffer("mean", torch.zeros(channels, 1, 1))
         self.register_buffer("std", torch.ones(channels, 1, 1))
+        self.register_buffer("thresholds", torch.zeros(classes))
+        self.register_buffer("temperature", torch.ones(()))
 
-    def forward(self, images: Tensor, beta: float | Tensor | None = None) -> Tensor:
+    def forward(self, images: Tensor, beta: Beta = None) -> Tensor:
+        if self.training:
+            return self.raw_logits(images, [beta], ("Original",))[0]
+        return self.calibrated(self.raw_logits(images, [beta], self.views)[0])
+
+    def raw_logits(self, images: Tensor, betas: Sequence[Beta], views: Sequence[View]) -> Tensor:
+        """The mean over `views` at each β, (betas, n, classes)."""
         images = (images - self.mean) / self.std
-        return self.network(images) if self.film is None else self.film(self.network, images, self._condition(beta))
+        if len(views) > 1:
+            images = torch.cat([VIEWS[view](images) for view in views])
+        if self.film is None:
+            logits = self.network(images)[None]
+        else:
+            conditions = torch.stack([self._condition(beta).flatten() for beta in betas])
+            one_each = conditions.shape[1] > 1
+            logits = self.film(self.network, images, conditions.tile(len(views)) if one_each else conditions)
+        return logits.unflatten(1, (len(views), -1)).mean(1)
 
-    def _condition(self, beta: float | Tensor | None) -> Tensor:
+    def calibrated(self, logits: Tensor) -> Tensor:
+        return (logits - self.thresholds) / self.temperature
+
+    def _condition(self, beta: Beta) -> Tensor:
         beta = self.chosen_beta if beta is None else beta
         if beta is None or self.dial is None:
             raise InputError("No β was chosen for this YOTO model, so pass one, such as beta=0.999.")

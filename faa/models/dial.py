@@ -26,6 +26,10 @@ class Dial:
         """
         return cls(widest=min(_rounded(3 / fewest), 1), narrowest=_rounded(0.2 / most))
 
+    @property
+    def largest(self) -> float:
+        return 1 - self.narrowest
+
     def condition(self, gap: Tensor) -> Tensor:
         """Scale log(1 − β) to [−1, 1]. Beyond the dial, that is its nearer end."""
         low = math.log(self.narrowest)

@@ -4,21 +4,21 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch import nn
 
-from faa.models.film import without_affine_at_sites
+from faa.models.block_film import without_affine_at_sites
 from faa.models.resnet import resnet18, resnet32
 from faa.models.small import SmallCNN
-from faa.models.timm_networks import check_name, timm_network
+from faa.models.timm_networks import check_name, timm_network, traits_of
 from faa.models.wide_resnet import WideResNet
 
 ModelBuilder = Callable[[int], nn.Module]  # a user's: from the number of classes to an untrained network
+Pooling = Literal["average", "max"]  # a maximum doesn't average a small defect away
 
 _PRETRAINED = {"resnet18": "resnet18.a1_in1k"}  # what --pretrained means for a name that is also one of ours
-_BATCHNORM_FAMILIES = ("resnet", "resnext", "seresne", "wide_resnet", "regnet", "efficientnet", "mobilenet", "densenet")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,7 +30,8 @@ class Shape:
     image_size: int
     width: int
     stride: int  # of the stem
-    film: bool
+    film_in_blocks: bool
+    max_pooling: bool
     pretrained: bool
     weights: Path | None
 
@@ -41,11 +42,12 @@ class Network:
 
     name: str | ModelBuilder
     build: Callable[[Shape], nn.Module]
-    recipe: str  # a key of `RECIPES`
+    recipe: str = "from-scratch"  # a key of `RECIPES`
     width: int | None = None  # the published one; None if it can't be changed
     image_sizes: tuple[int, int] = (1, 128)  # the range within which training images keep their size
+    patch: int = 1  # a default size is a multiple of this
     pretrained: bool = False
-    may_be_residual: bool = True
+    pooling: Pooling = "average"
     bfloat16_from: int | None = 24  # pixels. On tiny feature maps, oneDNN leaves garbage in a 3×3 gradient
     static: bool = True  # every step runs the same operations on the same weights, as CUDA graphs and fused SGD need
     per_gpu: int = 1  # trainings that may share one
@@ -53,7 +55,7 @@ class Network:
 
 def _ours(name: str, module: Callable[[Shape], nn.Module], **facts: Any) -> Network:
     def build(shape: Shape) -> nn.Module:
-        network = without_affine_at_sites(module(shape)) if shape.film else module(shape)
+        network = without_affine_at_sites(module(shape)) if shape.film_in_blocks else module(shape)
         return network.to(memory_format=torch.channels_last)  # nearly twice as fast on a CPU
 
     return Network(name=name, build=build, **facts)
@@ -70,9 +72,9 @@ def _small(shape: Shape) -> nn.Module:
 NETWORKS = {
     network.name: network
     for network in (
-        _ours("small", _small, width=32, recipe="quick", may_be_residual=False, per_gpu=4),
-        _ours("resnet18", _sized(resnet18), width=64, recipe="resnet"),
-        _ours("resnet32", _sized(resnet32), width=16, recipe="resnet"),
+        _ours("small", _small, width=32, per_gpu=4),
+        _ours("resnet18", _sized(resnet18), width=64),
+        _ours("resnet32", _sized(resnet32), width=16),
         _ours("wrn-40-2", _sized(WideResNet, depth=40), width=32, recipe="paper"),
         _ours("wrn-28-10", _sized(WideResNet, depth=28), width=160, recipe="paper"),
     )
@@ -91,21 +93,32 @@ def look_up(model: str | ModelBuilder, pretrained: bool = False) -> Network:
 
 
 def _of_timm(name: str, pretrained: bool) -> Network:
-    # Networks without BatchNorm, such as transformers, forget their pretraining at a ResNet's rate.
-    fine_tuning = "fine-tune" if name.startswith(_BATCHNORM_FAMILIES) else "fine-tune-gently"
+    traits = traits_of(name)
+    fine_tuning = "fine-tune" if traits.has_batch_norm else "fine-tune-gently"
+    size = traits.only_size if pretrained else None
     return Network(
         name=name,
         build=partial(_build_timm, name),
         recipe=fine_tuning if pretrained else "adamw",
-        image_sizes=(96, 224),  # ImageNet networks halve an image five times
+        image_sizes=(size, size) if size else (96, 224),  # ImageNet networks halve an image five times
+        patch=1 if size else traits.patch,
         pretrained=pretrained,
+        pooling="max" if pretrained and traits.can_pool_by_maximum else "average",
         bfloat16_from=64,
         static=False,
     )
 
 
 def _build_timm(name: str, shape: Shape) -> nn.Module:
-    network = timm_network(name, shape.channels, shape.classes, shape.image_size, shape.pretrained, shape.weights)
+    network = timm_network(
+        name,
+        channels=shape.channels,
+        classes=shape.classes,
+        image_size=shape.image_size,
+        max_pooling=shape.max_pooling,
+        pretrained=shape.pretrained,
+        file=shape.weights,
+    )
     return network.to(memory_format=torch.channels_last)
 
 

@@ -2,10 +2,14 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from functools import cache
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import torch
 from torch import nn
+from torch.nn.modules.batchnorm import _BatchNorm
 
 from faa.errors import InputError
 
@@ -22,8 +26,42 @@ def check_name(name: str, ours: Iterable[str]) -> str:
     return name
 
 
+class Traits(NamedTuple):
+    has_batch_norm: bool
+    can_pool_by_maximum: bool
+    patch: int  # pixels of a side beyond a multiple of this go unseen
+    only_size: int | None  # that its pretrained weights fit
+
+
+@cache
+def traits_of(name: str) -> Traits:
+    import timm
+    from timm.layers import SelectAdaptivePool2d
+
+    with torch.device("meta"):
+        network: Any = timm.create_model(name)
+    config = network.pretrained_cfg
+    has_batch_norm = any(isinstance(layer, _BatchNorm) for layer in network.modules())
+    pools_last = isinstance(getattr(network, "global_pool", None), SelectAdaptivePool2d)
+    patch = getattr(getattr(network, "patch_embed", None), "patch_size", 1)
+    is_fixed = config["fixed_input_size"] and not hasattr(network, "set_input_size")
+    return Traits(
+        has_batch_norm=has_batch_norm,
+        can_pool_by_maximum=has_batch_norm and pools_last and network.head_hidden_size == network.num_features,
+        patch=patch if isinstance(patch, int) else patch[0],
+        only_size=config["input_size"][-1] if is_fixed else None,
+    )
+
+
 def timm_network(
-    name: str, channels: int, classes: int, image_size: int, pretrained: bool = False, file: Path | None = None
+    name: str,
+    *,
+    channels: int,
+    classes: int,
+    image_size: int,
+    max_pooling: bool,
+    pretrained: bool,
+    file: Path | None,
 ) -> nn.Module:
     import timm
 
@@ -31,6 +69,8 @@ def timm_network(
     options: dict[str, Any] = {"num_classes": classes, "in_chans": channels}
     if config and config.fixed_input_size:
         options["img_size"] = image_size
+    if max_pooling:
+        options["global_pool"] = "max"
     if not pretrained:
         return timm.create_model(name, **options)
     try:
@@ -43,3 +83,13 @@ def timm_network(
             f"Can't get the weights of {name}: {cause}\nWith no internet, copy its model.safetensors from "
             "huggingface.co/timm, and pass it as --weights."
         ) from error
+
+
+def freeze_early_blocks(network: nn.Module, share: float) -> None:
+    """The stem and a `share` of the blocks. Their features suit any image, and the backward pass can stop short."""
+    from timm.models import group_parameters
+
+    matcher: Any = network.group_matcher
+    stem, *blocks, _ = group_parameters(network, matcher(), return_values=True).values()
+    for weight in chain(stem, *blocks[: round(share * len(blocks))]):
+        weight.requires_grad_(False)

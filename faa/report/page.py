@@ -64,7 +64,7 @@ def write_training_page(
 
 def _history(folder: Path) -> pd.DataFrame:
     with reading_stored(folder / "history.csv", "The model is whole, but its report can't be drawn without that."):
-        return pd.read_csv(folder / "history.csv", usecols=["epoch", "loss", "accuracy"])
+        return pd.read_csv(folder / "history.csv", usecols=["epoch", "loss", "accuracy", "validation"])
 
 
 def write_comparison_page(comparison: Comparison) -> None:

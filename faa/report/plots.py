@@ -39,9 +39,11 @@ def save(figure: Figure, path: Path) -> None:
 
 
 def history_plot(history: pd.DataFrame) -> Figure:
-    figure = Figure(figsize=(9, 2.8), layout="constrained")
+    figure = Figure(figsize=(10, 2.8), layout="constrained")
     curves = {"Training loss": history.loss, "Accuracy on augmented batches, %": 100 * history.accuracy}
-    for axes, (label, values) in zip(figure.subplots(1, 2), curves.items(), strict=True):
+    if history.validation.notna().any():
+        curves["Balanced validation accuracy, %"] = 100 * history.validation
+    for axes, (label, values) in zip(figure.subplots(1, len(curves)), curves.items(), strict=True):
         axes.plot(history.epoch, values, ".-")
         axes.set(xlabel="Epoch", title=label)
         axes.locator_params("x", integer=True)

@@ -1,7 +1,7 @@
 """Terminal tables. Cells are `Text`, so that a class called `[bold]` stays a name."""
 
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from rich import box
 from rich.table import Table
@@ -65,12 +65,15 @@ def class_table(evaluation: "Evaluation") -> Table:
             f"{evaluation.train_counts[index]:,}",
             f"{evaluation.test_counts[index]:,}",
             *(_percent(evaluation.sweep[beta].recall[index], "unmeasured") for beta in betas),
+            _percent(evaluation.sweep[evaluation.shown_beta].precision[index]),
+            _percent(evaluation.auc[index]),
             mistaken_for(index),
         ]
         for index in shown
     )
-    header = ["Class", "Train", "Test", *(f"{beta:.12g}" for beta in betas), "Most taken for"]
-    return _table("Recall of each class by β, %", header, rows, caption)
+    header = ["Class", "Train", "Test", *(f"{beta:.12g}" for beta in betas), "Precision", "AUC", "Most taken for"]
+    title = f"Recall of each class by β, and its precision and AUC at β = {evaluation.shown_beta:.12g}, %"
+    return _table(title, header, rows, caption)
 
 
 def comparison_table(comparison: "Comparison") -> Table:
@@ -86,7 +89,7 @@ def comparison_table(comparison: "Comparison") -> Table:
     )
     seeds = len(comparison.seeds)
     caption = "One seed gives no interval. Pass --seeds 3 or more." if seeds == 1 else None
-    header = ["TrainResult with", "Mean", "Policy's gain", "95% interval", "Verdict"]
+    header = ["Trained with", "Mean", "Policy's gain", "95% interval", "Verdict"]
     return _table(f"Balanced test accuracy, %, over {seeds} paired seed(s)", header, rows, caption)
 
 
@@ -98,9 +101,14 @@ def uses_table(name: str, uses: Sequence["Use"]) -> Table:
     return _table(f"Operations of {name}", ["Operation", "Per 100 images", "Mean magnitude", "Largest"], rows)
 
 
-def predictions_table(predictions: Sequence[tuple[str, str, float]]) -> Table:
-    rows = ([path, label, _percent(confidence)] for path, label, confidence in predictions)
-    return _table("Predictions", ["File", "Label", "Confidence, %"], rows)
+def predictions_table(predictions: Sequence[Mapping[str, Any]]) -> Table:
+    def cells(path: str, label: str, confidence: float, probabilities: Mapping[str, float] | None = None) -> list[str]:
+        if probabilities is None:
+            return [path, label, _percent(confidence)]
+        ranked = sorted(probabilities.items(), key=lambda item: -item[1])
+        return [path, label, ", ".join(f"{name} {_percent(value)}" for name, value in ranked)]
+
+    return _table("Predictions", ["File", "Label", "Confidence, %"], (cells(**row) for row in predictions))
 
 
 def counts_table(inspection: "Inspection") -> Table:

@@ -27,6 +27,6 @@ class BetaChoice:
     def in_words(self) -> str:
         metric = self.metric.replace("_", " ")
         if not self.images:
-            return f"No validation images of rare classes, so β = {self.beta:.12g}: the end that suits {metric}."
+            return f"β = {self.beta:.12g}, the end of the dial that suits {metric}."
         value = next(row[self.metric] for row in self.sweep if row["beta"] == self.beta)
         return f"Chose β = {self.beta:.12g}: {metric} {value:.1%} on {self.images:,} validation images."

@@ -12,6 +12,7 @@ from faa.errors import InputError
 from faa.models.architecture import Architecture
 from faa.models.classifier import Classifier, fold_film
 from faa.models.registry import ModelBuilder
+from faa.progress import Progress
 from faa.runs.choice import BetaChoice
 from faa.runs.record import TrainRecord
 from faa.runs.upgrade import upgraded_weights
@@ -35,10 +36,11 @@ def read_model(run: PathLike, builder: ModelBuilder | None, device: str) -> Clas
     try:
         classifier = TypeAdapter(Architecture).validate_python(stored | {"model": builder or stored["model"]}).build()
         weights = safetensors.torch.load_file(record.folder / WEIGHTS)
+        classifier.views = tuple(record.views)
         classifier.chosen_beta = record.beta
         if classifier.dial and record.has_beta_choice:
             classifier.chosen_beta = BetaChoice.read(record.folder).beta
-        classifier.load_state_dict(upgraded_weights(weights, record.version))
+        classifier.load_state_dict(upgraded_weights(weights, record.version, len(record.classes)))
     except (ValueError, safetensors.SafetensorError, RuntimeError, FileNotFoundError) as error:
         raise InputError(f"The model in {record.folder} is damaged, or doesn't fit its run.json: {error}") from error
     return classifier.to(pick_device(device)).eval()
@@ -63,12 +65,20 @@ class FoldedModel(NamedTuple):
     model: Classifier
     classes: list[str]
     decoding: Decoding
+    normal: str | None
 
 
-def load_folded(run: PathLike, beta: float | None, builder: ModelBuilder | None, device: str) -> FoldedModel:
+def load_folded(
+    run: PathLike, beta: float | None, builder: ModelBuilder | None, device: str, progress: Progress
+) -> FoldedModel:
     """A run's model with `beta`, or else its chosen β, folded in."""
     classifier = read_model(run, builder, device)
     record = TrainRecord.read(run)
     if beta is not None:
         betas_to_score(classifier, [beta])
-    return FoldedModel(fold_film(classifier, beta), record.classes, record.decoding)
+    if record.normal is not None and beta not in (None, classifier.chosen_beta):
+        progress.warn(
+            f"The threshold for {record.normal} was set at β = {classifier.chosen_beta:.12g}, and at {beta:.12g} it "
+            "catches another share. `faa eval` with this --beta measures it."
+        )
+    return FoldedModel(fold_film(classifier, beta), record.classes, record.decoding, record.normal)

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, Field, field_validator, model_validator
 
+from faa.augment.views import View
 from faa.data.decoding import Decoding
 from faa.data.labels import class_name
 from faa.runs.folder import Run
@@ -41,6 +42,8 @@ class TrainRecord(BaseModel):
     architecture: dict[str, Any]
     decoding: Decoding
     beta: float | None
+    views: list[View] = Field(min_length=1)
+    normal: str | None = None  # the class that has a threshold
     layout_was_checked: bool = True  # the training would have stopped at masks and other doubts
     has_split_record: bool = True
     has_beta_choice: bool = True  # if it has a dial

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from faa.data.decoding import Decoding
@@ -22,6 +23,8 @@ def upgraded_settings(stored: dict[str, Any], version: int) -> dict[str, Any]:
         return stored
     architecture = stored["architecture"]
     return stored | {
+        "architecture": architecture | {"film": "blocks", "pooling": "average"},
+        "views": ["Original"],
         "decoding": Decoding(
             side=architecture["image_size"], channels=architecture["channels"], fit="crop", legacy=True
         ),
@@ -31,11 +34,12 @@ def upgraded_settings(stored: dict[str, Any], version: int) -> dict[str, Any]:
     }
 
 
-def upgraded_weights(weights: dict[str, Tensor], version: int) -> dict[str, Tensor]:
-    """In format 1, FiLM sat inside the network."""
-    if version >= 2:
-        return weights
-    return {name.replace("network.film.", "film."): value for name, value in weights.items()}
+def upgraded_weights(weights: dict[str, Tensor], version: int, classes: int) -> dict[str, Tensor]:
+    if version < 2:  # FiLM sat inside the network
+        weights = {name.replace("network.film.", "film."): value for name, value in weights.items()}
+    if version < 3:
+        weights = weights | {"thresholds": torch.zeros(classes), "temperature": torch.ones(())}
+    return weights
 
 
 def drawn_again(source: Source, settings: DataSettings, fingerprint: str) -> Images | None:

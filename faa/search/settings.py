@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 from faa.augment.settings import AugmentSettings
 from faa.budget import BudgetSettings
 from faa.settings import Few, Length
-from faa.training.recipes import PAPER, QUICK, Recipe
+from faa.training.recipes import FOLD, PAPER, Recipe
 from faa.training.settings import ModelSettings
 
 ObjectiveName = Literal["budgeted", "mean-loss", "any-of-five"]
@@ -78,7 +78,7 @@ class AlgorithmSettings(ModelSettings, AugmentSettings, BudgetSettings):
         if self.network.pretrained:
             return super().recipe(int(d_m))
         epochs = min(max(int(_FOLD_IMAGES_SEEN / d_m), 20), 60)
-        return self.applied_to(self.method.fold_recipe or QUICK.lasting(epochs))
+        return self.applied_to(self.method.fold_recipe or FOLD.lasting(epochs))
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

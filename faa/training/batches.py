@@ -25,11 +25,24 @@ _PIXELS_AT_ONCE_ON_A_GPU = 2**23
 class DeviceDataset:
     """Training images. Those that are held in memory move to a GPU once, and others batch by batch."""
 
-    def __init__(self, images: Images, device: torch.device) -> None:
+    def __init__(self, images: Images, device: torch.device, class_weights: Tensor | None = None) -> None:
         self.images = images
         self.device = device
+        self._weights = None
+        if class_weights is not None and class_weights.min() < class_weights.max():
+            self._weights = class_weights[torch.tensor(images.labels)]
         movable = device.type != "cpu" and isinstance(images.pixels, np.ndarray)
         self._moved = images.uint8_tensors(device) if movable else None
+
+    def shuffled(self, stream: torch.Generator) -> Tensor:
+        """An epoch's rows. With class weights, each comes as often as it is due, give or take less than once."""
+        count = len(self.images)
+        order = torch.randperm(count, generator=stream)
+        if self._weights is None:
+            return order
+        ends = self._weights[order].cumsum(0)
+        places = (torch.randperm(count, generator=stream) + torch.rand(1, generator=stream).double()) / count
+        return order[torch.searchsorted(ends, places * ends[-1])]
 
     def take(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         if self._moved is None:
@@ -61,7 +74,8 @@ class BatchStage:
     def __call__(self, images: Tensor, labels: Tensor, generators: Generators) -> tuple[Tensor, Tensor]:
         program = self.augmentation.program
         images = program.on_batch(images, program.draw(len(images), generators.policy))
-        images = CROPS[self.augmentation.crop](images.float().div_(255), generators.layout)
+        crop = self.recipe.crop if self.augmentation.crop == "crop" else self.augmentation.crop
+        images = CROPS[crop](images.float().div_(255), generators.layout)
         return images, F.one_hot(labels, self.classes).float()
 
 
@@ -73,7 +87,7 @@ def epoch_batches(
     count = len(dataset.images)
     share = min(stage.recipe.batch_size, count) // group.size
     whole_batches = count - count % (share * group.size)
-    order = torch.randperm(count, generator=generators.layout)[:whole_batches]
+    order = dataset.shuffled(generators.layout)[:whole_batches]
     at_once = _PIXELS_AT_ONCE if dataset.device.type == "cpu" else _PIXELS_AT_ONCE_ON_A_GPU
     batches_at_once = max(at_once // (share * dataset.images.pixels.shape[-1] ** 2), 1)
     for rows in order[group.rank :: group.size].split(batches_at_once * share):

@@ -5,6 +5,7 @@ from collections import defaultdict
 import safetensors.torch
 import torch
 from pydantic import TypeAdapter
+from torch.optim import Optimizer
 
 from faa.models.classifier import save_tensors
 from faa.training.loop import Epoch, Trainer
@@ -15,8 +16,8 @@ _PROGRESS = TypeAdapter(tuple[Recipe, list[Epoch]])  # a time budget may have ch
 
 def dump(trainer: Trainer) -> bytes:
     tensors = {f"model/{name}": value for name, value in trainer.model.state_dict().items()}
-    for index, state in trainer.optimiser.state_dict()["state"].items():
-        tensors |= {f"{index}/{name}": value for name, value in state.items()}
+    for index, (optimiser, weight) in enumerate(_optimised(trainer)):
+        tensors |= {f"{index}/{name}": value for name, value in optimiser.state.get(weight, {}).items()}
     progress = bytearray(_PROGRESS.dump_json((trainer.recipe, trainer.history)))
     return save_tensors(tensors | {"progress/json": torch.frombuffer(progress, dtype=torch.uint8)})
 
@@ -29,13 +30,20 @@ def restore(trainer: Trainer, content: bytes) -> None:
     trainer.recipe, trainer.history = _PROGRESS.validate_json(parts.pop("progress")["json"].numpy().tobytes())
     trainer.model.load_state_dict(parts.pop("model"))
     trainer.model.eval()
-    weights = [weight for group in trainer.optimiser.param_groups for weight in group["params"]]
-    # The fused optimiser takes for granted that a weight and its moments have one layout, and files have another.
-    state = {
-        int(index): {
-            name: torch.empty_like(weights[int(index)]).copy_(value) if value.ndim else value
+    optimised = _optimised(trainer)
+    for index, values in parts.items():
+        optimiser, weight = optimised[int(index)]
+        # The fused optimiser takes for granted that a weight and its moments have one layout, and files have another.
+        optimiser.state[weight] = {
+            name: value.to(weight.device) if name == "step" else torch.empty_like(weight).copy_(value)
             for name, value in values.items()
         }
-        for index, values in parts.items()
-    }
-    trainer.optimiser.load_state_dict(trainer.optimiser.state_dict() | {"state": state})
+
+
+def _optimised(trainer: Trainer) -> list[tuple[Optimizer, torch.Tensor]]:
+    return [
+        (optimiser, weight)
+        for optimiser in trainer.optimisers
+        for group in optimiser.param_groups
+        for weight in group["params"]
+    ]

@@ -2,7 +2,7 @@
 
 import atexit
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeVar
 
 import torch
@@ -39,10 +39,10 @@ class ProcessGroup(NamedTuple):
             dist.all_reduce(values)
         return values / self.size
 
-    def broadcast_buffers(self, model: nn.Module) -> None:
-        """Each process's BatchNorm statistics come from its own share of the batches. Take the main one's."""
-        for buffer in model.buffers() if self.size > 1 else ():
-            dist.broadcast(buffer, 0)
+    def broadcast(self, tensors: Iterable[torch.Tensor]) -> None:
+        """Overwrite them with the main process's."""
+        for tensor in tensors if self.size > 1 else ():
+            dist.broadcast(tensor, 0)
 
 
 SINGLE_PROCESS = ProcessGroup()

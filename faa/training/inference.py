@@ -1,28 +1,40 @@
 """A classifier's logits for many images."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
+from torch import Tensor
 
+from faa.augment.views import View
 from faa.data.images import Images
-from faa.models.classifier import Classifier, fold_film
+from faa.models.classifier import Classifier
 from faa.progress import Advance, ignore
 
 BATCH_SIZE = 64
 
 
-def predict(
+def predict(model: Classifier, images: Images, beta: float | None = None) -> np.ndarray:
+    """Return the logits that the model gives in use, (n, classes)."""
+    return model.calibrated(raw_logits(model, images, [beta])[0]).cpu().numpy()
+
+
+@torch.no_grad()
+def raw_logits(
     model: Classifier,
     images: Images,
-    beta: float | None = None,
+    betas: Sequence[float | None],
+    *,
+    views: Sequence[View] | None = None,
     batch_size: int = BATCH_SIZE,
     advance: Advance = ignore,
-) -> np.ndarray:
-    """Return logits, (n, C)."""
-    model = fold_film(model, beta) if model.dial else model
+) -> Tensor:
+    """Before calibration, (betas, n, classes). The model must be in evaluation mode."""
+    views = views or model.views
+    step = max(batch_size // len(views), 1)
     logits = []
-    for start in range(0, len(images), batch_size):
-        pixels, _ = images[start : start + batch_size].tensors(model.mean.device)
-        with torch.inference_mode():
-            logits.append(model(pixels))
+    for start in range(0, len(images), step):
+        pixels, _ = images[start : start + step].tensors(model.mean.device)
+        logits.append(model.raw_logits(pixels, betas, views))
         advance(len(pixels))
-    return torch.cat(logits).cpu().numpy()
+    return torch.cat(logits, 1)

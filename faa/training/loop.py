@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, count, islice
 
 import torch
@@ -16,6 +16,7 @@ from faa.devices import enough_memory, send
 from faa.errors import RunError
 from faa.models.architecture import Architecture
 from faa.models.classifier import Classifier
+from faa.models.timm_networks import freeze_early_blocks
 from faa.parallel.units import Report
 from faa.progress import Advance, ignore
 from faa.seeds import seed_of
@@ -23,9 +24,10 @@ from faa.training.batches import BatchStage, DeviceDataset, epoch_batches
 from faa.training.cuda_graph import CudaGraphStep
 from faa.training.distributed import SINGLE_PROCESS, ProcessGroup
 from faa.training.loss import BalancedLoss
-from faa.training.optimisers import build_optimiser, set_learning_rate
+from faa.training.optimisers import build_optimisers, take_step
 from faa.training.recipes import Recipe
 from faa.training.settings import LossForm
+from faa.training.starting_point import fit_head, untrained, whiten_stem
 
 _CHECK_EVERY = 50  # steps; reading the loss makes a GPU wait
 _SETTLED = 30  # lengths of BatchNorm's memory; in a training that long, the weights hardly move during the last
@@ -34,11 +36,10 @@ _REFRESH_BATCHES = 24
 
 @dataclass(frozen=True)
 class Epoch:
-    """Means over one epoch's augmented training batches."""
-
     epoch: int
-    loss: float
-    accuracy: float
+    loss: float  # a mean over the augmented training batches
+    accuracy: float  # likewise
+    validation: float | None = None  # balanced accuracy
 
 
 @dataclass(frozen=True)
@@ -47,14 +48,15 @@ class ForwardBackward:
 
     model: nn.Module
     loss: BalancedLoss
-    optimiser: torch.optim.Optimizer
+    optimisers: list[torch.optim.Optimizer]
     bfloat16: bool
 
     def __call__(self, images: Tensor, targets: Tensor, betas: Tensor) -> Tensor:
         with torch.autocast(images.device.type, torch.bfloat16, enabled=self.bfloat16, cache_enabled=False):
             logits = self.model(images, betas).float()
         loss = self.loss(logits, targets, betas)
-        self.optimiser.zero_grad()
+        for optimiser in self.optimisers:
+            optimiser.zero_grad()
         loss.backward()
         return torch.stack([loss.detach(), (logits.argmax(1) == targets.argmax(1)).float().mean()])
 
@@ -81,21 +83,26 @@ class Trainer:
         self.seed = seed
         self.device = device
         self.group = group
-        with self._seeded(seed):
-            self.model = _untrained(architecture, self.images).to(device)
-        static = architecture.network.static
-        self._classes = architecture.classes
-        self.model.chosen_beta = None if self.model.dial else beta
-        self.optimiser = build_optimiser(self.model, recipe, fused_sgd=static)
         self.history: list[Epoch] = []
+        dial = architecture.dial
         counts = torch.from_numpy(images.counts(architecture.classes)).clamp(min=1)
+        loss = BalancedLoss(form, counts, recipe.label_smoothing, recipe.oversampling, dial.largest if dial else beta)
+        with self._seeded(seed):
+            self.model = untrained(architecture, self.images, loss).to(device)
+        self.model.chosen_beta = None if dial else beta
+        self.model.views = augmentation.views
+        if recipe.whitens:
+            whiten_stem(self.model, self.images)
+        if recipe.fine_tunes:
+            freeze_early_blocks(self.model.network, recipe.frozen)
+        static = architecture.network.static
+        self._bfloat16 = architecture.uses_bfloat16(device)
+        self.optimisers = build_optimisers(self.model, recipe, fused_sgd=static, bfloat16=self._bfloat16)
         exact = torch.device("cpu") if device.type == "mps" else device  # β needs float64, which Apple's GPUs lack
-        loss = BalancedLoss(form, counts.to(exact), recipe.label_smoothing)
+        self._loss = replace(loss, counts=counts.to(exact))
         self._beta = torch.tensor(beta, dtype=torch.float64, device=exact)
-        self._dataset = DeviceDataset(self.images, device)
-        step = ForwardBackward(
-            group.data_parallel(self.model), loss, self.optimiser, architecture.uses_bfloat16(device)
-        )
+        self._dataset = DeviceDataset(self.images, device, loss.sampling_weights())
+        step = ForwardBackward(group.data_parallel(self.model), self._loss, self.optimisers, self._bfloat16)
         graphed = device.type == "cuda" and static and group.size == 1
         self._forward_backward = CudaGraphStep(step, device) if graphed else step
 
@@ -120,12 +127,13 @@ class Trainer:
         epoch = len(self.history)
         steps = recipe.steps_per_epoch(len(self.images))
         totals = torch.zeros(2, device=self.device)
-        self.model.train()
+        if recipe.fine_tunes and epoch == 0:
+            self._fit_head()
+        self._enter_training_mode()
         with self._seeded(seed_of(self.seed, epoch, 2, group.rank)):
             for step, (images, targets) in enumerate(islice(self._batches(epoch), steps)):
-                set_learning_rate(self.optimiser, recipe.rate_at((epoch + (step + 0.5) / steps) / recipe.epochs))
                 totals += self._forward_backward(images, targets, self._betas(len(images)))
-                self.optimiser.step()
+                take_step(self.optimisers, recipe.rate_at((epoch + (step + 0.5) / steps) / recipe.epochs))
                 if (steps - 1 - step) % _CHECK_EVERY == 0 and not math.isfinite(total := float(totals[0])):
                     raise RunError(
                         f"Training diverged: the loss became {total} in epoch {epoch + 1}. "
@@ -134,11 +142,26 @@ class Trainer:
                 advance(len(images) * group.size)
             if epoch + 1 == recipe.epochs:
                 self._refresh_statistics(recipe.epochs * steps)
-        group.broadcast_buffers(self.model.eval())
+        group.broadcast(self.model.eval().buffers())  # each process has the BatchNorm statistics of its own share
         self.history.append(Epoch(epoch + 1, *group.mean(totals / steps).tolist()))
 
+    def _fit_head(self) -> None:
+        prior = torch.zeros(self.model.classes) if self.model.dial else self._loss.log_prior(self._beta).cpu()
+        with enough_memory():
+            fit_head(self.model, self.images, prior, self._bfloat16)
+        self.group.broadcast(weight.detach() for weight in self.model.parameters())
+
+    def _enter_training_mode(self) -> None:
+        """A fine-tuning keeps the BatchNorm statistics of its pretraining."""
+        self.model.train()
+        for layer in self._batch_norms() if self.recipe.fine_tunes else ():
+            layer.eval()
+
+    def _batch_norms(self) -> list[_BatchNorm]:
+        return [layer for layer in self.model.modules() if isinstance(layer, _BatchNorm)]
+
     def _batches(self, epoch: int) -> Iterator[tuple[Tensor, Tensor]]:
-        stage = BatchStage(self.augmentation, self.recipe, self._classes, epoch)
+        stage = BatchStage(self.augmentation, self.recipe, self.model.classes, epoch)
         return epoch_batches(self._dataset, stage, self.seed, self.group)
 
     def _betas(self, images: int) -> Tensor:
@@ -148,7 +171,7 @@ class Trainer:
 
     def _refresh_statistics(self, steps: int) -> None:
         """BatchNorm's running averages lag behind the weights. After few steps, they describe another network."""
-        layers = [layer for layer in self.model.modules() if isinstance(layer, _BatchNorm) and layer.training]
+        layers = [layer for layer in self._batch_norms() if layer.training]
         if all(steps * (layer.momentum or 0) >= _SETTLED for layer in layers):
             return
         momenta = [layer.momentum for layer in layers]
@@ -159,7 +182,7 @@ class Trainer:
         batches = chain.from_iterable(map(self._batches, count(self.recipe.epochs)))
         with torch.no_grad():
             for images, _ in islice(batches, min(steps, _REFRESH_BATCHES)):
-                self.model(images, self._betas(len(images)))
+                self.model.raw_logits(images, [self._betas(len(images))], ["Original"])
         for layer, momentum in zip(layers, momenta, strict=True):
             layer.momentum = momentum
 
@@ -176,15 +199,6 @@ def fit_reporting(trainer: Trainer, report: Report) -> Classifier:
     """Train as a unit of parallel work."""
     while not trainer.finished:
         trainer.run_epoch(report)
-        report(0, **vars(trainer.history[-1]))
+        last = trainer.history[-1]
+        report(0, epoch=last.epoch, loss=last.loss, accuracy=last.accuracy)
     return trainer.model
-
-
-def _untrained(architecture: Architecture, images: Images) -> Classifier:
-    model = architecture.build(to_train=True)
-    if not architecture.pretrained:  # which keeps the scaling that it was trained with
-        enough = min(2000, 2**23 // architecture.image_size**2)
-        sample, _ = images[:: len(images) // enough + 1].tensors(torch.device("cpu"))
-        model.mean.copy_(sample.mean((0, 2, 3)).view(-1, 1, 1))
-        model.std.copy_(sample.std((0, 2, 3)).clamp(min=0.01).view(-1, 1, 1))
-    return model

@@ -1,24 +1,52 @@
-"""The optimiser of a recipe."""
+"""The optimisers of a recipe."""
+
+from typing import Any
 
 import torch
+from torch import nn
+from torch.optim import Optimizer
 
 from faa.models.classifier import Classifier
+from faa.models.head import heads_of
+from faa.models.head_film import HeadFilm
+from faa.training.muon import Muon
 from faa.training.recipes import Recipe
 
+_HEAD_FILM_RATE = 0.2  # it starts near its optimum, and its wide layer adds every weight's move up
 
-def build_optimiser(model: Classifier, recipe: Recipe, fused_sgd: bool) -> torch.optim.Optimizer:
+
+def build_optimisers(model: Classifier, recipe: Recipe, *, fused_sgd: bool, bfloat16: bool) -> list[Optimizer]:
     """Each group has an `lr_scale`, by which the schedule's rate is multiplied."""
-    adam = recipe.optimiser == "adamw"
-    groups = [{"params": list(model.network.parameters()), "lr_scale": 1.0}]
-    if model.film:  # Adam moves every weight at full speed, and FiLM's wide layers add those moves up
-        groups.append({"params": list(model.film.parameters()), "lr_scale": 0.2 if adam else 1.0})
-    if adam:
-        return torch.optim.AdamW(groups, weight_decay=recipe.weight_decay, fused=True)
-    return torch.optim.SGD(
-        groups, momentum=0.9, nesterov=recipe.nesterov, weight_decay=recipe.weight_decay, fused=fused_sgd
-    )
+    by_muon = _inner_convolutions(model) if recipe.muon else []
+    taken = set(by_muon)
+    others = [weight for weight in model.network.parameters() if weight.requires_grad and weight not in taken]
+    groups: list[dict[str, Any]] = [{"params": others, "lr_scale": 1.0}]
+    if isinstance(model.film, HeadFilm):
+        groups.append({"params": list(model.film.parameters()), "lr_scale": _HEAD_FILM_RATE, "weight_decay": 0})
+    elif model.film:
+        groups.append({"params": list(model.film.parameters()), "lr_scale": 1.0})
+
+    main: Optimizer
+    if recipe.optimiser == "adamw":
+        main = torch.optim.AdamW(groups, weight_decay=recipe.weight_decay, fused=True)
+    else:
+        main = torch.optim.SGD(
+            groups, momentum=0.9, nesterov=recipe.nesterov, weight_decay=recipe.weight_decay, fused=fused_sgd
+        )
+    if not by_muon:
+        return [main]
+    return [main, Muon([{"params": by_muon, "lr_scale": recipe.muon}], torch.bfloat16 if bfloat16 else torch.float32)]
 
 
-def set_learning_rate(optimiser: torch.optim.Optimizer, rate: float) -> None:
-    for group in optimiser.param_groups:
-        group["lr"] = group["lr_scale"] * rate
+def _inner_convolutions(model: Classifier) -> list[torch.Tensor]:
+    """Those that learn, and mix all channels, less the first layer and the head."""
+    heads = heads_of(model.network, model.classes).values()
+    layers = [layer for layer in model.network.modules() if isinstance(layer, nn.Conv2d) and layer not in heads]
+    return [layer.weight for layer in layers[1:] if layer.groups == 1 and layer.weight.requires_grad]
+
+
+def take_step(optimisers: list[Optimizer], rate: float) -> None:
+    for optimiser in optimisers:
+        for group in optimiser.param_groups:
+            group["lr"] = group["lr_scale"] * rate
+        optimiser.step()

@@ -4,23 +4,43 @@ import hashlib
 import secrets
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import torch
+from torch.utils.flop_counter import FlopCounterMode
 
 from faa.data.decoding import Decoding, Sides
 from faa.data.loading import THUMBNAILS, Data
 from faa.errors import InputError
 from faa.models.architecture import Architecture, stem_stride
 from faa.models.dial import Dial
+from faa.models.registry import Network
 from faa.training.recipes import Recipe
 from faa.training.settings import ModelSettings
+
+_CPU_FLOPS = 4.2e9  # for an image; ResNet18 takes 3.6e9 at 224 px
 
 
 def proxy_sides(settings: ModelSettings) -> Sides:
     """The image sizes of a search or a comparison: thumbnails, or the smallest that pretrained weights bear."""
     smallest, _ = settings.network.image_sizes
-    return Sides(smallest, smallest) if settings.network.pretrained else THUMBNAILS
+    return Sides(smallest, smallest, settings.network.patch) if settings.network.pretrained else THUMBNAILS
+
+
+def training_sides(network: Network, device: torch.device) -> Sides:
+    """On a CPU, a costly pretrained network gets smaller images, so that its fine-tuning still takes minutes."""
+    smallest, largest = network.image_sizes
+    if network.pretrained and device.type == "cpu" and smallest < largest:
+        affordable = int(largest * (_CPU_FLOPS / _flops(network, largest)) ** 0.5)
+        largest = max(smallest, min(affordable - affordable % 16, largest))
+    return Sides(smallest, largest, network.patch)
+
+
+def _flops(network: Network, side: int) -> int:
+    with torch.device("meta"), FlopCounterMode(display=False) as counter:
+        model = Architecture(model=network.name, pretrained=True, classes=2, channels=3, image_size=side).build()
+        model.eval().network(torch.empty(1, 3, side, side))
+    return counter.get_total_flops()
 
 
 @dataclass(frozen=True)
@@ -30,7 +50,9 @@ class Plan:
     decoding: Decoding
 
     @classmethod
-    def of(cls, settings: ModelSettings, data: Data, dial: Dial | None = None) -> Self:
+    def of(
+        cls, settings: ModelSettings, data: Data, dial: Dial | None = None, film: Literal["head", "blocks"] = "head"
+    ) -> Self:
         network = settings.network
         architecture = Architecture(
             model=network.name,
@@ -40,6 +62,8 @@ class Plan:
             channels=data.decoding.channels,
             image_size=data.image_size,
             dial=dial,
+            film=film,
+            pooling=network.pooling,
             pretrained=network.pretrained,
             weights=Path(settings.weights) if settings.weights else None,
         )
@@ -68,8 +92,9 @@ def _try_out(architecture: Architecture) -> None:
                 "The function given as model returns the same network every time. Have it build a new one."
             )
         try:
-            shape = model(torch.zeros(2, architecture.channels, side, side), 0.0).shape
-        except (RuntimeError, AssertionError, AttributeError) as error:
+            images = torch.zeros(2, architecture.channels, side, side)
+            shape = model.raw_logits(images, [0, 1], ["Original"]).shape[1:]
+        except (RuntimeError, AssertionError, AttributeError, IndexError) as error:
             raise InputError(
                 f"The network fails on images of {side} px with {architecture.channels} channel(s): {error}"
             ) from error

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
+from faa.augment.settings import Crop
+
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
@@ -16,8 +18,18 @@ class Recipe:
     nesterov: bool = False
     schedule: Literal["steps", "cosine", "linear"]
     warm_up: float = 0  # as a share of the run, so that a shortened run keeps the schedule's shape
+    muon: float = 0  # if not 0, Muon moves the inner convolutions, at this multiple of the rate
     label_smoothing: float = 0
+    oversampling: float = 0  # of rare classes; see `BalancedLoss`
+    crop: Crop = "crop"
+    whitens: bool = False  # the first layer learns as if its patches were whitened
+    frozen: float = 0  # the share of a pretrained network's blocks that stay as they are, beside its stem
     most_steps: int | None = None  # in an epoch, when a time budget allows no whole ones
+
+    @property
+    def fine_tunes(self) -> bool:
+        """Then the head is fitted first, and BatchNorm keeps the statistics of the pretraining."""
+        return self.frozen > 0
 
     def lasting(self, epochs: int | None) -> Self:
         return replace(self, epochs=epochs or self.epochs)
@@ -48,7 +60,7 @@ REFERENCE = Recipe(epochs=100, batch_size=128, learning_rate=0.1, weight_decay=5
 PAPER = Recipe(
     epochs=200, batch_size=128, learning_rate=0.1, weight_decay=2e-4, nesterov=True, schedule="cosine", warm_up=5 / 200
 )
-QUICK = Recipe(
+FOLD = Recipe(
     epochs=100,
     batch_size=64,
     learning_rate=0.15,
@@ -58,40 +70,47 @@ QUICK = Recipe(
     warm_up=0.2,
     label_smoothing=0.1,
 )
-FINE_TUNE = Recipe(
+FROM_SCRATCH = replace(FOLD, learning_rate=0.04, warm_up=0.03, muon=1.25, oversampling=0.5, whitens=True)
+ADAMW = Recipe(
     optimiser="adamw",
-    epochs=8,
-    batch_size=32,
-    learning_rate=1.5e-3,
+    epochs=100,
+    batch_size=64,
+    learning_rate=1e-3,
     weight_decay=0.02,
     schedule="cosine",
     warm_up=0.25,
     label_smoothing=0.1,
+    oversampling=0.5,
 )
+FINE_TUNE = replace(ADAMW, learning_rate=1.5e-3, schedule="linear", warm_up=0.15, muon=7, crop="shrink", frozen=0.25)
+# Networks without BatchNorm, such as transformers, forget their pretraining at a ResNet's rate.
+FINE_TUNE_GENTLY = replace(FINE_TUNE, batch_size=32, learning_rate=1e-4, muon=0, frozen=0.5)
 
 Overrides = Callable[[Recipe], Recipe]  # puts in what the user has asked for
 
 
-def _for_resnets(images: int, overrides: Overrides) -> Recipe:
+def _from_scratch(images: int, overrides: Overrides) -> Recipe:
     """Weight decay acts once a step. Long runs get less of it, so that its total stays near the reference's."""
-    recipe = overrides(replace(QUICK, batch_size=64 if images <= 20_000 else 128))
+    recipe = overrides(replace(FROM_SCRATCH, batch_size=64 if images <= 20_000 else 128))
     steps = recipe.epochs * recipe.steps_per_epoch(images)
-    return replace(recipe, weight_decay=min(QUICK.weight_decay, 7 / steps))
+    return replace(
+        recipe,
+        weight_decay=min(FROM_SCRATCH.weight_decay, 7 / steps),
+        crop="short-crop" if recipe.epochs <= 20 else "crop",
+    )
 
 
-def _for_fine_tuning(images: int, overrides: Overrides) -> Recipe:
-    """On few images, it lasts longer, to reach 300 steps."""
-    epochs = 300 // overrides(FINE_TUNE).steps_per_epoch(images)
-    return FINE_TUNE.lasting(min(max(FINE_TUNE.epochs, epochs), 50))
+def _seeing(recipe: Recipe, total: int, images: int) -> Recipe:
+    """With as many epochs as show it about `total` images, from 3 to 50."""
+    return recipe.lasting(min(max(round(total / images), 3), 50))
 
 
 # By the names that the networks' registry uses. Each takes the number of training images.
 RECIPES: dict[str, Callable[[int, Overrides], Recipe]] = {
-    "quick": lambda images, overrides: QUICK,
-    "resnet": _for_resnets,
+    "from-scratch": _from_scratch,
     "paper": lambda images, overrides: PAPER,
     "reference": lambda images, overrides: REFERENCE,
-    "adamw": lambda images, overrides: replace(FINE_TUNE, epochs=100, batch_size=64, learning_rate=1e-3),
-    "fine-tune": _for_fine_tuning,
-    "fine-tune-gently": lambda images, overrides: replace(_for_fine_tuning(images, overrides), learning_rate=1e-4),
+    "adamw": lambda images, overrides: ADAMW,
+    "fine-tune": lambda images, overrides: _seeing(FINE_TUNE, 16_000, images),
+    "fine-tune-gently": lambda images, overrides: _seeing(FINE_TUNE_GENTLY, 10_000, images),
 }

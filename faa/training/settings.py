@@ -26,6 +26,11 @@ def _check_model(model: Any) -> Any:
     return model
 
 
+def _as_name(name: Any) -> Any:
+    """Classes from Python are often numbers."""
+    return name if name is None else str(name)
+
+
 def _check_file(path: Any) -> Any:
     """Absolute, since workers start elsewhere."""
     if path and not Path(path).is_file():
@@ -96,6 +101,7 @@ class TrainingPreset:
     defaults: Mapping[str, Any] = field(default_factory=dict)
     recipe: Recipe | None = None  # in place of the network's
     dial_fits_the_classes: bool = True
+    film: Literal["head", "blocks"] = "head"
     reference_augmentation: bool = False  # where no policy is given
 
 
@@ -103,9 +109,10 @@ TRAINING_PRESETS = {
     "default": TrainingPreset(),
     # statsu1990/yoto_class_balanced_loss
     "paper": TrainingPreset(
-        defaults={"loss": "weights", "hold_out": 0},
+        defaults={"loss": "weights", "hold_out": 0, "views": 1},
         recipe=REFERENCE,
         dial_fits_the_classes=False,
+        film="blocks",
         reference_augmentation=True,
     ),
 }
@@ -126,17 +133,36 @@ class TrainingSettings(ModelSettings):
     """How β acts."""
     metric: Metric = "balanced_accuracy"
     """What a YOTO model's β is chosen for."""
-    hold_out: Annotated[float, Field(ge=0, le=0.5)] = 0.1
-    """The share of the images to choose β on, if there is no validation split."""
+    hold_out: Annotated[float, Field(ge=0, le=0.5)] | None = None
+    """The share to validate on, with no such split. By default 0, 0.1 for --metric or --retrain, 0.2 for --normal."""
     retrain: bool = False
     """After choosing β, train again, on the validation images too."""
+    views: Annotated[int, Field(ge=1, le=8), NOT_IDENTITY] = 4
+    """A prediction averages up to this many of the policy's flips and turns. 1 turns that off."""
+    normal: Annotated[str | None, BeforeValidator(_as_name)] = None
+    """The class that needs no attention, such as good parts. It gets a threshold, set on validation images."""
+    catch: Annotated[float, Field(gt=0, lt=1)] = 0.95
+    """The share of the other classes' images that the threshold keeps from being called normal."""
+
+    @property
+    def share_held_out(self) -> float:
+        if self.hold_out is not None:
+            return self.hold_out
+        if self.normal is not None:
+            return 0.2
+        return 0.1 if self._asks_for_a_choice else 0
+
+    @property
+    def _asks_for_a_choice(self) -> bool:
+        return self.retrain or self.metric != "balanced_accuracy"
 
     @property
     def method(self) -> TrainingPreset:
         return TRAINING_PRESETS[self.preset]
 
     def recipe(self, images: int) -> Recipe:
-        return self.applied_to(self.method.recipe) if self.method.recipe else super().recipe(images)
+        recipe = self.applied_to(self.method.recipe) if self.method.recipe else super().recipe(images)
+        return recipe if self.loss == "offset" else replace(recipe, oversampling=0)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -144,9 +170,10 @@ class TrainingSettings(ModelSettings):
             raise ValueError("--yoto trains for every β and --beta for one. Pass only one of them.")
         if self.network.pretrained and self.method.recipe:
             raise ValueError(f"--preset {self.preset} trains from scratch. Drop it, or --pretrained.")
-        if self.yoto and not self.network.may_be_residual:
-            raise ValueError(f"--yoto puts FiLM into a ResNet's blocks, and --model {self.model} has none.")
-        chooses = self.retrain or self.hold_out not in (0, 0.1) or self.metric != "balanced_accuracy"
-        if chooses and not self.yoto:
-            raise ValueError("--metric, --hold-out and --retrain are about choosing β after training. Add --yoto.")
+        if self._asks_for_a_choice and not self.yoto:
+            raise ValueError("--metric and --retrain are about choosing β after training. Add --yoto.")
+        if self.normal is None and self.catch != type(self).model_fields["catch"].default:
+            raise ValueError("--catch is the share of images that aren't normal. Name the class that is, as --normal.")
+        if self.normal is not None and self.retrain:
+            raise ValueError("A threshold holds only for the model that it was set on. Drop --retrain, or --normal.")
         return self

@@ -1,4 +1,4 @@
-"""FiLM for YOTO: a condition in [-1, 1] scales and shifts each channel after each residual block's last BatchNorm.
+"""FiLM as the YOTO reference has it: a scale and a shift for each channel after each residual block's last BatchNorm.
 
 It is attached from outside, so the networks stay ordinary ones, and at a fixed condition it folds away into them.
 """
@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
+
+from faa.errors import InputError
 
 
 class Modulation(NamedTuple):
@@ -26,7 +28,7 @@ def _modulate(norm: nn.Module, inputs: Any, output: Tensor) -> Tensor:
     return torch.addcmul(shift, output, scale)
 
 
-def film_sites(network: nn.Module) -> dict[str, nn.BatchNorm2d]:
+def _sites(network: nn.Module) -> dict[str, nn.BatchNorm2d]:
     """Each residual block's last BatchNorm, by name. Our blocks name theirs as timm's and torchvision's ResNets do."""
     blocks = [(name, block) for name, block in network.named_modules() if name and hasattr(block, "bn2")]
     names = [f"{name}.bn3" if hasattr(block, "bn3") else f"{name}.bn2" for name, block in blocks]
@@ -36,7 +38,7 @@ def film_sites(network: nn.Module) -> dict[str, nn.BatchNorm2d]:
 
 def without_affine_at_sites(network: nn.Module) -> nn.Module:
     """For a network that starts from scratch, where FiLM takes the place of those layers' own scale and shift."""
-    for site, norm in film_sites(network).items():
+    for site, norm in _sites(network).items():
         network.set_submodule(site, nn.BatchNorm2d(norm.num_features, affine=False))
     return network
 
@@ -63,12 +65,14 @@ class _Conditioner(nn.Module):
         return [head(shared)[:, :, None, None] for head in self.heads]
 
 
-class Film(nn.Module):
+class BlockFilm(nn.Module):
     """Starts as the identity, so that an untrained dial does no harm."""
 
     def __init__(self, network: nn.Module) -> None:
         super().__init__()
-        sites = film_sites(network)
+        sites = _sites(network)
+        if not sites:
+            raise InputError("--preset paper puts FiLM into a ResNet's blocks, and this network has none.")
         self.sites = list(sites)
         self.scale = _Conditioner([norm.num_features for norm in sites.values()])
         self.shift = _Conditioner([norm.num_features for norm in sites.values()])
@@ -79,7 +83,11 @@ class Film(nn.Module):
         pairs = zip(self.scale(condition), self.shift(condition), strict=True)
         return [Modulation(1 + scale, shift) for scale, shift in pairs]
 
-    def forward(self, network: nn.Module, images: Tensor, condition: Tensor) -> Tensor:
+    def forward(self, network: nn.Module, images: Tensor, conditions: Tensor) -> Tensor:
+        """From `conditions` (k, n or 1) to logits (k, n, classes)."""
+        return torch.stack([self._modulated(network, images, condition) for condition in conditions])
+
+    def _modulated(self, network: nn.Module, images: Tensor, condition: Tensor) -> Tensor:
         token = _MODULATIONS.set(
             dict(zip(map(network.get_submodule, self.sites), self.modulations(condition), strict=True))
         )
