@@ -89,7 +89,10 @@ def test_predict_catches_the_share_that_was_asked_for_and_eval_counts_the_same(p
     assert alarms["missed"]["interval"][0] < 0.05 < alarms["missed"]["interval"][1]
     line = f"Missed, and called good: {dark + light} of 200"
     assert line in faa("eval", run)[1]
-    assert line in (run / "report.html").read_text(encoding="utf-8")
+    page, result = (run / "report.html").read_text(encoding="utf-8"), evaluate(run)
+    assert line in page
+    assert "set to catch 95.0% of the others, on 100 of them" in page
+    assert result.post_hoc[0] == result.sweep[0]
 
 
 def test_the_exported_file_has_the_threshold_inside(parts):

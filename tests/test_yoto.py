@@ -170,6 +170,19 @@ def test_a_network_with_no_place_for_film_is_refused():
         yoto(lambda classes: nn.Flatten())
 
 
+def test_a_head_that_never_runs_is_named(tmp_path):
+    class WithSpare(nn.Module):
+        def __init__(self, classes):
+            super().__init__()
+            self.used, self.spare = nn.Linear(3, classes), nn.Linear(3, classes)
+
+        def forward(self, images):
+            return self.used(images.mean((2, 3)))
+
+    with pytest.raises(InputError, match="2 outputs, spare, but"):
+        train_model(write_folder(tmp_path / "set", {"a": 9, "b": 4}), model=WithSpare, yoto=True)
+
+
 def test_before_its_first_step_the_dial_already_moves_the_prior():
     images = Images(np.zeros((4, 3, 16, 16), np.uint8), np.arange(4) % 2)
     counts, dial = torch.tensor([1000, 50]), Dial.spanning(50, 1000)

@@ -14,17 +14,14 @@ from faa.commands.results import TrainResult
 from faa.commands.settings import TrainSettings
 from faa.commands.signatures import takes
 from faa.commands.training_job import TrainingJob, delete_checkpoints
-from faa.data.findings import listed
-from faa.data.images import Images
+from faa.commands.validation import parts_of
 from faa.data.loading import Data, load_data
 from faa.data.settings import DatasetLike, DataSettings
 from faa.data.sources import path_of
 from faa.devices import pick_device
 from faa.errors import InputError
-from faa.evaluation.calibration import images_needed
 from faa.evaluation.metrics import minor_classes
 from faa.evaluation.sweep import score_model
-from faa.evaluation.validation import set_aside
 from faa.models.classifier import save_weights
 from faa.models.dial import Dial
 from faa.progress import Progress
@@ -51,8 +48,11 @@ def train_model(settings: TrainSettings) -> TrainResult:
         evaluation = score_model(
             result.model, test, data.classes, data.counts, settings.progress, normal=settings.normal
         )
-        choice = BetaChoice.read(result.run) if settings.yoto else None
-        page.write_training_page(result.run, data, result.augmentation, evaluation, choice)
+        notes = [
+            BetaChoice.read(result.run).in_words() if settings.yoto else None,
+            parts_of(data, settings).threshold_note,
+        ]
+        page.write_training_page(result.run, data, result.augmentation, evaluation, [note for note in notes if note])
     return result
 
 
@@ -72,7 +72,11 @@ def train(settings: TrainSettings) -> TrainResult:
 
     data = load_data(dataset, settings, progress, training_sides(settings.network, device))
     _check_balance(data, settings, progress)
-    learned, validation = _for_validation(data, settings)
+    parts = parts_of(data, settings)
+    if parts.threshold_note:
+        progress.warn(parts.threshold_note)
+    if data.validation and settings.hold_out:
+        progress.warn(f"{data.name} has a validation split, so --hold-out takes no training image.")
     plan = Plan.of(settings, data, _dial(settings, data), settings.method.film)
     if group.size > 1 and min(plan.recipe.batch_size, len(data.train) // 2) < 2 * group.size:
         raise InputError(f"A batch is too small to share among {group.size} processes. Start fewer.")
@@ -87,7 +91,7 @@ def train(settings: TrainSettings) -> TrainResult:
             model = group.on_main(lambda: read_model(folder, None, "cpu")).to(device)
         else:
             group.on_main(lambda: _store_inputs(folder, data, augmentation, settings))
-            model = TrainingJob(settings, plan, data, learned, validation, augmentation, folder, group, budget).run()
+            model = TrainingJob(settings, plan, data, parts, augmentation, folder, group, budget).run()
             group.on_main(lambda: write_atomically(folder / WEIGHTS, save_weights(model)))
         if group.is_main:
             delete_checkpoints(folder)
@@ -105,27 +109,6 @@ def _augmentation(settings: TrainSettings) -> Augmentation:
             f"The {augmentation.name} policy's flips and turns give {available} view(s), and not {settings.views}."
         )
     return replace(augmentation, views=augmentation.views[: settings.views])
-
-
-def _for_validation(data: Data, settings: TrainSettings) -> tuple[Images, Images | None]:
-    """The images to train on, and those to validate on."""
-    normal = settings.normal
-    if normal is not None and normal not in data.classes:
-        raise InputError(f"--normal {normal}: {data.name} has no such class. It has {listed(data.classes, 20)}.")
-    learned, held = (data.train, data.validation) if data.validation else set_aside(data.train, settings.share_held_out)
-    if normal is None:
-        return learned, held
-    others = int((held.labels != data.classes.index(normal)).sum()) if held else 0
-    remedy = "Add such images to the validation split" if data.validation else "Raise --hold-out, or add images"
-    if not others:
-        raise InputError(f"--normal needs validation images of other classes than {normal}. {remedy}.")
-    if others < images_needed(settings.catch):
-        settings.progress.warn(
-            f"Only {others} validation image(s) are of other classes than {normal}. The threshold will catch them all, "
-            f"and about {others / (others + 1):.0%} of new ones. {remedy}: --catch {settings.catch:g} takes "
-            f"{images_needed(settings.catch)}."
-        )
-    return learned, held
 
 
 def _store_inputs(folder: Path, data: Data, augmentation: Augmentation, settings: TrainSettings) -> None:

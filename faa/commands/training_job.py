@@ -12,6 +12,7 @@ from faa import budget as budgets
 from faa.augment.baselines import Augmentation
 from faa.budget import Budget
 from faa.commands.settings import TrainSettings
+from faa.commands.validation import Parts
 from faa.data.images import Images
 from faa.data.loading import Data
 from faa.devices import pick_device
@@ -49,8 +50,7 @@ class TrainingJob:
     settings: TrainSettings
     plan: Plan
     data: Data
-    train: Images  # those of `data`, less any that are held out
-    validation: Images | None
+    parts: Parts
     augmentation: Augmentation
     folder: Path
     group: ProcessGroup
@@ -61,10 +61,10 @@ class TrainingJob:
         data = self.data
         settings = self.settings
         progress = settings.progress
-        held = self.validation
+        held = self.parts.validation
         again = settings.retrain and held is not None
         if not (again and self.group.on_main((self.folder / choices.FILE).exists)):
-            model = self._fit(self.train, held, _CHECKPOINT, share=0.5 if again else 1)
+            model = self._fit(self.parts.train, held, _CHECKPOINT, share=0.5 if again else 1)
             self.group.on_main(lambda: self._set_operating_point(model))
             self.group.broadcast(model.buffers())
         if not settings.yoto:
@@ -82,7 +82,7 @@ class TrainingJob:
     def _set_operating_point(self, model: Classifier) -> None:
         """β first, and then the threshold and the temperature at that β."""
         settings = self.settings
-        held = self.validation
+        held = self.parts.validation
         stops = betas_to_score(model)
         logits = {}
         if held:

@@ -51,4 +51,8 @@ class Alarms:
         return cls(normal, missed, Rate.among(images[is_normal], ~called_normal[is_normal]))
 
     def in_words(self) -> list[str]:
-        return [f"Missed, and called {self.normal}: {self.missed}.", f"False alarms: {self.false_alarms}."]
+        return [
+            f"All figures include the threshold for {self.normal}.",
+            f"Missed, and called {self.normal}: {self.missed}.",
+            f"False alarms: {self.false_alarms}.",
+        ]

@@ -85,7 +85,7 @@ def score_model(
     with progress.stage("Evaluating", len(test)) as advance:
         raw = raw_logits(classifier, test, needed, batch_size=batch_size, advance=advance)
     logits = dict(zip(needed, classifier.calibrated(raw).cpu().numpy(), strict=True))
-    plain = raw[needed.index(plainest)].cpu().numpy()
+    plain = (raw[needed.index(plainest)] - classifier.thresholds).cpu().numpy()
 
     shown = classifier.chosen_beta if classifier.chosen_beta in betas else betas[-1]
     predictions = logits[shown].argmax(1)

@@ -80,9 +80,15 @@ class HeadFilm(nn.Module):
         heads = map(network.get_submodule, self.sites)
         token = _MODULATIONS.set(dict(zip(heads, self.modulations(conditions), strict=True)))
         try:
-            return network(images).unflatten(0, (len(conditions), -1))
+            logits = network(images)
         finally:
             _MODULATIONS.reset(token)
+        if len(logits) != len(conditions) * len(images):
+            raise InputError(
+                f"--yoto acts on the network's last layer with {self.classes} outputs, {self.sites[-1]}, but the "
+                "logits don't come from calling that. Define the layer that gives them last."
+            )
+        return logits.unflatten(0, (len(conditions), -1))
 
     @torch.no_grad()
     def fold(self, network: nn.Module, condition: Tensor) -> nn.Module:

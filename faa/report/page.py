@@ -21,7 +21,6 @@ from faa.evaluation.comparison import Comparison
 from faa.evaluation.sweep import Evaluation
 from faa.report import plots
 from faa.report.policy import before_and_after
-from faa.runs.choice import BetaChoice
 from faa.search.algorithm import read_trials
 from faa.storage import reading_stored, write_atomically
 
@@ -41,7 +40,7 @@ def is_current(folder: Path, data: Data) -> bool:
 
 
 def write_training_page(
-    folder: Path, data: Data, augmentation: Augmentation, evaluation: Evaluation, choice: BetaChoice | None
+    folder: Path, data: Data, augmentation: Augmentation, evaluation: Evaluation, notes: list[str]
 ) -> None:
     test = data.test
     pixels, _ = test[np.array([mistake.row for mistake in evaluation.mistakes], np.int64)].tensors(torch.device("cpu"))
@@ -51,7 +50,7 @@ def write_training_page(
         data,
         augmentation,
         evaluation=evaluation,
-        choice=choice.in_words() if choice else None,
+        notes=notes,
         stops=[vars(scores) | {"beta": f"{beta:.12g}"} for beta, scores in evaluation.sweep.items()],
         start=list(evaluation.sweep).index(evaluation.shown_beta),
         mistakes=[

@@ -28,8 +28,8 @@ def _table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]], cap
     return table
 
 
-def _percent(fraction: float | None, otherwise: str = "–") -> str:
-    return otherwise if fraction is None else f"{100 * fraction:.1f}"
+def _percent(fraction: float | None) -> str:
+    return "–" if fraction is None else f"{100 * fraction:.1f}"
 
 
 def sweep_table(evaluation: "Evaluation") -> Table:
@@ -55,6 +55,9 @@ def class_table(evaluation: "Evaluation") -> Table:
         shown = sorted(shown, key=lambda index: recall[index] or 0)[:_MOST_CLASSES]
         caption = f"The weakest {_MOST_CLASSES} of {len(evaluation.classes)} classes; --json has them all."
 
+    if not all(evaluation.test_counts):
+        caption = f"{caption or ''} A class with no test image is unmeasured.".strip()
+
     def mistaken_for(index: int) -> str:
         count, other = max((count, other) for other, count in enumerate(evaluation.confusion[index]) if other != index)
         return f"{evaluation.classes[other]} ({count})" if count else ""
@@ -64,7 +67,7 @@ def class_table(evaluation: "Evaluation") -> Table:
             evaluation.classes[index] + (" (minor)" if evaluation.minor[index] else ""),
             f"{evaluation.train_counts[index]:,}",
             f"{evaluation.test_counts[index]:,}",
-            *(_percent(evaluation.sweep[beta].recall[index], "unmeasured") for beta in betas),
+            *(_percent(evaluation.sweep[beta].recall[index]) for beta in betas),
             _percent(evaluation.sweep[evaluation.shown_beta].precision[index]),
             _percent(evaluation.auc[index]),
             mistaken_for(index),
@@ -108,7 +111,8 @@ def predictions_table(predictions: Sequence[Mapping[str, Any]]) -> Table:
         ranked = sorted(probabilities.items(), key=lambda item: -item[1])
         return [path, label, ", ".join(f"{name} {_percent(value)}" for name, value in ranked)]
 
-    return _table("Predictions", ["File", "Label", "Confidence, %"], (cells(**row) for row in predictions))
+    last = "Probabilities, %" if predictions and "probabilities" in predictions[0] else "Confidence, %"
+    return _table("Predictions", ["File", "Label", last], (cells(**row) for row in predictions))
 
 
 def counts_table(inspection: "Inspection") -> Table:

@@ -133,7 +133,7 @@ class Trainer:
         with self._seeded(seed_of(self.seed, epoch, 2, group.rank)):
             for step, (images, targets) in enumerate(islice(self._batches(epoch), steps)):
                 totals += self._forward_backward(images, targets, self._betas(len(images)))
-                take_step(self.optimisers, recipe.rate_at((epoch + (step + 0.5) / steps) / recipe.epochs))
+                take_step(self.optimisers, recipe.rate_of_step(epoch * steps + step, recipe.epochs * steps))
                 if (steps - 1 - step) % _CHECK_EVERY == 0 and not math.isfinite(total := float(totals[0])):
                     raise RunError(
                         f"Training diverged: the loss became {total} in epoch {epoch + 1}. "

@@ -7,7 +7,7 @@ from torch import nn
 from torch.optim import Optimizer
 
 from faa.models.classifier import Classifier
-from faa.models.head import heads_of
+from faa.models.head import Head, heads_of
 from faa.models.head_film import HeadFilm
 from faa.training.muon import Muon
 from faa.training.recipes import Recipe
@@ -17,12 +17,18 @@ _HEAD_FILM_RATE = 0.2  # it starts near its optimum, and its wide layer adds eve
 
 def build_optimisers(model: Classifier, recipe: Recipe, *, fused_sgd: bool, bfloat16: bool) -> list[Optimizer]:
     """Each group has an `lr_scale`, by which the schedule's rate is multiplied."""
-    by_muon = _inner_convolutions(model) if recipe.muon else []
-    taken = set(by_muon)
+    heads = list(heads_of(model.network, model.classes).values())
+    by_muon = _inner_convolutions(model.network, heads) if recipe.muon else []
+    in_heads = [weight for head in heads for weight in head.parameters()]
+    taken = {*by_muon, *in_heads}
     others = [weight for weight in model.network.parameters() if weight.requires_grad and weight not in taken]
-    groups: list[dict[str, Any]] = [{"params": others, "lr_scale": 1.0}]
+    groups: list[dict[str, Any]] = [
+        {"params": others, "lr_scale": 1.0},
+        {"params": in_heads, "lr_scale": recipe.head_rate},
+    ]
     if isinstance(model.film, HeadFilm):
-        groups.append({"params": list(model.film.parameters()), "lr_scale": _HEAD_FILM_RATE, "weight_decay": 0})
+        rate = _HEAD_FILM_RATE * recipe.head_rate
+        groups.append({"params": list(model.film.parameters()), "lr_scale": rate, "weight_decay": 0})
     elif model.film:
         groups.append({"params": list(model.film.parameters()), "lr_scale": 1.0})
 
@@ -38,10 +44,9 @@ def build_optimisers(model: Classifier, recipe: Recipe, *, fused_sgd: bool, bflo
     return [main, Muon([{"params": by_muon, "lr_scale": recipe.muon}], torch.bfloat16 if bfloat16 else torch.float32)]
 
 
-def _inner_convolutions(model: Classifier) -> list[torch.Tensor]:
+def _inner_convolutions(network: nn.Module, heads: list[Head]) -> list[torch.Tensor]:
     """Those that learn, and mix all channels, less the first layer and the head."""
-    heads = heads_of(model.network, model.classes).values()
-    layers = [layer for layer in model.network.modules() if isinstance(layer, nn.Conv2d) and layer not in heads]
+    layers = [layer for layer in network.modules() if isinstance(layer, nn.Conv2d) and layer not in heads]
     return [layer.weight for layer in layers[1:] if layer.groups == 1 and layer.weight.requires_grad]
 
 

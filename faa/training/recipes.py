@@ -18,7 +18,9 @@ class Recipe:
     nesterov: bool = False
     schedule: Literal["steps", "cosine", "linear"]
     warm_up: float = 0  # as a share of the run, so that a shortened run keeps the schedule's shape
+    warm_up_steps: int = 0  # however short the run; Adam's first steps at the full rate would wreck pretrained features
     muon: float = 0  # if not 0, Muon moves the inner convolutions, at this multiple of the rate
+    head_rate: float = 1  # the last layer's, as a multiple of the rate
     label_smoothing: float = 0
     oversampling: float = 0  # of rare classes; see `BalancedLoss`
     crop: Crop = "crop"
@@ -39,6 +41,11 @@ class Recipe:
 
     def images_seen(self, images: int) -> int:
         return self.epochs * self.steps_per_epoch(images) * min(self.batch_size, images)
+
+    def rate_of_step(self, step: int, steps: int) -> float:
+        """At the middle of `step`, in a run of `steps`."""
+        rate = self.rate_at((step + 0.5) / steps)
+        return min(rate, self.learning_rate * (step + 0.5) / self.warm_up_steps) if self.warm_up_steps else rate
 
     def rate_at(self, elapsed: float) -> float:
         """The learning rate when a share `elapsed` of the run has passed."""
@@ -82,9 +89,19 @@ ADAMW = Recipe(
     label_smoothing=0.1,
     oversampling=0.5,
 )
-FINE_TUNE = replace(ADAMW, learning_rate=1.5e-3, schedule="linear", warm_up=0.15, muon=7, crop="shrink", frozen=0.25)
+FINE_TUNE = replace(
+    ADAMW,
+    learning_rate=1.5e-3,
+    schedule="linear",
+    warm_up=0.15,
+    warm_up_steps=35,
+    muon=5,
+    head_rate=0.1,
+    crop="shrink",
+    frozen=0.25,
+)
 # Networks without BatchNorm, such as transformers, forget their pretraining at a ResNet's rate.
-FINE_TUNE_GENTLY = replace(FINE_TUNE, batch_size=32, learning_rate=1e-4, muon=0, frozen=0.5)
+FINE_TUNE_GENTLY = replace(FINE_TUNE, batch_size=32, learning_rate=1e-4, muon=0, head_rate=1, frozen=0.5)
 
 Overrides = Callable[[Recipe], Recipe]  # puts in what the user has asked for
 
@@ -101,8 +118,9 @@ def _from_scratch(images: int, overrides: Overrides) -> Recipe:
 
 
 def _seeing(recipe: Recipe, total: int, images: int) -> Recipe:
-    """With as many epochs as show it about `total` images, from 3 to 50."""
-    return recipe.lasting(min(max(round(total / images), 3), 50))
+    """With as many epochs as show it about `total` images, from 3 to 50. Few images get smaller batches."""
+    epochs = min(max(round(total / images), 3), 50)
+    return replace(recipe, epochs=epochs, batch_size=min(max(images // 8, 16), recipe.batch_size))
 
 
 # By the names that the networks' registry uses. Each takes the number of training images.

@@ -31,6 +31,12 @@ def _as_name(name: Any) -> Any:
     return name if name is None else str(name)
 
 
+def _check_share(share: float) -> float:
+    if not 0 < share < 1:
+        raise ValueError("give a share above 0 and below 1, such as 0.95")
+    return share
+
+
 def _check_file(path: Any) -> Any:
     """Absolute, since workers start elsewhere."""
     if path and not Path(path).is_file():
@@ -141,7 +147,7 @@ class TrainingSettings(ModelSettings):
     """A prediction averages up to this many of the policy's flips and turns. 1 turns that off."""
     normal: Annotated[str | None, BeforeValidator(_as_name)] = None
     """The class that needs no attention, such as good parts. It gets a threshold, set on validation images."""
-    catch: Annotated[float, Field(gt=0, lt=1)] = 0.95
+    catch: Annotated[float, AfterValidator(_check_share)] = 0.95
     """The share of the other classes' images that the threshold keeps from being called normal."""
 
     @property
