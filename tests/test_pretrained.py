@@ -85,7 +85,7 @@ def test_shrinking_keeps_a_mark_in_every_corner():
     images = torch.zeros(300, 1, 100, 100)
     images[:, :, :2, :2] = images[:, :, -2:, -2:] = 1
     shrunk = random_shrink(images, generator(0))
-    assert min(shrunk[..., :25, :25].amax((1, 2, 3)).min(), shrunk[..., -25:, -25:].amax((1, 2, 3)).min()) > 0.9
+    assert min(shrunk[..., :40, :40].amax((1, 2, 3)).min(), shrunk[..., -40:, -40:].amax((1, 2, 3)).min()) > 0.7
     assert len(shrunk.flatten(1).argmax(1).unique()) > 100
 
 

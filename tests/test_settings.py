@@ -79,8 +79,8 @@ def test_a_preset_alone_selects_the_published_settings_and_a_flag_beats_it():
         ({"pretrained": True}, 4000, ("adamw", 4, 64, 1.5e-3, 0.02)),
         ({"pretrained": True}, 400, ("adamw", 40, 50, 1.5e-3, 0.02)),
         ({"pretrained": True, "model": "tf_efficientnet_b0"}, 40_000, ("adamw", 3, 64, 1.5e-3, 0.02)),
-        ({"pretrained": True, "model": "resnet50_gn"}, 2000, ("adamw", 5, 32, 1e-4, 0.02)),
-        ({"pretrained": True, "model": "convnext_tiny"}, 40, ("adamw", 50, 16, 1e-4, 0.02)),
+        ({"pretrained": True, "model": "resnet50_gn"}, 2000, ("adamw", 5, 32, 5e-5, 0.02)),
+        ({"pretrained": True, "model": "convnext_tiny"}, 40, ("adamw", 50, 16, 5e-5, 0.02)),
         ({"lr": 0.3, "weight_decay": 0, "preset": "paper"}, 4000, ("sgd", 100, 128, 0.3, 0)),
     ],
 )

@@ -35,10 +35,10 @@ def random_resized_crop(images: Tensor, stream: torch.Generator) -> Tensor:
 
 
 def random_shrink(images: Tensor, stream: torch.Generator) -> Tensor:
-    """Shrink each side by up to a fifth, and mirror the borders. Unlike a crop, it loses no mark at the edge."""
+    """Shrink each side by up to a third, and mirror the borders. Unlike a crop, it loses no mark at the edge."""
     width, height, x, y = torch.rand(4, len(images), generator=stream)
-    width = 1 + width / 4
-    height = 1 + height / 4
+    width = 1 + width / 2
+    height = 1 + height / 2
     zero = torch.zeros(len(images))
     x = (2 * x - 1) * (width - 1)
     y = (2 * y - 1) * (height - 1)

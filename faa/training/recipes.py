@@ -101,7 +101,7 @@ FINE_TUNE = replace(
     frozen=0.25,
 )
 # Networks without BatchNorm, such as transformers, forget their pretraining at a ResNet's rate.
-FINE_TUNE_GENTLY = replace(FINE_TUNE, batch_size=32, learning_rate=1e-4, muon=0, head_rate=1, frozen=0.5)
+FINE_TUNE_GENTLY = replace(FINE_TUNE, batch_size=32, learning_rate=5e-5, muon=0, head_rate=1, frozen=0.5)
 
 Overrides = Callable[[Recipe], Recipe]  # puts in what the user has asked for
 
