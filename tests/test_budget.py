@@ -15,13 +15,13 @@ from faa.models.classifier import Classifier
 @pytest.fixture
 def clock(monkeypatch):
     """A training image takes 3 ms and any other 1 ms, or `slowdown` times that after the first third of a minute."""
-    state, forward = {"now": 1000.0, "slowdown": 1}, Classifier.forward
+    state, forward = {"now": 1000.0, "slowdown": 1}, Classifier.raw_logits
 
     def timed(self, images, *beta):
         state["now"] += len(images) * (0.003 if self.training else 0.001) * state["slowdown"] ** (state["now"] > 1020)
         return forward(self, images, *beta)
 
-    monkeypatch.setattr(Classifier, "forward", timed)
+    monkeypatch.setattr(Classifier, "raw_logits", timed)
     for name in ("time", "perf_counter"):
         monkeypatch.setattr(time, name, lambda: state["now"])
     return state

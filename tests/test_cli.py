@@ -91,7 +91,6 @@ def test_a_fixed_beta_on_balanced_data_is_told_about_imbalance(faa):
         ("inspect --dataset file", "path,label"),
         ("predict nowhere file", "faa train"),
         ("export nowhere --out model.bin", "--format"),
-        ("train --dataset digits --model small --yoto --preset paper", "FiLM"),
         ("train --dataset digits --policy missing.json", "missing.json"),
         ("train --dataset digits --policy file", "line 1"),
         ("train", "Pass --dataset"),

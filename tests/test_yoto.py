@@ -168,6 +168,8 @@ def test_a_network_with_no_place_for_film_is_refused():
         yoto("small", film="blocks")
     with pytest.raises(InputError, match="Linear or Conv2d layer with 10 outputs"):
         yoto(lambda classes: nn.Flatten())
+    with pytest.raises(InputError, match="lazy"):
+        yoto(lambda classes: nn.Sequential(nn.Flatten(), nn.LazyLinear(classes)))
 
 
 def test_a_head_that_never_runs_is_named(tmp_path):
@@ -180,7 +182,9 @@ def test_a_head_that_never_runs_is_named(tmp_path):
             return self.used(images.mean((2, 3)))
 
     with pytest.raises(InputError, match="2 outputs, spare, but"):
-        train_model(write_folder(tmp_path / "set", {"a": 9, "b": 4}), model=WithSpare, yoto=True)
+        train_model(
+            write_folder(tmp_path / "set", {"a": 9, "b": 4}), model=lambda classes: WithSpare(classes), yoto=True
+        )
 
 
 def test_before_its_first_step_the_dial_already_moves_the_prior():

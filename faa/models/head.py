@@ -11,7 +11,12 @@ def heads_of(network: nn.Module, classes: int) -> dict[str, Head]:
     names = {module: name for name, module in network.named_modules()}
     heads: dict[str, Head] = {}
     for part in named if isinstance(named, tuple) else (named,):
-        layers = [layer for layer in part.modules() if isinstance(layer, Head) and len(layer.weight) == classes]
+        layers = [layer for layer in part.modules() if isinstance(layer, Head) and _outputs(layer) == classes]
         if layers:
             heads[names[layers[-1]]] = layers[-1]
     return heads
+
+
+def _outputs(layer: Head) -> int:
+    """A lazy layer's weight has no shape yet."""
+    return layer.out_features if isinstance(layer, nn.Linear) else layer.out_channels

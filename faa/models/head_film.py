@@ -53,6 +53,8 @@ class HeadFilm(nn.Module):
         heads = heads_of(network, classes)
         if not heads:
             raise InputError(f"--yoto needs a network that ends in a Linear or Conv2d layer with {classes} outputs.")
+        if any(nn.parameter.is_lazy(head.weight) for head in heads.values()):
+            raise InputError("--yoto needs the size of the network's last layer, so that can't be a lazy one.")
         self.classes = classes
         self.sites = list(heads)
         self.conditioners = nn.ModuleList(map(_conditioner, heads.values()))
