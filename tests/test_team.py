@@ -9,12 +9,15 @@ import torch.distributed as dist
 from faa import evaluate
 
 MEMBER = """
-import os
+import atexit, os, weakref
 from pathlib import Path
+import torch.distributed as dist
 from faa import train_model
 from faa.models.classifier import save_weights
 
+atexit.register(lambda: group() is None or os._exit(3))  # a group that outlives Python can abort the process
 trained = train_model("digits", yoto=True, imbalance="step:5", width=8, epochs=8, device="cpu", run="run")
+group = weakref.ref(dist.group.WORLD)
 Path(os.environ["RANK"]).write_bytes(save_weights(trained.model))
 """
 

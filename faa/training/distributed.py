@@ -3,6 +3,7 @@
 import atexit
 import os
 from collections.abc import Callable, Iterable
+from importlib import import_module
 from typing import Any, NamedTuple, TypeVar
 
 import torch
@@ -64,6 +65,9 @@ def join_process_group(device: torch.device) -> ProcessGroup:
     if device.type == "cuda":
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
     if not dist.is_initialized():  # it stays for the life of the process, which may train again
+        # torch imports this later, and its default arguments would then keep the group's threads alive beyond
+        # `destroy_process_group`. One that still works while Python shuts down aborts the process.
+        import_module("torch.distributed.nn")
         dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
         atexit.register(dist.destroy_process_group)
     return ProcessGroup(dist.get_rank(), dist.get_world_size())
