@@ -23,7 +23,7 @@ from faa.data.loading import load_data
 from faa.data.settings import DataSettings
 from faa.progress import Progress
 from faa.training.batches import BatchStage, DeviceDataset, epoch_batches
-from faa.training.recipes import FOLD
+from faa.training.recipes import SGD
 
 COUNTS = (10_000, 30_000, 100_000)
 
@@ -52,7 +52,7 @@ def measure(root: Path) -> list[float]:
     marks.append(time.perf_counter())
     data = load_data(root, DataSettings(image_size=64), Progress())
     marks.append(time.perf_counter())
-    stage = BatchStage(resolve("none"), FOLD, classes=10, epoch=0)
+    stage = BatchStage(resolve("none"), SGD, classes=10, epoch=0)
     for _ in epoch_batches(DeviceDataset(data.train.loaded(), torch.device("cpu")), stage, seed=0):
         pass
     marks.append(time.perf_counter())

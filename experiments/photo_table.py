@@ -23,7 +23,6 @@ from faa.data.settings import DataSettings
 SEARCHED = "searched"
 ARMS: dict[str, dict[str, Any]] = {
     "ResNet18, policy": {"policy": SEARCHED, "yoto": True},
-    "ResNet18, no policy": {"yoto": True},
     "ResNet18, crop-flip": {"policy": "crop-flip", "yoto": True},
     "DINOv2, policy": {"policy": SEARCHED, "yoto": True, "model": DINOV2},
     "plain ResNet18, crop-flip, post-hoc": {"policy": "crop-flip"},
@@ -32,7 +31,7 @@ PROBES = {"ResNet18 probe": "resnet18", "DINOv2 probe": DINOV2}
 PROBE_SIDES = {"clothing": 126, "tiles": 224}
 
 
-def measure(name: str, source: Path, arm: str, seed: int) -> dict[str, float]:
+def measure(name: str, source: Path, arm: str, seed: int, workers: int | None) -> dict[str, float]:
     progress = TerminalProgress()
     dataset = source / "train" if name == "clothing" else source
     first, *others = [source / "test", source / "validation"] if name == "clothing" else [None]
@@ -43,7 +42,9 @@ def measure(name: str, source: Path, arm: str, seed: int) -> dict[str, float]:
 
     options = dict(ARMS[arm])
     if options.get("policy") == SEARCHED:
-        options["policy"] = search_policy(dataset, test=first, out=f"runs/table/{name}.json", progress=progress)
+        options["policy"] = search_policy(
+            dataset, test=first, pretrained=True, out=f"runs/table/{name}.json", workers=workers, progress=progress
+        )
     began = time.perf_counter()
     trained = train_model(dataset, test=first, pretrained=True, seed=seed, progress=progress, **options)
     seconds = time.perf_counter() - began
@@ -58,6 +59,7 @@ def main() -> None:
     parser.add_argument("--clothing", type=Path)
     parser.add_argument("--arms", nargs="+", choices=[*ARMS, *PROBES], default=[*ARMS, *PROBES])
     parser.add_argument("--seeds", nargs="+", type=int, default=[0])
+    parser.add_argument("--workers", type=int, help="of the searches")
     parser.add_argument("--results", type=Path, default=Path(__file__).parent / "results" / "photo_table.csv")
     arguments = parser.parse_args()
     file = arguments.results
@@ -65,7 +67,7 @@ def main() -> None:
     for key in ((name, arm, seed) for name in sources for arm in arguments.arms for seed in arguments.seeds):
         if not file.exists() or key not in pd.read_csv(file, index_col=[0, 1, 2]).index.tolist():
             name, arm, seed = key
-            figures = measure(name, sources[name], arm, seed)
+            figures = measure(name, sources[name], arm, seed, arguments.workers)
             row = {
                 "dataset": name,
                 "arm": arm,

@@ -8,8 +8,9 @@ run again, so this can be stopped and continued; to measure afresh, name a new f
 
 import argparse
 import os
-import shutil
+from dataclasses import replace
 from functools import cache
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,19 +30,13 @@ from faa.data.named import NAMES
 from faa.data.settings import DataSettings
 from faa.evaluation.comparison import Arm
 from faa.evaluation.metrics import score
-from faa.parallel.pool import open_pool
-from faa.parallel.settings import WorkerSettings
-from faa.search.algorithm import Search
-from faa.search.folds import SearchContext
 from faa.search.screen import Screen
-from faa.search.settings import AlgorithmSettings
-from faa.search.space import Space
-from faa.training.plan import Plan
+from faa.search.space import SubPolicySpace
 
 
 class Case(NamedTuple):
     subset: int | None
-    epochs: int
+    epochs: int  # of the long schedule
 
 
 CASES = {
@@ -50,60 +45,47 @@ CASES = {
     "eurosat": Case(None, 150),
     "fashion-mnist": Case(2000, 100),
 }
-SEEDS = {"default": 3, "crop-flip": 3, "trivial": 3, "screen": 1, "paper": 1, "random": 1}
+SCHEDULES = ("30 epochs", "long")
+SEEDS = {"default": 3, "crop-flip": 3, "trivial": 3, "screen": 1}
 # Defaults are chosen on the even test images, and the table shows the odd ones.
 HALVES = {"tuning_half": slice(0, None, 2), "final_half": slice(1, None, 2)}
 
 
-def screen_without_tpe(screen: Screen) -> Policy:
-    """Two random operations of the screened space, each with p = 0.5 and a uniform magnitude up to its ceiling."""
-    space = Space.of_screen(screen)
+def without_tpe(default: SearchResult) -> Policy:
+    """Random points of the screened space, in place of those that TPE found."""
+    space = SubPolicySpace.of_screen(Screen.read(default.run), sub_policies=500)
     rng = np.random.default_rng(0)
-    rows = [[space.step(str(op), 0.5, rng.random()) for op in rng.choice(list(space.ceilings), 2)] for _ in range(500)]
-    return Policy(fill=space.fill, always=space.always, sub_policies=rows)
+    rows = space.candidate([dimension.random(rng) for dimension in space.dimensions()])
+    return default.policy.model_copy(update={"sub_policies": rows})
 
 
-def papers_algorithm(default: SearchResult, workers: int | None) -> Policy:
-    """On the default search's fold models, with one round and 128 images of D_A so that a CPU can afford it."""
-    settings = AlgorithmSettings(preset="paper", rounds=1, slice=128)
-    data = default.data
-    folder = default.run.with_name(f"{default.run.name}-paper")
-    shutil.copytree(default.run / "folds", folder / "folds", dirs_exist_ok=True)
-    plan = Plan.of(AlgorithmSettings(), data)
-    with open_pool(WorkerSettings(workers=workers), "auto", settings.folds) as pool:
-        context = SearchContext(data.train.loaded(), plan, settings, pool.device)
-        return Search(context, data.classes, folder, pool, TerminalProgress()).fast_autoaugment()
-
-
-def measure(name: str, wanted: list[tuple[str, int]], workers: int | None) -> pd.DataFrame:
+def measure(name: str, schedule: str, wanted: list[tuple[str, int]], workers: int | None) -> pd.DataFrame:
+    """Every arm is scored on one view."""
     dataset = name if name in NAMES else Path(os.environ["FAA_DATA"], name)
     options = {"image_size": 32, "subset": CASES[name].subset}
-    progress = TerminalProgress()
-    data = load_data(dataset, DataSettings(**options), progress)
+    running = {"workers": workers, "progress": TerminalProgress()}
+    data = load_data(dataset, DataSettings(**options), running["progress"])
 
     @cache
     def default() -> SearchResult:
-        return search(
-            SearchSettings(
-                dataset=dataset, out=f"runs/table/{name}.json", workers=workers, progress=progress, **options
-            )
-        )
+        return search(SearchSettings(dataset=dataset, out=f"runs/table/{name}.json", **running, **options))
 
     def policy(arm: str) -> PolicyLike:
         match arm:
             case "default":
                 return default().policy
             case "screen":
-                return screen_without_tpe(Screen.read(default().run))
-            case "paper":
-                return papers_algorithm(default(), workers)
+                return without_tpe(default())
         return arm
 
-    trainings = {(arm, seed): TrainingSpec(resolve(policy(arm), seed), seed) for arm, seed in wanted}
-    with Benchmark.open(data, CompareSettings(epochs=CASES[name].epochs, workers=workers, progress=progress)) as bench:
-        predicted = bench.predictions(trainings)
+    def training(arm: str, seed: int) -> TrainingSpec:
+        return TrainingSpec(replace(resolve(policy(arm), seed).for_classes(data.classes), views=("Original",)), seed)
+
+    epochs = CASES[name].epochs if schedule == "long" else 30
+    with Benchmark.open(data, CompareSettings(epochs=epochs, **running)) as benchmark:
+        predicted = benchmark.predictions({key: training(*key) for key in wanted})
     return pd.DataFrame(
-        {"dataset": name, "arm": arm, "seed": seed}
+        {"dataset": name, "schedule": schedule, "arm": arm, "seed": seed}
         | {
             half: round(100 * score(data.test.labels[rows], predictions[rows], data.counts).balanced_accuracy, 2)
             for half, rows in HALVES.items()
@@ -136,13 +118,15 @@ def main() -> None:
     parser.add_argument("--results", type=Path, default=Path(__file__).parent / "results" / "policy_table.csv")
     arguments = parser.parse_args()
     file = arguments.results
-    for name in arguments.datasets:
-        done = set(pd.read_csv(file).set_index(["dataset", "arm", "seed"]).index) if file.exists() else set()
-        wanted = [(arm, seed) for arm in arguments.arms for seed in range(SEEDS[arm]) if (name, arm, seed) not in done]
-        if wanted:
-            file.parent.mkdir(parents=True, exist_ok=True)
-            measure(name, wanted, arguments.workers).to_csv(file, mode="a", header=not file.exists(), index=False)
-    print(markdown(pd.read_csv(file)))
+    keys = ["dataset", "schedule", "arm", "seed"]
+    for name, schedule in product(arguments.datasets, SCHEDULES):
+        done = set(pd.read_csv(file).set_index(keys).index) if file.exists() else set()
+        trainings = [(arm, seed) for arm in arguments.arms for seed in range(SEEDS[arm])]
+        if wanted := [training for training in trainings if (name, schedule, *training) not in done]:
+            rows = measure(name, schedule, wanted, arguments.workers)
+            rows.to_csv(file, mode="a", header=not file.exists(), index=False)
+    for schedule, rows in pd.read_csv(file).groupby("schedule"):
+        print(f"{schedule}\n\n{markdown(rows)}\n")
 
 
 if __name__ == "__main__":

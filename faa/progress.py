@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 Advance = Callable[[float], None]
 
@@ -31,3 +32,19 @@ class Progress:
     def stage(self, label: str, total: float, *, later: float = 0, advice: str = "") -> Iterator[Advance]:
         """Follow `total` units of work, after which `later` more will remain. `advice` says how to shorten it."""
         yield ignore
+
+
+class Quiet(Progress):
+    """Shows another's stages, but no messages: for work that is done again, and has said all that it has to say."""
+
+    def __init__(self, shown: Progress) -> None:
+        self._shown = shown
+
+    def say(self, message: str) -> None:
+        pass
+
+    def warn(self, message: str) -> None:
+        pass
+
+    def stage(self, label: str, total: float, *, later: float = 0, advice: str = "") -> Any:
+        return self._shown.stage(label, total, later=later, advice=advice)

@@ -3,11 +3,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import write_folder
+from conftest import write_folder, write_photos
 from PIL import Image
 
-from faa import Policy, Step, save_policy
-from faa.evaluation.comparison import Arm
+from faa import Policy, Step, compare_policy, save_policy
+from faa.evaluation.comparison import Arm, chance_ceiling
 
 
 def test_the_interval_is_students_on_the_paired_differences():
@@ -30,13 +30,30 @@ def test_verdicts(policy, verdict):
     assert Arm.against("rival", [0.8] * len(policy), policy).verdict == verdict
 
 
+def test_models_at_chance_get_no_verdict(faa):
+    assert chance_ceiling(np.repeat([0, 1], 50)) == pytest.approx(0.5 + 1.96 * 0.05)
+    assert Arm.against("rival", [0.5, 0.51], [0.55, 0.56], chance=0.6).verdict == "no verdict: both are at chance"
+    assert Arm.against("rival", [0.5, 0.51], [0.65, 0.66], chance=0.6).verdict == "policy is better"
+    write_photos(Path("set"), [f"{name}/{number}.png" for name in "ab" for number in range(40)])
+    flags = ["--dataset", "set", "--seeds", 2, "--epochs", 1, "--width", 4, "--workers", 1, "--json"]
+    _, out, err = faa("compare", "--policy", "wide", *flags)
+    assert {arm["verdict"] for arm in json.loads(out)["arms"][1:]} == {"no verdict: both are at chance"}
+    assert "No model is clearly above chance" in err
+
+
+@pytest.mark.parametrize(("model", "side"), [("small", 32), ("resnet18", 40)])
+def test_the_network_that_a_user_trains_is_compared_at_its_own_size(model, side):
+    write_folder(Path("set"), {"dark": 10, "light": 10}, side=40)
+    assert compare_policy("set", "crop", model=model, width=4, epochs=1, seeds=1, workers=1).data.image_size == side
+
+
 def test_compare_exposes_a_harmful_policy_and_reuses_finished_trainings(faa, tmp_path):
     write_folder(tmp_path / "set", {"dark": 20, "light": 20})
     save_policy(Policy(sub_policies=[[Step(op="Invert", p=1, magnitude=0)]]), "invert.json")
     flags = ["--dataset", "set", "--seeds", 2, "--epochs", 25, "--width", 4, "--workers", 1]
     code, out, _ = faa("compare", "--policy", "invert.json", *flags, "--json")
     arms = {arm["name"]: arm for arm in json.loads(out)["arms"]}
-    assert (code, list(arms)) == (0, ["policy", "crop", "crop-flip", "trivial", "random"])
+    assert (code, list(arms)) == (0, ["policy", "symmetries", "crop", "crop-flip", "trivial", "random"])
     assert (arms["crop"]["by_seed"], arms["crop"]["verdict"]) == ([1, 1], "policy is worse")
     assert Path(json.loads(out)["plot"]).stat().st_size > 0
 

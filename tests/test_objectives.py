@@ -40,9 +40,9 @@ def views(*probabilities):
     ("after", "expected"),
     [
         ((0.8, 0.1, 0.1), 0),
-        ((0.6, 0.2, 0.2), 3 * (0.2 / (0.8 - 1 / 3) - 0.15)),
+        ((0.6, 0.2, 0.2), 3 * (0.2 / (0.8 - 1 / 3) - 0.2)),
         ((0.76, 0.12, 0.12), 0),
-        ((0.1, 0.8, 0.1), 3 * (0.7 / (0.8 - 1 / 3) - 0.15) - 1),
+        ((0.1, 0.8, 0.1), 3 * (0.7 / (0.8 - 1 / 3) - 0.2) - 1),
         # Centred, these logits are log(2) × (7/3, −2/3, −5/3), against log(2) × (2, −1, −1) before.
         ((16 / 19, 2 / 19, 1 / 19), -math.sqrt(1 - 7 / math.sqrt(6 * 78 / 9))),
     ],
@@ -54,7 +54,7 @@ def test_the_default_objective_pays_for_change_and_charges_for_damage_past_its_b
 def test_the_default_objective_weighs_classes_and_not_images():
     model = frozen([[80, 10, 10]] * 3 + [[10, 80, 10]], [0, 0, 0, 1], counts=np.array([5, 5, 5]))
     after = views([(0.8, 0.1, 0.1)] * 3 + [(0.3, 0.4, 0.3)])
-    assert budgeted(model, after).item() == pytest.approx(3 * (0.4 / 2 / (0.8 - 1 / 3) - 0.15), abs=1e-3)
+    assert budgeted(model, after).item() == pytest.approx(3 * (0.4 / 2 / (0.8 - 1 / 3) - 0.2), abs=1e-3)
 
 
 def test_any_of_five_is_the_share_of_images_that_no_copy_gets_right():

@@ -7,7 +7,7 @@ import pillow_kernels
 import pytest
 import torch
 from conftest import photo
-from PIL import Image, ImageEnhance, ImageOps
+from PIL import Image, ImageEnhance, ImageFilter, ImageOps
 from torchvision.transforms.v2.functional import pil_to_tensor
 
 from faa import Step
@@ -18,7 +18,9 @@ from faa.augment.program import Instruction, Program
 TOLERANCE = dict.fromkeys(OPERATIONS, 0) | dict.fromkeys(
     ["ShearX", "ShearY", "TranslateX", "TranslateY", "Rotate", "Zoom", "Rotate90", "Brightness", "AutoContrast"], 1
 )
-TOLERANCE |= dict.fromkeys(["Color", "Contrast", "Sharpness"], 2)
+TOLERANCE |= dict.fromkeys(["Color", "Contrast", "Sharpness", "Blur"], 2)
+CAMERA = ["Scale", "Hue", "Warmth", "Tint", "Stain", "Gamma", "Blur", "Noise"]
+TOLERANCE = TOLERANCE | {op: TOLERANCE[op] or 1 for op in CAMERA}
 
 
 def program(op, magnitude=1.0, sign=None, fill="grey"):
@@ -30,9 +32,9 @@ def on_tensor(program, image, chance=None):
     return (program.on_batch(pil_to_tensor(image)[None] / 255, chance)[0] * 255).round().byte()
 
 
-def test_the_operations_are_the_papers_sixteen_and_four_more():
+def test_the_operations_are_the_papers_sixteen_and_twelve_more():
     assert len(PAPER_OPERATIONS) == 16
-    assert set(OPERATIONS) - set(PAPER_OPERATIONS) == {"FlipX", "FlipY", "Rotate90", "Zoom"}
+    assert set(OPERATIONS) - set(PAPER_OPERATIONS) == {"FlipX", "FlipY", "Rotate90", "Zoom", *CAMERA}
 
 
 @pytest.mark.parametrize("fill", ["grey", "reflect"])
@@ -134,6 +136,8 @@ def test_an_amount_of_zero_changes_nothing(op):
                 (20, 20), Image.AFFINE, (1, 0.3, -3, 0, 1, 0), Image.BILINEAR, fillcolor=(128,) * 3
             ),
         ),
+        ("Scale", 1, 1, lambda image: image.resize((60, 60), Image.BILINEAR).crop((20, 20, 40, 40))),
+        ("Blur", 1, None, lambda image: image.filter(ImageFilter.GaussianBlur(0.8))),
         ("FlipX", 0, None, lambda image: image.transpose(Image.FLIP_LEFT_RIGHT)),
     ],
 )

@@ -11,7 +11,14 @@ from torch import nn
 from torch.utils.data import TensorDataset
 
 from faa import search_policy
+from faa.augment.baselines import resolve
+from faa.search.evidence import Evidence
+from faa.search.probes import TONES
 from faa.search.screen import Screen
+from faa.search.settings import AlgorithmSettings
+from faa.seeds import generator
+from faa.training.batches import BatchStage, Generators
+from faa.training.recipes import FROM_SCRATCH
 
 FOLD = {"folds": 1, "rounds": 1, "trials": 12, "top": 4, "slice": 160, "workers": 1, "device": "cpu", "run": "run"}
 
@@ -20,13 +27,13 @@ def linear(classes):
     return nn.Sequential(nn.Flatten(), nn.LazyLinear(classes))
 
 
-def search(patterns, heard=None, noise=0.08, **options):
+def search(patterns, heard=None, noise=0.08, counts=30, **options):
     """Each pattern, with noise, is a class. Returns the policy and what the screen found."""
-    labels = torch.arange(len(patterns)).repeat(30)
+    labels = torch.arange(len(patterns)).repeat_interleave(torch.tensor(counts))
     images = torch.stack(patterns)[labels]
     dataset = TensorDataset((images + noise * torch.randn_like(images)).clamp(0, 1), labels)
     policy = search_policy(dataset, model=linear, progress=heard, **FOLD | options)
-    return policy, Screen(**json.loads(Path("run/screen.json").read_bytes()))
+    return policy, Screen(**json.loads(Path(options.get("run", "run"), "screen.json").read_bytes()))
 
 
 def sign(turned=True, mirrored=True):
@@ -44,6 +51,10 @@ def always(policy):
     return {step.op: step.p for step in policy.always}
 
 
+def kept_from(policy, op):
+    return [name for name, limits in policy.classes.items() if limits.get(op) == 0]
+
+
 def searched(policy):
     return [step for steps in policy.sub_policies for step in steps]
 
@@ -59,11 +70,23 @@ def test_symmetric_signs_get_every_flip_and_turn():
     assert always(search([sign() for _ in range(20)])[0]) == {"FlipX": 0.5, "FlipY": 0.5, "Rotate90": 0.75}
 
 
-def test_two_arrows_among_twenty_symmetric_signs_rule_out_the_flip():
+def test_two_arrows_keep_the_flip_from_themselves_and_from_no_other_sign(heard):
     arrow = sign(turned=False, mirrored=False)
-    policy, screen = search([*(sign() for _ in range(20)), arrow, arrow.flip(2)])
-    assert always(policy) == {"FlipY": 0.5}
-    assert screen.ruled_out["FlipX"] in [f"it changes what the class {label} looks like" for label in (20, 21)]
+    policy, _ = search([*(sign() for _ in range(20)), arrow, arrow.flip(2)], heard)
+    assert set(always(policy)) == {"FlipX", "FlipY", "Rotate90"}
+    assert kept_from(policy, "FlipX") == kept_from(policy, "Rotate90") == ["20", "21"]
+    assert kept_from(policy, "FlipY") == []
+    assert resolve(policy).views == ("Original", "FlipY")
+    assert "FlipX for all but: 20, 21." in heard.text
+
+
+def test_a_class_too_small_to_check_is_flipped_only_if_the_user_vouches_for_it(heard):
+    patterns = [sign() for _ in range(4)]
+    policy, screen = search(patterns, heard, counts=[30, 30, 30, 5])
+    assert screen.unchecked == kept_from(policy, "FlipX") == ["3"]
+    assert "not flipped unless you pass --always: 3." in heard.text
+    policy, _ = search(patterns, counts=[30, 30, 30, 5], always="flipx", run="vouched")
+    assert (kept_from(policy, "FlipX"), kept_from(policy, "FlipY")) == ([], ["3"])
 
 
 @pytest.mark.parametrize("colour_is_the_label", [True, False])
@@ -73,7 +96,7 @@ def test_a_colour_that_carries_the_label_is_protected(colour_is_the_label):
     shape = sign()
     patterns = [shape * tint if colour_is_the_label else sign() * tints[0] for tint in tints]
     policy, screen = search(patterns)
-    assert (screen.ceilings["Color"] < 1) == colour_is_the_label
+    assert (min(screen.ceilings["Color"], policy.common_limits().get("Color", 1)) < 1) == colour_is_the_label
     assert "Invert" in screen.dropped
     assert all(step.magnitude <= screen.ceilings[step.op] for step in searched(policy))
 
@@ -83,7 +106,11 @@ def test_fold_models_near_chance_allow_no_flip_and_only_mild_changes(heard):
     assert screen.too_weak
     assert not policy.always
     assert all(0 < step.magnitude <= 0.2 for step in searched(policy))
+    assert {step.op for step in searched(policy)} <= {"Brightness", "Contrast", "Gamma"}
+    assert policy.crop == "shrink"
     assert "too weak" in heard.text
+    assert "--pretrained" in heard.text
+    assert always(search([torch.full((3, 12, 12), 0.5)] * 6, always="FlipY", run="vouched")[0]) == {"FlipY": 0.5}
 
 
 def test_excluded_operations_are_kept_out_of_everything():
@@ -94,9 +121,11 @@ def test_excluded_operations_are_kept_out_of_everything():
     )
 
 
-def test_digits_get_no_flip_or_turn():
+def test_no_digit_that_a_flip_or_turn_would_change_gets_one():
     policy = search_policy("digits", epochs=8, width=16, **FOLD)
-    assert not policy.always
+    assert resolve(policy).views == ("Original",)
+    for op in always(policy):
+        assert set(kept_from(policy, op)) >= set("245679" if op == "FlipY" else "2345679")
     assert not json.loads(Path("run/screen.json").read_bytes())["too_weak"]
 
 
@@ -107,13 +136,69 @@ def measurements(after_by_op):
         "way": 0,
         "image": np.arange(20),
         "label": np.arange(20) // 10,
-        "right": True,
+        "wrong_before": False,
+        "wrong_after": False,
         "before": 0.9,
     }
     return pd.concat([pd.DataFrame({"op": op, **rows, "after": after}) for op, after in after_by_op.items()] * 2)
 
 
 def test_a_turn_is_ruled_out_if_it_would_smuggle_in_a_forbidden_flip():
-    screen = Screen.of(measurements({"FlipX": 0.9, "FlipY": 0.5, "Rotate90": 0.9}), "ab", exclude=())
-    assert screen.always == ["FlipX"]
-    assert screen.ruled_out["FlipY"] == "it costs the models 100% of their confidence"
+    evidence = Evidence(measurements({"FlipX": 0.9, "FlipY": 0.5, "Rotate90": 0.9}), np.array([25, 25]), confused=())
+    assert evidence.symmetric_classes(AlgorithmSettings()) == {"FlipX": {0, 1}, "FlipY": set(), "Rotate90": set()}
+    assert evidence.objection_to("FlipY") == "it costs the models 100% of their confidence"
+    assert evidence.objection_to("Rotate90") == "a half turn would make the allowed flip into the other"
+
+
+def test_a_flip_that_only_a_small_share_of_the_images_bears_is_left_out():
+    table = measurements({"FlipX": np.repeat([0.9, 0.2], 10), "FlipY": 0.9, "Rotate90": 0.2})
+    for counts, flipped in (([25, 25], {0}), ([25, 75], set())):
+        assert Evidence(table, np.array(counts), ()).symmetric_classes(AlgorithmSettings())["FlipX"] == flipped
+
+
+def marked_tiles(side, mark, count=100):
+    """Grainy tiles. Those of class 1 have a white mark of that size somewhere along the very edge."""
+    images = 0.2 + 0.2 * torch.rand(2 * count, 1, 1, 1) + 0.1 * torch.rand(2 * count, 1, side, side)
+    for image in images[count:]:
+        place = int(torch.randint(side - mark, ()))
+        image[:, :mark, place : place + mark] = 1
+        image[:] = image.rot90(int(torch.randint(4, ())), (1, 2))
+    return (255 * images).byte(), torch.arange(2 * count) // count
+
+
+def share_that_keeps_a_mark(policy, images, label):
+    stage = BatchStage(resolve(policy).for_classes("01"), FROM_SCRATCH, classes=2, epoch=0)
+    after, _ = stage(images, torch.full([len(images)], label), Generators(generator(0), generator(1)))
+    after = after.flatten(1)
+    return (after.amax(1) - after.median(1).values > 0.15).float().mean()
+
+
+def test_a_small_mark_at_the_edge_survives_the_policy_and_its_crop():
+    images, labels = marked_tiles(24, 2)
+    policy = search_policy((images, labels), width=16, epochs=30, **FOLD | {"trials": 30, "top": 20})
+    marked = images[labels == 1].repeat(5, 1, 1, 1)
+    assert policy.crop in ("shrink", "none")
+    assert share_that_keeps_a_mark(policy, marked, 1) > 0.95
+    assert share_that_keeps_a_mark("crop", marked, 1) < 0.8
+
+
+def test_a_feature_that_thumbnails_lose_is_looked_for_at_a_larger_size(heard):
+    # Lines of one pixel, across or down, which are an even grey at half of the size
+    lines = (torch.arange(64) % 2).expand(64, 64)
+    labels = torch.arange(80) % 2
+    images = 0.3 + 0.2 * torch.stack([lines, lines.T])[labels, None] + 0.3 * torch.rand(80, 1, 64, 64)
+    images[..., :3, :] = images[..., -3:, :] = images[..., :3] = images[..., -3:] = 0.5
+    policy = search_policy((images, labels), width=8, epochs=15, progress=heard, **FOLD)
+    screen = Screen.read(Path("run"))
+    assert "Trying 64 px" in heard.text
+    assert (screen.image_size, screen.too_weak, screen.always) == (64, False, ["FlipX", "FlipY"])
+    assert policy.crop in ("shrink", "none")
+    assert {step.op for step in searched(policy)} <= set(TONES)
+
+
+def test_two_classes_that_the_models_confuse_are_not_flipped_and_nothing_is_cut(heard):
+    twin = sign()
+    policy, screen = search([twin, twin, *(sign() for _ in range(4))], heard, counts=300)
+    assert screen.confused == kept_from(policy, "FlipX") == ["0", "1"]
+    assert {step.op for step in searched(policy)} <= set(TONES)
+    assert "They can't tell 0, 1 apart" in heard.text

@@ -17,7 +17,7 @@ from faa.search.folds import split
 from faa.search.frozen_model import FrozenModel
 from faa.search.merge import best_varied
 from faa.search.objective import OBJECTIVES, Objective, mean_loss
-from faa.search.space import Space
+from faa.search.space import SubPolicySpace
 from faa.seeds import generator
 
 TINY = {
@@ -54,7 +54,7 @@ def test_tpe_beats_random_search_on_a_planted_optimum():
     tpe, random = [], []
     for seed in range(3):
         rng = np.random.default_rng(seed)
-        tpe.append(sorted(trial.score for trial in minimise(distance, Space.of_paper(()), 1, 200, rng))[:10])
+        tpe.append(sorted(trial.score for trial in minimise(distance, SubPolicySpace.of_paper((), 1), 200, rng))[:10])
         random.append(sorted(distance(0, at_random(rng)) for _ in range(200))[:10])
     assert np.mean(tpe) < 0.7 * np.mean(random)
 
@@ -83,7 +83,9 @@ def test_the_papers_score_is_the_loss_on_every_sub_policys_copy_of_d_a():
     images = Images(np.random.default_rng(0).integers(256, size=(10, 3, 8, 8), dtype=np.uint8), np.arange(10) % 2)
     pixels, labels = images.tensors(torch.device("cpu"))
     judge = FrozenModel(model, images)
-    views = [judge.augmented((Step(op="Invert", p=p, magnitude=0),), "grey", generator(0)) for p in (0, 1)]
+    views = [
+        judge.view_of(judge.augmented((Step(op="Invert", p=p, magnitude=0),), "grey", generator(0))) for p in (0, 1)
+    ]
     expected = (F.cross_entropy(model(pixels), labels) + F.cross_entropy(model(1 - pixels), labels)) / 2
     torch.testing.assert_close(mean_loss(judge, torch.stack(views)), expected.detach())
 

@@ -20,7 +20,7 @@ from faa.seeds import generator
 from faa.training.batches import BatchStage, DeviceDataset, epoch_batches
 from faa.training.loop import Trainer
 from faa.training.muon import Muon, orthogonalised
-from faa.training.recipes import FINE_TUNE, FOLD, PAPER, REFERENCE
+from faa.training.recipes import FINE_TUNE, PAPER, REFERENCE, SGD
 from faa.training.starting_point import whiten_stem
 
 CPU = torch.device("cpu")
@@ -69,7 +69,7 @@ def test_an_epoch_keeps_labels_with_their_images_and_pairs_the_order_across_poli
     images = Images(np.arange(50, dtype=np.uint8).reshape(50, 1, 1, 1).repeat(8, 2).repeat(8, 3), np.arange(50))
 
     def epoch(policy, number):
-        stage = BatchStage(resolve(policy), replace(FOLD, batch_size=10), classes=50, epoch=number)
+        stage = BatchStage(resolve(policy), replace(SGD, batch_size=10), classes=50, epoch=number)
         pixels, targets = map(torch.cat, zip(*epoch_batches(DeviceDataset(images, CPU), stage, 0), strict=True))
         assert targets.sum(1).tolist() == targets.amax(1).tolist() == [1] * 50
         return pixels, targets.argmax(1)
@@ -147,7 +147,7 @@ def test_a_diverging_loss_stops_the_training():
     images = Images(np.random.default_rng(0).integers(256, size=(8, 3, 8, 8), dtype=np.uint8), np.arange(8) % 2)
     architecture = Architecture(model="small", classes=2, channels=3, image_size=8)
     with pytest.raises(RunError, match="diverged"):
-        Trainer(architecture, images, resolve("none"), replace(FOLD, learning_rate=1e30), seed=0, device=CPU).fit()
+        Trainer(architecture, images, resolve("none"), replace(SGD, learning_rate=1e30), seed=0, device=CPU).fit()
 
 
 def test_a_stored_model_is_the_trained_one_whatever_the_test_labels_or_the_batch_size(tmp_path):

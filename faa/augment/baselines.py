@@ -1,20 +1,24 @@
 """The free alternatives to a searched policy, and the rule that turns a `--policy` value into an augmentation."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from faa.augment.files import find_policy, load_policy
 from faa.augment.operations import PAPER_OPERATIONS
 from faa.augment.policy import SYMMETRIES, Policy, Step, SubPolicy
-from faa.augment.program import Instruction, Program
+from faa.augment.program import COIN, Instruction, Program
 from faa.augment.settings import Crop, PolicyLike
 from faa.augment.views import View, views_of
+from faa.augment.wide import WIDE, widened
 from faa.errors import InputError
 
-BASELINES = ("none", "crop", "crop-flip", "trivial", "random")
+BASELINES = ("none", "crop", "crop-flip", "trivial", "random", "wide")
 
 
 @dataclass(frozen=True)
@@ -26,9 +30,26 @@ class Augmentation:
     file: Path | None = None
     views: tuple[View, ...] = ("Original",)  # that a model trained with it takes for one picture
 
+    def for_classes(self, classes: Sequence[str]) -> Self:
+        """With the policy's limits by a data set's labels."""
+        return replace(self, program=Program.of(self.policy, classes)) if self.policy else self
+
+    def fingerprint(self) -> str:
+        """Of all that it does to a training's images."""
+        crop = "" if self.crop == "crop" else f"-{self.crop}"
+        epochs = self.policy and self.policy.full_strength_epochs
+        return f"{self.program.fingerprint()}{crop}{f'-{epochs}' if epochs else ''}"
+
+    def draw(self, count: int, generator: torch.Generator, epochs: int) -> Tensor:
+        """The program's draws for a training of `epochs`."""
+        chance = self.program.draw(count, generator)
+        if self.policy:
+            chance[:, len(self.policy.always) :, COIN] /= self.policy.strength(epochs)
+        return chance
+
 
 def resolve(source: PolicyLike, seed: int = 0, exclude: Collection[str] = ()) -> Augmentation:
-    """Load a policy or build a baseline, less the operations in `exclude`. `seed` picks the `random` baseline."""
+    """Load a policy or build a baseline, less the operations in `exclude`. `seed` draws `random` and `wide`."""
     if isinstance(source, Policy):
         return _of_policy("policy", source.without(exclude))
     if isinstance(source, str) and source in BASELINES:
@@ -38,7 +59,9 @@ def resolve(source: PolicyLike, seed: int = 0, exclude: Collection[str] = ()) ->
 
 
 def _of_policy(name: str, policy: Policy, file: Path | None = None) -> Augmentation:
-    return Augmentation(name, Program.of(policy), policy=policy, file=file, views=_views(policy.always))
+    limits = policy.common_limits()
+    for_all = tuple(step for step in policy.always if limits.get(step.op) != 0)
+    return Augmentation(name, Program.of(policy), policy.crop, policy, file, _views(for_all))
 
 
 def _views(always: SubPolicy) -> tuple[View, ...]:
@@ -60,6 +83,9 @@ def _baseline(name: str, seed: int, exclude: Collection[str]) -> Augmentation:
     always = (SYMMETRIES["FlipX"],) if flips else ()
     if name == "trivial":
         program = Program([[*map(Instruction.from_step, always), *row] for row in _trivial_augment_wide(exclude)])
+    elif name == "wide":
+        sub_policies = widened([()] * 200, WIDE, np.random.default_rng(seed))
+        program = Program.of(Policy(fill="reflect", always=always, sub_policies=sub_policies).without(exclude))
     else:
         sub_policies = _random_sub_policies(seed) if name == "random" else ()
         program = Program.of(Policy(always=always, sub_policies=sub_policies).without(exclude))

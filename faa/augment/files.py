@@ -61,14 +61,16 @@ def _check_header(path: Path, content: Any) -> None:
         raise InputError(f'{path} is not a policy: it lacks "format": "faa-policy". `faa search` writes such files.')
     if "version" not in content:
         raise InputError(f'{path}, at version: this key is missing; add "version": 1.')
-    if isinstance(content["version"], int) and content["version"] > 1:
-        raise InputError(f"{path}, at version: this faa reads version 1, not {content['version']}. Upgrade faa.")
+    if isinstance(content["version"], int) and content["version"] > 2:
+        raise InputError(f"{path}, at version: this faa reads versions 1 and 2, not {content['version']}. Upgrade faa.")
 
 
 def _explain(error: ValidationError) -> str:
     first = error.errors()[0]
     place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in first["loc"]).lstrip(".")
     match first["type"]:
+        case _ if place == "full_strength_epochs":
+            problem = f"found {first['input']!r:.60}; write a whole number from 1 to a million"
         case "missing":
             problem = "this value is missing; add it"
         case "extra_forbidden":
@@ -94,11 +96,15 @@ def save_policy(policy: Policy, path: str | os.PathLike[str]) -> Path | None:
 
 
 def policy_to_json(policy: Policy) -> str:
-    """One sub-policy to a line, so that the file can be read and its changes reviewed."""
+    """One sub-policy or class to a line, so that the file can be read and its changes reviewed."""
+    later_keys = {"crop", "classes"} if policy.version == 1 else None
     fields = []
-    for key, value in policy.model_dump(mode="json", exclude_none=True).items():
+    for key, value in policy.model_dump(mode="json", exclude_none=True, exclude=later_keys).items():
         if key in ("always", "sub_policies") and value:
             text = "[\n  " + ",\n  ".join(map(json.dumps, value)) + "\n]"
+        elif key == "classes" and value:
+            lines = (json.dumps({name: limits}, ensure_ascii=False)[1:-1] for name, limits in value.items())
+            text = "{\n  " + ",\n  ".join(lines) + "\n}"
         else:
             text = json.dumps(value, indent=2, ensure_ascii=False)
         fields.append(f'"{key}": {text}'.replace("\n", "\n  "))

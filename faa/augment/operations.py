@@ -1,7 +1,8 @@
 """Every operation, declared once: its range, its kernels, and how the paper's level maps onto its magnitude."""
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import partial
 from typing import Any, Literal
@@ -9,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 from torch import Tensor
 
-from faa.augment.kernels import batched, compiled
+from faa.augment.kernels import batched, camera, compiled
 from faa.augment.kernels.draw import Affine, Draw, Draws, Words
 
 Sign = Literal[1, -1]
@@ -24,6 +25,8 @@ class Operation:
     limit: float = 0  # the amount at magnitude 1; 0 for an operation that has no magnitude
     signed: bool = False
     from_level: FromLevel | None = None  # the paper's level as a magnitude and sign; None if the paper lacks it
+    needs_colour: bool = False  # images of one channel skip it
+    version: int = 1  # of the policy file, from which on it is known
 
 
 def _rising(level: float) -> tuple[float, None]:
@@ -57,6 +60,16 @@ def _warp(name: str, limit: float, affine: Affine, from_level: FromLevel | None 
     return Operation(name, partial(batched.warp, affine), partial(compiled.warp, affine), limit, True, from_level)
 
 
+def _colour_mix(name: str, limit: float, mix: camera.Mix) -> Operation:
+    on_floats = partial(batched.mix_colours, mix)
+    on_words = partial(compiled.mix_colours, mix)
+    return Operation(name, on_floats, on_words, limit, signed=True, needs_colour=True, version=2)
+
+
+def _zoom(power: Any, width: int, height: int) -> tuple[Any, Any, Any, Any, Any, Any]:
+    return 1.5**-power, 0, 0, 0, 1.5**-power, 0
+
+
 OPERATIONS = {
     operation.name: operation
     for operation in (
@@ -65,7 +78,7 @@ OPERATIONS = {
         _warp("TranslateX", 0.45, lambda share, w, h: (1, 0, -share * w, 0, 1, 0)),
         _warp("TranslateY", 0.45, lambda share, w, h: (1, 0, 0, 0, 1, -share * h)),
         _warp("Rotate", 30, _rotation),
-        _warp("Zoom", 1, lambda power, w, h: (1.5**-power, 0, 0, 0, 1.5**-power, 0), from_level=None),
+        _warp("Zoom", 1, _zoom, from_level=None),
         Operation("Contrast", batched.contrast, compiled.contrast, 0.9, True, _one_way),
         Operation("Color", batched.color, compiled.color, 0.9, True, _one_way),
         Operation("Brightness", batched.brightness, compiled.brightness, 0.9, True, _one_way),
@@ -81,6 +94,14 @@ OPERATIONS = {
         Operation("FlipX", batched.flip_x, compiled.flip_x),
         Operation("FlipY", batched.flip_y, compiled.flip_y),
         Operation("Rotate90", partial(batched.rotate90, _rotation), partial(compiled.rotate90, _rotation)),
+        replace(_warp("Scale", math.log(3, 1.5), _zoom, from_level=None), version=2),
+        _colour_mix("Hue", 90, camera.hue),
+        _colour_mix("Warmth", 1.5, camera.warmth),
+        _colour_mix("Tint", 1, camera.tint),
+        Operation("Stain", batched.stain, compiled.stain, 1, needs_colour=True, version=2),
+        Operation("Gamma", batched.gamma, compiled.gamma, 1.5, signed=True, version=2),
+        Operation("Blur", batched.blur, compiled.blur, 0.04, version=2),  # the deviation, as a share of the side
+        Operation("Noise", batched.noise, compiled.noise, 0.1, version=2),
     )
 }
 PAPER_OPERATIONS = tuple(name for name, operation in OPERATIONS.items() if operation.from_level)

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validat
 
 from faa.augment.kernels.draw import Fill
 from faa.augment.operations import OPERATIONS, Sign, canonical_name
+from faa.augment.settings import Crop
 
 _DEEPEST = 200
 OperationName = Annotated[str, AfterValidator(canonical_name)]
@@ -42,6 +43,7 @@ class Step(BaseModel):
 
 
 SubPolicy = Annotated[tuple[Step, ...], Field(max_length=100)]  # a program's table is as wide as the longest one
+Limits = dict[OperationName, Fraction]  # one class's largest magnitudes; 0 keeps an operation away from it
 
 # Flips and turns, at the probabilities that make all of their outcomes equally likely.
 SYMMETRIES = {op: Step(op=op, p=p, magnitude=0) for op, p in (("FlipX", 0.5), ("FlipY", 0.5), ("Rotate90", 0.75))}
@@ -59,21 +61,43 @@ def _check_nesting(provenance: dict[str, Any]) -> dict[str, Any]:
 
 
 class Policy(BaseModel):
-    """Every image goes through `always`, and then through one of the sub-policies."""
+    """Every image goes through `always`, and then through one of the sub-policies, within its class's limits."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     format: Literal["faa-policy"] = "faa-policy"
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 1  # raised to the first that can hold the policy
     fill: Fill = "grey"
+    crop: Crop = "crop"
+    full_strength_epochs: Annotated[int, Field(ge=1, le=10**6, strict=True)] | None = None
     always: SubPolicy = ()
+    classes: Annotated[dict[str, Limits], Field(max_length=100_000)] = {}  # in the order of their labels
     sub_policies: tuple[SubPolicy, ...]
     provenance: Annotated[dict[str, Any], AfterValidator(_check_nesting)] = {}
+
+    @model_validator(mode="after")
+    def _state_the_version(self) -> Self:
+        operations = (OPERATIONS[step.op].version for steps in (self.always, *self.sub_policies) for step in steps)
+        has_new_keys = self.classes or self.crop != "crop" or self.full_strength_epochs
+        needed = 2 if has_new_keys else max(operations, default=1)
+        vars(self)["version"] = max(self.version, needed)
+        return self
 
     def __repr_args__(self) -> list[tuple[str, Any]]:
         """Short. `sub_policies` has them all."""
         always = [step.op for step in self.always]
         return [("sub_policies", len(self.sub_policies)), ("always", always), ("fill", self.fill)]
+
+    def strength(self, epochs: int) -> float:
+        """By how much a training of that length multiplies the sub-policies' probabilities."""
+        return min(epochs / self.full_strength_epochs, 1) if self.full_strength_epochs else 1
+
+    def common_limits(self) -> Limits:
+        """What is safe for all classes."""
+        common: Limits = {}
+        for limits in self.classes.values():
+            common |= {op: min(limit, common.get(op, 1)) for op, limit in limits.items()}
+        return common
 
     def without(self, excluded: Collection[str]) -> Self:
         """Return this policy less every step of the named operations."""

@@ -7,17 +7,21 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from PIL.Image import Image
 from torch import Tensor
 
 from faa.augment.kernels import packed
 from faa.augment.kernels.draw import Draw, Draws, Fill
 from faa.augment.operations import OPERATIONS
-from faa.augment.policy import Policy, Step, SubPolicy
+from faa.augment.policy import Limits, Policy, Step, SubPolicy
 from faa.devices import send
 
+UNKNOWN = -1  # as a label
+COIN = 1  # its place in a draw
 _OPERATIONS = tuple(OPERATIONS.values())
 _INDEX = {name: index for index, name in enumerate(OPERATIONS)}
+_NEEDS_COLOUR = np.array([operation.needs_colour for operation in _OPERATIONS])
 
 
 class Instruction(NamedTuple):
@@ -66,8 +70,17 @@ class Program:
     every device, up to rounding, and can be replayed for one candidate policy after another.
     """
 
-    def __init__(self, rows: Sequence[Sequence[Instruction]], fill: Fill = "grey") -> None:
+    def __init__(
+        self, rows: Sequence[Sequence[Instruction]], fill: Fill = "grey", limits: Sequence[Limits] = ()
+    ) -> None:
+        """`limits` are by label. An image with no label, or with another, gets the lowest of each."""
         self.fill = fill
+        # (labels + 1, operations): the largest amount, or a negative number for an operation that is kept away
+        ceilings = np.full((len(limits), len(_OPERATIONS)), np.inf)
+        for label, of_class in enumerate(limits):
+            for op, magnitude in of_class.items():
+                ceilings[label, _INDEX[op]] = magnitude * OPERATIONS[op].limit if magnitude else -1
+        self._ceilings = np.vstack([ceilings, ceilings.min(0, initial=np.inf)])
         self.depth = max(1, *map(len, rows))
         idle = Instruction(0, 0.0, 0.0, 0.0)
         table = [[*row, *[idle] * (self.depth - len(row))] for row in rows]
@@ -76,12 +89,17 @@ class Program:
         self._rows = self._table.tolist()
 
     @classmethod
-    def of(cls, policy: Policy) -> Self:
-        return cls.of_steps([policy.always + steps for steps in policy.sub_policies or [()]], policy.fill)
+    def of(cls, policy: Policy, classes: Sequence[str] | None = None) -> Self:
+        """Labels count in `classes`, by default the policy's."""
+        rows = [policy.always + steps for steps in policy.sub_policies or [()]]
+        common = policy.common_limits()
+        names = policy.classes if classes is None else classes
+        limits = [policy.classes.get(name, common) for name in names]
+        return cls.of_steps(rows, policy.fill, limits if common else ())
 
     @classmethod
-    def of_steps(cls, rows: Sequence[SubPolicy], fill: Fill) -> Self:
-        return cls([[Instruction.from_step(step) for step in steps] for steps in rows], fill)
+    def of_steps(cls, rows: Sequence[SubPolicy], fill: Fill, limits: Sequence[Limits] = ()) -> Self:
+        return cls([[Instruction.from_step(step) for step in steps] for steps in rows], fill, limits)
 
     def fingerprint(self) -> str:
         """By the operations' names, so that a new operation changes no other policy's."""
@@ -89,7 +107,11 @@ class Program:
             [(_OPERATIONS[int(index)].name, *numbers) if numbers[0] else None for index, *numbers in row]
             for row in self._rows
         ]
-        return hashlib.sha256(f"{self.fill}{rows}".encode()).hexdigest()[:8]
+        limits = [
+            (label, _OPERATIONS[index].name, float(self._ceilings[label, index]))
+            for label, index in np.argwhere(self._ceilings < np.inf).tolist()
+        ]
+        return hashlib.sha256(f"{self.fill}{rows}{limits or ''}".encode()).hexdigest()[:8]
 
     def uses(self) -> list[Use]:
         """How often and how hard each operation acts, the most frequent first."""
@@ -119,9 +141,9 @@ class Program:
         """Return (count, depth, 5) uniform numbers: the row (read at depth 0), the coin, the sign, u and v."""
         return torch.rand(count, self.depth, 5, generator=generator, dtype=torch.float32, device="cpu")
 
-    def on_batch(self, images: Tensor, chance: Tensor) -> Tensor:
+    def on_batch(self, images: Tensor, chance: Tensor, labels: ArrayLike = UNKNOWN) -> Tensor:
         """Augment (n, C, H, W): uint8, or floats in [0, 1]. The result is of the same type."""
-        acts = self._acts(chance)
+        acts = self._acts(chance, labels, is_grey=images.shape[1] == 1)
         if images.dtype != torch.uint8:
             return self._on_floats(images, acts)
         if not images.is_cpu:
@@ -129,23 +151,34 @@ class Program:
         idle = not (images.numel() and len(acts.image))  # compiled code checks no bounds, so it gets no empty image
         return images.clone() if idle else self._on_levels(images, acts)
 
-    def on_image(self, image: Image, chance: Tensor) -> Image:
+    def on_image(self, image: Image, chance: Tensor, label: int = UNKNOWN) -> Image:
         """Augment one L or RGB image, given the draws for one. Here plain Python chooses faster than NumPy."""
         numbers = chance.tolist()[0]
         row = self._rows[int(numbers[0][0] * len(self._rows))]
+        ceilings = self._ceilings[label if 0 <= label < len(self._ceilings) else UNKNOWN]
         words = before = packed.from_pillow(image)
-        for (operation, p, amount, p_negative), (_, coin, side, u, v) in zip(row, numbers, strict=True):
-            if coin < p and words.size:
-                draw = Draw(-amount if side < p_negative else amount, u, v, self.fill, words)
-                words = _OPERATIONS[int(operation)].on_words(words, draw)
+        for (index, p, amount, p_negative), (_, coin, side, u, v) in zip(row, numbers, strict=True):
+            if coin >= p:
+                continue
+            operation = _OPERATIONS[int(index)]
+            amount = min(amount, ceilings.item(int(index)))
+            if amount >= 0 and words.size and not (operation.needs_colour and image.mode == "L"):
+                words = operation.on_words(
+                    words, Draw(-amount if side < p_negative else amount, u, v, self.fill, words)
+                )
         return image if words is before else packed.to_pillow(words, like=image)
 
-    def _acts(self, chance: Tensor) -> _Acts:
+    def _acts(self, chance: Tensor, labels: ArrayLike, is_grey: bool) -> _Acts:
         """All choices are made here, on the CPU, so that a GPU never has to answer."""
         numbers = chance.numpy().astype(np.float64)
         count = len(chance)
         rows = self._table.numpy()[(numbers[:, 0, 0] * len(self._table)).astype(int)]
-        image, depth = (numbers[..., 1] < rows[..., 1]).nonzero()
+        operations = rows[..., 0].astype(int)
+        label = np.reshape(labels, (-1, 1))
+        label = np.where((label >= 0) & (label < len(self._ceilings)), label, UNKNOWN)
+        rows[..., 2] = np.minimum(rows[..., 2], self._ceilings[label, operations])
+        allowed = (rows[..., 2] >= 0) & ~(_NEEDS_COLOUR[operations] & is_grey)
+        image, depth = (allowed & (numbers[..., COIN] < rows[..., 1])).nonzero()
         (operation, _, amount, p_negative) = rows[image, depth].T
         (_, _, side, u, v) = numbers[image, depth].T
         partner = (image + 1 + (u * (count - 1)).astype(int)) % max(count, 1)

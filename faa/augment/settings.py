@@ -27,6 +27,9 @@ def _operation_names(names: Any) -> tuple[str, ...]:
     return tuple(canonical_name(str(name)) for name in (names.split(",") if isinstance(names, str) else names))
 
 
+OperationNames = Annotated[Sequence[str], PlainValidator(_operation_names), PlainSerializer(sorted)]
+
+
 class AugmentSettings(Settings):
-    exclude: Annotated[Sequence[str], PlainValidator(_operation_names), PlainSerializer(sorted)] = ()
+    exclude: OperationNames = ()
     """Operations to keep out, such as FlipX,Invert."""

@@ -1,19 +1,26 @@
 """`PolicyTransform`: a policy as a torchvision transform."""
 
+from collections.abc import Mapping, Sequence
+from contextvars import ContextVar
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from PIL.Image import Image
 from torch import Tensor
 from torchvision import tv_tensors
 from torchvision.transforms import v2
 
 from faa.augment.baselines import resolve
+from faa.augment.program import UNKNOWN
 from faa.augment.settings import PolicyLike
 from faa.errors import InputError
 from faa.images import to_8_bit
 
 _ROUNDING = 1e-3  # resizing can leave a float image this far outside [0, 1]
+# Of the call that is under way. torchvision shows `make_params` the images alone.
+_LABEL: ContextVar[NDArray[np.int64] | None] = ContextVar("label")
 
 
 class PolicyTransform(v2.Transform):
@@ -21,18 +28,45 @@ class PolicyTransform(v2.Transform):
 
     Takes a PIL image, or a uint8 or [0, 1] float tensor of shape (C, H, W) or (N, C, H, W) on any device, and returns
     the same kind. Every image of a batch draws for itself, from torch's random state.
+
+    With a label beside the image, as an index into the policy's `classes` or a name, that class's limits apply.
+    Without one, an image gets only what is safe for every class.
     """
 
     def __init__(self, policy: PolicyLike) -> None:
         super().__init__()
         augmentation = resolve(policy)
+        classes = augmentation.policy.classes if augmentation.policy else {}
         self.policy = augmentation.name
         self._program = augmentation.program
+        self._labels = {name: label for label, name in enumerate(classes)}
         self._program.load_kernels()  # or else a DataLoader's forked workers each would, in every epoch
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         self._program.load_kernels()
+
+    def forward(self, *inputs: Any) -> Any:
+        token = _LABEL.set(self._label_among(inputs) if self._labels else None)
+        try:
+            return super().forward(*inputs)
+        finally:
+            _LABEL.reset(token)
+
+    def _label_among(self, inputs: Sequence[Any]) -> NDArray[np.int64] | None:
+        """Of an (image, label) pair, or under the key label or labels."""
+        sample = inputs[0] if len(inputs) == 1 else inputs
+        label = None
+        if isinstance(sample, Mapping):
+            label = sample.get("label", sample.get("labels"))
+        elif isinstance(sample, Sequence) and len(sample) == 2:
+            label = sample[1]
+        if isinstance(label, str):
+            label = self._labels.get(label)
+        if not isinstance(label, int | np.integer | np.ndarray | Tensor) or np.ndim(label) > 1:
+            return None
+        labels = torch.as_tensor(label)
+        return None if labels.is_floating_point() else labels.long().numpy(force=True).reshape(-1)
 
     def check_inputs(self, flat_inputs: list[Any]) -> None:
         for item in flat_inputs:
@@ -45,16 +79,21 @@ class PolicyTransform(v2.Transform):
     def make_params(self, flat_inputs: list[Any]) -> dict[str, Any]:
         if not flat_inputs:
             raise InputError("PolicyTransform found no PIL image or tensor in its input. Put v2.ToImage() before it.")
-        counts = (len(item) if isinstance(item, Tensor) and item.ndim == 4 else 1 for item in flat_inputs)
-        return {"chance": self._program.draw(max(counts))}
+        count = max(len(item) if isinstance(item, Tensor) and item.ndim == 4 else 1 for item in flat_inputs)
+        labels = _LABEL.get(None)
+        if labels is None or len(labels) != count:
+            labels = np.full(count, UNKNOWN)
+        return {"chance": self._program.draw(count), "labels": labels}
 
     def transform(self, inpt: Image | Tensor, params: dict[str, Any]) -> Image | Tensor:
         if isinstance(inpt, Image):
-            return self._program.on_image(to_8_bit(inpt), params["chance"])
+            return self._program.on_image(to_8_bit(inpt), params["chance"], params["labels"].item(0))
         _check_tensor(inpt)
         batch = inpt.as_subclass(Tensor).reshape(-1, *inpt.shape[-3:])
         chance = params["chance"][: len(batch)]
-        result = self._program.on_batch(batch.float().clamp(0, 1) if batch.is_floating_point() else batch, chance)
+        if batch.is_floating_point():
+            batch = batch.float().clamp(0, 1)
+        result = self._program.on_batch(batch, chance, params["labels"][: len(batch)])
         result = result.to(inpt.dtype).view(inpt.shape)
         return tv_tensors.wrap(result, like=inpt) if isinstance(inpt, tv_tensors.Image) else result
 

@@ -11,12 +11,15 @@ import numpy as np
 import torch
 
 from faa.augment.baselines import Augmentation, resolve
+from faa.augment.settings import PolicyLike
 from faa.commands.settings import CompareSettings
 from faa.commands.signatures import takes
+from faa.data.decoding import Sides
 from faa.data.images import Images, Indices
-from faa.data.loading import Data, load_data
+from faa.data.loading import THUMBNAILS, Data, load_data
+from faa.devices import pick_device
 from faa.errors import InputError
-from faa.evaluation.comparison import Arm, Comparison
+from faa.evaluation.comparison import Arm, Comparison, chance_ceiling
 from faa.evaluation.metrics import score
 from faa.parallel.pool import check_device, open_pool
 from faa.parallel.units import Report
@@ -27,7 +30,7 @@ from faa.runs.provenance import dataset_behind
 from faa.storage import REDO, read_stored, write_atomically, write_json
 from faa.training.inference import predict
 from faa.training.loop import Trainer, fit_reporting
-from faa.training.plan import Plan, proxy_sides
+from faa.training.plan import Plan, training_sides
 
 RIVALS = ("crop", "crop-flip", "trivial", "random")
 
@@ -91,7 +94,7 @@ class Benchmark:
 
     def _file(self, training: TrainingSpec) -> Path:
         augmentation = training.augmentation
-        name = f"{augmentation.program.fingerprint()}-{augmentation.crop}-seed{training.seed}.json"
+        name = f"{augmentation.fingerprint()}-{len(augmentation.views)}views-seed{training.seed}.json"
         return self.run.path / "predictions" / name
 
 
@@ -107,17 +110,20 @@ def compare_policy(settings: CompareSettings) -> Comparison:
     check_device(settings, settings.device)
     check_run_folder(settings.run)
     seeds = list(range(settings.seed, settings.seed + settings.seeds))
-    sources = {"policy": settings.policy} | {name: name for name in RIVALS}
-    trainings = {
-        (name, seed): TrainingSpec(resolve(source, seed, settings.exclude), seed)
-        for seed in seeds
-        for name, source in sources.items()
-    }
-    augmentation = trainings["policy", seeds[0]].augmentation
+    augmentation = resolve(settings.policy, settings.seed, settings.exclude)
+    sources: dict[str, PolicyLike] = {"policy": settings.policy}
+    if augmentation.policy:
+        sources["symmetries"] = augmentation.policy.model_copy(update={"sub_policies": ()})
+    sources |= {name: name for name in RIVALS}
     dataset = settings.dataset
     if dataset is None:
         dataset, settings = dataset_behind(augmentation, settings)
-    data = load_data(dataset, settings, settings.progress, proxy_sides(settings))
+    data = load_data(dataset, settings, settings.progress, _sides(settings))
+    trainings = {
+        (name, seed): TrainingSpec(resolve(source, seed, settings.exclude).for_classes(data.classes), seed)
+        for seed in seeds
+        for name, source in sources.items()
+    }
     with Benchmark.open(data, settings) as benchmark:
         predictions = benchmark.predictions(trainings)
 
@@ -125,11 +131,25 @@ def compare_policy(settings: CompareSettings) -> Comparison:
         return [score(data.test.labels, predictions[name, seed], data.counts).balanced_accuracy for seed in seeds]
 
     ours = accuracies("policy")
-    arms = [Arm("policy", ours, float(np.mean(ours))), *(Arm.against(name, accuracies(name), ours) for name in RIVALS)]
-    compared = [(training.augmentation.program.fingerprint(), training.seed) for training in trainings.values()]
+    chance = chance_ceiling(data.test.labels)
+    arms = [Arm("policy", ours, float(np.mean(ours)))]
+    arms += [Arm.against(name, accuracies(name), ours, chance) for name in sources if name != "policy"]
+    if all(arm.mean < chance for arm in arms):
+        settings.progress.warn(
+            "No model is clearly above chance, so they say nothing of the policy. "
+            "Compare with --pretrained, a larger --image-size, more --epochs or more test images."
+        )
+    compared = [(training.augmentation.fingerprint(), training.seed) for training in trainings.values()]
     file = benchmark.run.path / f"comparison-{digest(compared)}.json"
     comparison = Comparison(arms, seeds, file, data, augmentation)
     write_json(file, comparison.record())
     plots.save(plots.comparison_plot(comparison), file.with_suffix(".png"))
     write_comparison_page(comparison)
     return comparison
+
+
+def _sides(settings: CompareSettings) -> Sides:
+    """The small network is a quick stand-in, and gets thumbnails. Any other gets the size that `faa train` gives it."""
+    if settings.network.name == "small":
+        return THUMBNAILS
+    return training_sides(settings.network, pick_device("cpu" if settings.ray_address else settings.device))

@@ -1,7 +1,7 @@
 """`faa predict`: labels for new files."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,12 +14,9 @@ from faa.commands.signatures import takes
 from faa.data.decoding import Pixels, files_at_once
 from faa.data.image_files import Broken, read_in_parallel, report_broken
 from faa.data.images import Images
-from faa.data.walking import contents_of, selected
-from faa.errors import InputError
-from faa.progress import Progress
+from faa.data.unlabelled import image_files
 from faa.report.spreadsheet import to_csv
 from faa.runs.models import FoldedModel, load_folded
-from faa.settings import PathLike
 from faa.storage import check_output, write_output
 from faa.training.inference import predict
 
@@ -52,7 +49,7 @@ def predict_files(settings: PredictSettings) -> Predictions:
     builder = builder_for(settings.run, settings.model)
     folded = load_folded(settings.run, settings.beta, builder, settings.device, progress)
     paths = [settings.paths] if isinstance(settings.paths, str | os.PathLike) else settings.paths
-    files = list(_files(paths, settings.only, progress))
+    files = list(image_files(paths, settings.only, progress))
     step = files_at_once(folded.decoding.side)
     predictions = Predictions()
     broken: dict[str, str] = {}
@@ -83,20 +80,3 @@ def _labelled(
 def _cells(prediction: Prediction | FullPrediction) -> list[str | float]:
     others = prediction.probabilities.values() if isinstance(prediction, FullPrediction) else ()
     return [prediction.path, prediction.label, *(round(value, 4) for value in (prediction.confidence, *others))]
-
-
-def _files(paths: Sequence[PathLike], only: str | None, progress: Progress) -> Iterator[str]:
-    for path in map(Path, paths):
-        if not path.exists():
-            raise InputError(f"There is no file or folder {path}.")
-        if not path.is_dir():
-            yield str(path)
-            continue
-        contents = contents_of(path)
-        for name in selected(contents.unreadable, only):
-            progress.warn(f"{path / name} gets no label: faa doesn't read that format. Save it as .png or .jpg.")
-        if not (found := selected(contents.images, only)):
-            raise InputError(
-                f"{path} holds no image that faa reads{f' and that matches --only {only}' if only else ''}."
-            )
-        yield from (str(path / name) for name in found)

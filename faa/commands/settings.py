@@ -20,7 +20,7 @@ _DATASET = (
     "From Python, also a Dataset or arrays."
 )
 _POLICYS_DATASET = f"{_DATASET} By default the one that the policy was searched on."
-_POLICY = "A policy file, a shipped policy's name, or a baseline: none, crop, crop-flip, trivial, random."
+_POLICY = "A policy file, a shipped policy's name, or a baseline: none, crop, crop-flip, trivial, random, wide."
 _SUBSET = DataSettings.model_fields["subset"].description
 
 
@@ -110,6 +110,8 @@ class TrainSettings(TrainingSettings, AugmentSettings, DataSettings, BudgetSetti
     policy: Annotated[PolicyLike | None, NOT_IDENTITY] = Field(
         default=None, kw_only=False, description=f"{_POLICY} By default crop."
     )
+    target: Location = None
+    """A folder of unlabelled images from where the model will be used. By default the policy's."""
 
     def identity(self) -> dict[str, Any]:
         """The run records the policy as `exclude` leaves it."""

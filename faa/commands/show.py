@@ -35,7 +35,7 @@ def show_policy(settings: ShowSettings) -> ShowResult:
         except InputError:
             return ShowResult(augmentation.name, uses, None)
     data = load_data(dataset, settings, settings.progress, Sides(1, 128))
-    picture = png(policy_plot(augmentation.program, data, settings.seed))
+    picture = png(policy_plot(augmentation, data, settings.seed))
     file = Path(settings.out or Path("runs", f"show-{augmentation.name}-{data.name}.png"))
     if settings.out:
         write_output(file, picture, settings.progress)

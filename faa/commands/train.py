@@ -15,9 +15,11 @@ from faa.commands.settings import TrainSettings
 from faa.commands.signatures import takes
 from faa.commands.training_job import TrainingJob, delete_checkpoints
 from faa.commands.validation import parts_of
+from faa.data.images import Images
 from faa.data.loading import Data, load_data
 from faa.data.settings import DatasetLike, DataSettings
 from faa.data.sources import path_of
+from faa.data.unlabelled import load_target
 from faa.devices import pick_device
 from faa.errors import InputError
 from faa.evaluation.metrics import minor_classes
@@ -29,7 +31,7 @@ from faa.report import page
 from faa.runs.choice import BetaChoice
 from faa.runs.folder import Run, check_run_folder, folder_for
 from faa.runs.models import WEIGHTS, read_model
-from faa.runs.provenance import dataset_behind, moved_to, relative_path
+from faa.runs.provenance import dataset_behind, moved_to, relative_path, target_behind
 from faa.runs.record import Origin
 from faa.runs.split_record import write_split_record
 from faa.runs.test_images import TestImages
@@ -71,6 +73,8 @@ def train(settings: TrainSettings) -> TrainResult:
         dataset, settings = dataset_behind(augmentation, settings)
 
     data = load_data(dataset, settings, progress, training_sides(settings.network, device))
+    augmentation = augmentation.for_classes(data.classes)
+    target = _target(settings, data, augmentation)
     _check_balance(data, settings, progress)
     parts = parts_of(data, settings)
     if parts.threshold_note:
@@ -82,6 +86,7 @@ def train(settings: TrainSettings) -> TrainResult:
         raise InputError(f"A batch is too small to share among {group.size} processes. Start fewer.")
 
     record = _record(settings, data, plan, augmentation) | {"processes": group.size}
+    record["target"] = target and target.fingerprint()
     place = folder_for("train", data.name, record, settings.run)
     record["source"] = vars(_origin(dataset, settings, place))
     with ExitStack() as held:
@@ -91,7 +96,7 @@ def train(settings: TrainSettings) -> TrainResult:
             model = group.on_main(lambda: read_model(folder, None, "cpu")).to(device)
         else:
             group.on_main(lambda: _store_inputs(folder, data, augmentation, settings))
-            model = TrainingJob(settings, plan, data, parts, augmentation, folder, group, budget).run()
+            model = TrainingJob(settings, plan, data, parts, augmentation, folder, group, budget, target).run()
             group.on_main(lambda: write_atomically(folder / WEIGHTS, save_weights(model)))
         if group.is_main:
             delete_checkpoints(folder)
@@ -109,6 +114,18 @@ def _augmentation(settings: TrainSettings) -> Augmentation:
             f"The {augmentation.name} policy's flips and turns give {available} view(s), and not {settings.views}."
         )
     return replace(augmentation, views=augmentation.views[: settings.views])
+
+
+def _target(settings: TrainSettings, data: Data, augmentation: Augmentation) -> Images | None:
+    remembered = target_behind(augmentation)
+    if remembered and not settings.target and not remembered.exists():
+        settings.progress.warn(
+            f"The policy's target images are not at {remembered}, so the model takes no statistics from them. "
+            "To change that, pass --target."
+        )
+        return None
+    folder = settings.target or remembered
+    return load_target(folder, data.decoding, settings, settings.progress) if folder else None
 
 
 def _store_inputs(folder: Path, data: Data, augmentation: Augmentation, settings: TrainSettings) -> None:
@@ -160,7 +177,7 @@ def _record(settings: TrainSettings, data: Data, plan: Plan, augmentation: Augme
         "validation": data.validation.fingerprint() if data.validation else None,
         "classes": data.classes,
         "counts": data.counts.tolist(),
-        "policy": {"name": augmentation.name, "fingerprint": augmentation.program.fingerprint()},
+        "policy": {"name": augmentation.name, "fingerprint": augmentation.fingerprint()},
         "views": augmentation.views,
         "beta": None if settings.yoto else settings.beta or 0.0,
     }

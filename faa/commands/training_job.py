@@ -31,6 +31,7 @@ from faa.training.inference import raw_logits
 from faa.training.loop import Trainer
 from faa.training.plan import Plan
 from faa.training.recipes import Recipe
+from faa.training.target import adopt_statistics
 from faa.training.timing import Deadline, fitted, measure_step_times
 
 _CHECKPOINT = "checkpoint.safetensors"
@@ -55,6 +56,7 @@ class TrainingJob:
     folder: Path
     group: ProcessGroup
     budget: Budget | None
+    target: Images | None
 
     def run(self) -> Classifier:
         """Train, and set the operating point on validation images. `retrain` then trains on those too."""
@@ -112,7 +114,21 @@ class TrainingJob:
             trainer = self._trainer(images, self.plan.recipe)
         self._announce(trainer)
         self._run_epochs(trainer, validation and to_watch(validation, len(images)), file, deadline)
-        return trainer.model
+        if self.target:
+            self.group.on_main(lambda: self._adopt_statistics(trainer.model, images))
+            self.group.broadcast(trainer.model.buffers())
+        return trainer.release()
+
+    def _adopt_statistics(self, model: Classifier, images: Images) -> None:
+        assert self.target
+        if share := adopt_statistics(model, self.target, images, self.augmentation):
+            self.settings.progress.say(
+                f"{share:.0%} of BatchNorm's statistics come from {len(self.target)} target images."
+            )
+        else:
+            self.settings.progress.say(
+                "The model takes no statistics from the target: it has no BatchNorm, or they would cost accuracy."
+            )
 
     def _run_epochs(self, trainer: Trainer, watched: Images | None, file: Path, deadline: Deadline | None) -> None:
         gap = _GPU_STORE_SECONDS if trainer.device.type == "cuda" else -math.inf

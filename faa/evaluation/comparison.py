@@ -8,7 +8,16 @@ import numpy as np
 from scipy import stats
 
 from faa.augment.baselines import Augmentation
+from faa.data.images import Indices
 from faa.data.loading import Data
+
+
+def chance_ceiling(labels: Indices) -> float:
+    """The balanced accuracy that guessing stays below on these test images, 39 times in 40."""
+    _, counts = np.unique(labels, return_counts=True)
+    chance = 1 / len(counts)
+    deviation = np.sqrt(chance * (1 - chance) * (1 / counts).sum()) / len(counts)
+    return min(float(chance + 1.96 * deviation), 1)
 
 
 @dataclass(frozen=True)
@@ -23,7 +32,8 @@ class Arm:
     verdict: str | None = None
 
     @classmethod
-    def against(cls, name: str, by_seed: list[float], policy: list[float]) -> Self:
+    def against(cls, name: str, by_seed: list[float], policy: list[float], chance: float = 0) -> Self:
+        """Models that stay below `chance` get no verdict."""
         gains = np.subtract(policy, by_seed)
         gain = float(gains.mean())
         interval = None
@@ -33,6 +43,8 @@ class Arm:
             interval = (gain - margin, gain + margin)
             if abs(gain) > margin + 1e-9:
                 verdict = "policy is better" if gain > 0 else "policy is worse"
+        if max(np.mean(by_seed), np.mean(policy)) < chance:
+            verdict = "no verdict: both are at chance"
         return cls(name, by_seed, float(np.mean(by_seed)), gain, interval, verdict)
 
 

@@ -16,21 +16,33 @@ from torch import Tensor
 
 from faa.augment.baselines import Augmentation, resolve
 from faa.augment.policy import Policy
+from faa.data.images import Images
 from faa.data.loading import Data
 from faa.evaluation.comparison import Comparison
 from faa.evaluation.sweep import Evaluation
 from faa.report import plots
-from faa.report.policy import before_and_after
+from faa.report.policy import before_and_after, beside_the_target
 from faa.search.algorithm import read_trials
 from faa.storage import reading_stored, write_atomically
 
 PAGE = "report.html"
 
 
-def write_search_page(folder: Path, data: Data, policy: Policy) -> None:
+def write_search_page(folder: Path, data: Data, policy: Policy, target: Images | None) -> None:
     trials = read_trials(folder)
     plot = _figure(plots.trials_plot(trials)) if len(trials) else None
-    _write(folder / PAGE, "Search", data, resolve(policy), trials=plot, policy="searched")
+    augmentation = resolve(policy)
+    rows = beside_the_target(augmentation, data, target) if target else {}
+    _write(
+        folder / PAGE,
+        "Search",
+        data,
+        augmentation,
+        trials=plot,
+        policy="searched",
+        differences=policy.provenance["target"]["differences"] if target else None,
+        matched=[(label, _picture(_side_by_side(row))) for label, row in rows.items()],
+    )
 
 
 def is_current(folder: Path, data: Data) -> bool:
@@ -74,7 +86,7 @@ def write_comparison_page(comparison: Comparison) -> None:
 
 def _write(file: Path, kind: str, data: Data, augmentation: Augmentation, **sections: Any) -> None:
     splits = {"Train": data.train, "Validation": data.validation, "Test": data.test}
-    labels, versions = before_and_after(augmentation.program, data, seed=0)
+    labels, versions = before_and_after(augmentation, data, seed=0)
     screen = augmentation.policy.provenance.get("screen") if augmentation.policy else None
     common = {
         "title": f"{kind} on {data.name}",

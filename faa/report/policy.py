@@ -4,7 +4,8 @@ import numpy as np
 import torch
 from matplotlib.figure import Figure
 
-from faa.augment.program import Program
+from faa.augment.baselines import Augmentation, resolve
+from faa.data.images import Images
 from faa.data.loading import Data
 from faa.data.splits import even_subset
 from faa.seeds import generator
@@ -13,21 +14,32 @@ _ROWS = 8
 _VERSIONS = 9
 
 
-def before_and_after(program: Program, data: Data, seed: int) -> tuple[list[str], torch.Tensor]:
+def before_and_after(augmentation: Augmentation, data: Data, seed: int) -> tuple[list[str], torch.Tensor]:
     """The classes of a few training images, and (images, 1 + versions, C, H, W): each as it is, and then augmented."""
     images = data.train[even_subset(data.train.labels, _ROWS, np.random.default_rng(seed))]
     before, _ = images.uint8_tensors(torch.device("cpu"))
     stream = generator(seed)
-    after = [program.on_batch(before, program.draw(len(before), stream)) for _ in range(_VERSIONS)]
+    program = augmentation.for_classes(data.classes).program
+    after = [program.on_batch(before, program.draw(len(before), stream), images.labels) for _ in range(_VERSIONS)]
     return [data.classes[label] for label in images.labels], torch.stack([before, *after], 1) / 255
 
 
-def policy_plot(program: Program, data: Data, seed: int) -> Figure:
+def beside_the_target(augmentation: Augmentation, data: Data, target: Images) -> dict[str, torch.Tensor]:
+    """Training images, the same after the policy's matching sub-policies, and target images, each (n, C, H, W)."""
+    assert augmentation.policy
+    policy = augmentation.policy
+    matching = policy.model_copy(update={"always": (), "sub_policies": tuple(filter(None, policy.sub_policies))})
+    _, versions = before_and_after(resolve(matching), data, seed=0)
+    shown, _ = target[:: max(len(target) // _ROWS, 1)][:_ROWS].tensors(torch.device("cpu"))
+    return {"Training images": versions[:, 0], "Augmented": versions[:, 1], "Again": versions[:, 2], "Target": shown}
+
+
+def policy_plot(augmentation: Augmentation, data: Data, seed: int) -> Figure:
     """A row for each of a few training images, before and after, beside how often and how hard each operation acts."""
     figure = Figure(figsize=(13, 6.2), layout="constrained")
     pictures, often, hard = figure.subplots(1, 3, width_ratios=[7, 2, 2])
 
-    labels, rows = before_and_after(program, data, seed)
+    labels, rows = before_and_after(augmentation, data, seed)
     for row, versions in enumerate(rows):
         for column, image in enumerate(versions):
             left = column + 0.3 * (column > 0)
@@ -38,7 +50,7 @@ def policy_plot(program: Program, data: Data, seed: int) -> Figure:
     pictures.set_yticks(np.arange(len(rows)) + 0.47, labels, parse_math=False)
     pictures.tick_params(length=0, labeltop=True, labelbottom=False)
 
-    uses = program.uses()
+    uses = augmentation.program.uses()
     often.barh([use.op for use in uses], [100 * use.rate for use in uses])
     often.set(xlabel="Uses per 100 images", title="How often")
     hard.barh(range(len(uses)), [use.largest or 0 for use in uses], color="lightgrey")

@@ -31,6 +31,13 @@ def dataset_behind(augmentation: Augmentation, settings: S) -> tuple[DatasetLike
     return path, settings
 
 
+def target_behind(augmentation: Augmentation) -> Path | None:
+    """Where the images are that a policy file was matched to."""
+    target = augmentation.policy.provenance.get("target") if augmentation.policy else None
+    source = target.get("source") if isinstance(target, dict) else None
+    return augmentation.file.resolve().parent / source if augmentation.file and isinstance(source, str) else None
+
+
 def reference_to(dataset: DatasetLike, policy_file: Path) -> str | None:
     """How `faa train` finds the data set again: its name, or its path from the policy file."""
     if given := path_of(dataset):
@@ -48,10 +55,12 @@ def relative_path(path: Path, folder: Path) -> str:
 
 
 def moved_to(augmentation: Augmentation, file: Path) -> Policy:
-    """Its policy, with a way to the data set that holds from `file`."""
+    """Its policy, with ways to the data set and the target that hold from `file`."""
     assert augmentation.policy
     policy = augmentation.policy.model_copy(deep=True)
     with suppress(InputError):  # there was no way to begin with
         dataset, _ = dataset_behind(augmentation, DataSettings())
         policy.provenance["dataset"]["source"] = reference_to(dataset, file)
+    if target := target_behind(augmentation):
+        policy.provenance["target"]["source"] = reference_to(target, file)
     return policy

@@ -10,9 +10,12 @@ import torch
 
 from faa.errors import RunError
 from faa.parallel.units import Report
+from faa.search import matching
 from faa.search.folds import Fold, SearchContext
+from faa.search.matching import Matching, MatchingSpace
 from faa.search.objective import OBJECTIVES
-from faa.search.space import Candidate, Space
+from faa.search.probes import FILL
+from faa.search.space import Candidate, Space, SubPolicySpace
 from faa.search.tpe import Tpe
 from faa.seeds import generator
 
@@ -25,21 +28,23 @@ class Trial(NamedTuple):
 class Chain(NamedTuple):
     fold: Fold
     round: int
-    space: Space
+    space: SubPolicySpace | MatchingSpace
     known: Sequence[Trial] = ()  # what an earlier attempt has finished
     until: float = math.inf  # by `time.time`
+
+
+Judge = Callable[[Candidate, torch.Generator], float]  # from a candidate and its draws to its score
 
 
 def minimise(
     score: Callable[[int, Candidate], float],
     space: Space,
-    sub_policies: int,
     count: int,
     rng: np.random.Generator,
     enough: Callable[[int], bool] = lambda done: False,
 ) -> list[Trial]:
     """Return `count` trials, or as many as are `enough`, in the order in which TPE proposed them."""
-    tpe = Tpe(space.dimensions(sub_policies), rng)
+    tpe = Tpe(space.dimensions(), rng)
     trials = list[Trial]()
     while len(trials) < count and not enough(len(trials)):
         candidate = space.candidate(point := tpe.propose())
@@ -48,24 +53,41 @@ def minimise(
     return trials
 
 
+def trial_images(context: SearchContext, fold: Fold) -> int:
+    size = fold.size(context.settings.slice)
+    return min(size, matching.IMAGES) if context.target else size
+
+
+def _judge(context: SearchContext, chain: Chain, rng: np.random.Generator) -> Judge:
+    fold = chain.fold
+    space = chain.space
+    rows = fold.slice(context, trial_images(context, fold) if context.target else context.settings.slice, rng)
+    frozen = fold.frozen(context, fold.model(context, adapted=context.target is not None), rows)
+    if isinstance(space, MatchingSpace):
+        assert context.target
+        match = Matching(frozen, context.target.uint8_tensors(context.device)[0], space.aspect)
+        return lambda candidate, draws: match.score(candidate[0], frozen.augmented(candidate[0], FILL, draws))
+
+    def score(candidate: Candidate, draws: torch.Generator) -> float:
+        views = [frozen.view_of(frozen.augmented(steps, space.fill, draws)) for steps in candidate]
+        return float(OBJECTIVES[context.settings.objective].score(frozen, torch.stack(views)))
+
+    return score
+
+
 def run_chain(context: SearchContext, chain: Chain, report: Report) -> list[Trial]:
     """Seeded from its own fold and round, so that the result doesn't depend on which worker runs it, or when.
 
     Given the same scores TPE proposes the same candidates, so continuing a chain is replaying its known scores.
     """
     settings = context.settings
-    fold = chain.fold
-    space = chain.space
-    keys = (settings.seed, fold.index, chain.round + 1)
+    keys = (settings.seed, chain.fold.index, chain.round + 1)
     rng = np.random.default_rng(keys)
-    frozen = fold.frozen_model(context, fold.slice(context, settings.slice, rng))
-    objective = OBJECTIVES[settings.objective]
+    judge = _judge(context, chain, rng)
     best = math.inf
 
     def measure(number: int, candidate: Candidate) -> float:
-        draws = generator(*keys) if settings.method.shares_draws else generator(*keys, number)
-        views = torch.stack([frozen.augmented(steps, space.fill, draws) for steps in candidate])
-        value = float(objective.score(frozen, views))
+        value = judge(candidate, generator(*keys) if settings.method.shares_draws else generator(*keys, number))
         if not math.isfinite(value):
             raise RunError(
                 f"A fold model gave a score of {value}, so no policy can be built on it. Try another --seed."
@@ -77,11 +99,11 @@ def run_chain(context: SearchContext, chain: Chain, report: Report) -> list[Tria
         replayed = number < len(chain.known) and chain.known[number].candidate == candidate
         value = chain.known[number].score if replayed else measure(number, candidate)
         best = min(best, value)
-        passes = len(candidate) * len(frozen.labels)
+        passes = len(candidate) * trial_images(context, chain.fold)
         report(passes, (number, Trial(value, candidate)), trials=number + 1, score=value, best_score=best)
         return value
 
     def out_of_time(done: int) -> bool:
         return done >= max(settings.top, len(chain.known)) and time.time() > chain.until
 
-    return minimise(score, space, objective.sub_policies, settings.most_trials, rng, out_of_time)
+    return minimise(score, chain.space, settings.most_trials, rng, out_of_time)

@@ -49,14 +49,29 @@ class FrozenModel:
         return (logits[:count].float() - self._log_prior).log_softmax(1)
 
     def augmented(self, steps: SubPolicy, fill: Fill, stream: torch.Generator) -> Tensor:
-        """What the model sees after `steps`. Images that come out unchanged skip the network."""
+        """Its images after `steps`."""
         program = Program.of_steps([steps], fill)
-        augmented = program.on_batch(self.pixels, program.draw(len(self.pixels), stream))
+        return program.on_batch(self.pixels, program.draw(len(self.pixels), stream))
+
+    def view_of(self, augmented: Tensor) -> Tensor:
+        """The log-probabilities of its images after some change. Those that came out the same skip the network."""
         changed = (augmented ^ self.pixels).flatten(1).amax(1).nonzero()[:, 0]
         view = self.clean.clone()
         if len(changed):
             view[changed] = self.log_probabilities(augmented.index_select(0, changed))
         return view
+
+    def confidence(self, views: Tensor) -> Tensor:
+        return self.of_true_class(views).exp()
+
+    def errors(self, views: Tensor) -> Tensor:
+        return views.argmax(-1) != self.labels
+
+    def damage(self, views: Tensor) -> Tensor:
+        """The share of its confidence above chance that is lost, on average, in `views` (k, n, C)."""
+        before = self.confidence(self.clean)
+        at_stake = (self.weights @ before - 1 / views.shape[2]).clamp(min=0.01)
+        return self.weights @ (before - self.confidence(views).mean(0)) / at_stake
 
     def of_true_class(self, views: Tensor) -> Tensor:
         """From (..., n, C) to the true class's (..., n)."""

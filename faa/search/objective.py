@@ -12,18 +12,14 @@ from torch import Tensor
 from faa.search.frozen_model import FrozenModel
 from faa.search.settings import ObjectiveName
 
-BUDGET = 0.15
+BUDGET = 0.2
 
 
 def budgeted(frozen: FrozenModel, views: Tensor) -> Tensor:
     """Change what the model sees as much as possible, for a limited loss of its confidence in the true class."""
-    before = frozen.of_true_class(frozen.clean).exp()
-    after = frozen.of_true_class(views).exp().mean(0)
-    at_stake = (frozen.weights @ before - 1 / views.shape[2]).clamp(min=0.01)
-    damage = frozen.weights @ (before - after) / at_stake
     # From 0 for the same ranking of the classes, to 1 for an unrelated one
     change = (1 - F.cosine_similarity(_centred(views), _centred(frozen.clean), dim=2)).clamp(0, 1).sqrt()
-    return 3 * (damage - BUDGET).clamp(min=0) - frozen.weights @ change.mean(0)
+    return 3 * (frozen.damage(views) - BUDGET).clamp(min=0) - frozen.weights @ change.mean(0)
 
 
 def mean_loss(frozen: FrozenModel, views: Tensor) -> Tensor:
@@ -33,7 +29,7 @@ def mean_loss(frozen: FrozenModel, views: Tensor) -> Tensor:
 
 def any_of_five(frozen: FrozenModel, views: Tensor) -> Tensor:
     """That of the authors' code: the share of images that no copy gets right."""
-    return frozen.weights @ (views.argmax(2) != frozen.labels).all(0).float()
+    return frozen.weights @ frozen.errors(views).all(0).float()
 
 
 def _centred(views: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
-"""The measurements behind the screen: how sure a fold model stays of the true class after each single operation."""
+"""The measurements behind the screen: what each single operation does to a fold's models."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import NamedTuple
 
@@ -9,81 +9,119 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from faa.augment.crops import CROPS
+from faa.augment.kernels.draw import Fill
 from faa.augment.operations import OPERATIONS, Sign
-from faa.augment.policy import SYMMETRIES, Step, SubPolicy
-from faa.data.images import Indices
+from faa.augment.policy import SYMMETRIES, Step
+from faa.augment.program import Program
+from faa.augment.settings import Crop
+from faa.augment.wide import WIDE
+from faa.data.images import Images
 from faa.progress import Advance
 from faa.search.folds import Fold, SearchContext
-from faa.search.frozen_model import FrozenModel
-from faa.search.space import FILL
 from faa.seeds import generator
 
+FILL: Fill = "reflect"
 MAGNITUDES = (0.1, 0.2, 0.35, 0.5, 0.75, 1.0)
-# A flip may matter to one class alone, so flips are tried on many more images than candidates are.
-SYMMETRY_IMAGES = 2000
+_CROPS: tuple[Crop, ...] = ("crop", "shrink")
+# These can neither paint a feature nor remove one.
+TONES = ("Contrast", "Color", "Brightness", "Sharpness", "Hue", "Warmth", "Tint", "Stain", "Gamma")
+# On an image larger than a thumbnail, what these paint looks like a spot, a crack or a stain.
+_PAINTING = ("Cutout", "Solarize", "Posterize", "Invert", "Equalize")
+_THUMBNAIL = 48
+# SamplePairing does nothing to single images. The others pay at a new site, and cost accuracy within one.
+_NOT_SCREENED = (*SYMMETRIES, "SamplePairing", "Scale", "Blur", "Noise")
+_SLICES_FOR_SYMMETRIES = 8  # a flip or the crop acts on most images, and may matter to one class alone
 _SIGNS: dict[int, Sign] = {1: 1, -1: -1}
+
+Change = Callable[[Tensor], Tensor]  # of uint8 images
 
 
 class Probe(NamedTuple):
-    op: str
-    magnitude: float
-    way: int  # an operation's sign, or the turns of Rotate90, which may harm different classes; else 0
-
-    @property
-    def steps(self) -> SubPolicy:
-        return (Step(op=self.op, p=1, magnitude=self.magnitude, sign=_SIGNS.get(self.way)),)
+    op: str  # or a crop
+    magnitude: float = 0.0
+    way: int = 0  # an operation's sign, or the turns of Rotate90, which may harm different classes
 
 
-_SYMMETRIES: dict[Probe, Callable[[Tensor], Tensor]] = {
-    Probe("FlipX", 0.0, 0): partial(torch.flip, dims=[3]),
-    Probe("FlipY", 0.0, 0): partial(torch.flip, dims=[2]),
-    **{Probe("Rotate90", 0.0, turns): partial(torch.rot90, k=turns, dims=[2, 3]) for turns in (1, 2, 3)},
-}
+def screened_operations(context: SearchContext) -> list[str]:
+    names = list(WIDE) if context.target else [op for op in OPERATIONS if op not in _NOT_SCREENED]
+    if _is_grey(context.images) and not context.target:
+        names = [op for op in names if not OPERATIONS[op].needs_colour]
+    if context.enlarged:
+        names = [op for op in names if op in TONES]
+    elif _has_large_images(context):
+        names = [op for op in names if op not in _PAINTING]
+    return [op for op in names if op not in context.settings.exclude]
 
 
-def probes(exclude: Collection[str]) -> list[Probe]:
-    """SamplePairing is left to the paper's preset: it does nothing to single images."""
-    return [
+def _is_grey(images: Images) -> bool:
+    sample = np.asarray(images[:: len(images) // 64 + 1].pixels)
+    return bool((sample == sample[:, :1]).all())
+
+
+def _has_large_images(context: SearchContext) -> bool:
+    return context.plan.architecture.image_size > _THUMBNAIL
+
+
+def _cropped(crop: Crop, keys: tuple[int, ...], pixels: Tensor) -> Tensor:
+    return CROPS[crop](pixels / 255, generator(*keys)).mul(255).round().byte()
+
+
+def _stepped(probe: Probe, keys: tuple[int, ...], pixels: Tensor) -> Tensor:
+    step = Step(op=probe.op, p=1, magnitude=probe.magnitude, sign=_SIGNS.get(probe.way))
+    program = Program.of_steps([(step,)], FILL)
+    return program.on_batch(pixels, program.draw(len(pixels), generator(*keys)))
+
+
+def _groups(context: SearchContext, fold: Fold) -> Iterable[tuple[int, dict[Probe, Change]]]:
+    """How many images meet which probes."""
+    size = context.settings.slice
+    keys = (context.settings.seed, fold.index, 0)
+    on_many: dict[Probe, Change] = {
+        Probe("FlipX"): partial(torch.flip, dims=[3]),
+        Probe("FlipY"): partial(torch.flip, dims=[2]),
+        **{Probe("Rotate90", way=turns): partial(torch.rot90, k=turns, dims=[2, 3]) for turns in (1, 2, 3)},
+        **{Probe(crop): partial(_cropped, crop, keys) for crop in _CROPS},
+    }
+    yield fold.size(size and _SLICES_FOR_SYMMETRIES * size), on_many
+    magnitudes = MAGNITUDES[1::2] if _has_large_images(context) else MAGNITUDES
+    on_few = [
         Probe(op, magnitude, sign)
-        for op, operation in OPERATIONS.items()
-        if op not in (*exclude, *SYMMETRIES, "SamplePairing")
-        for magnitude in (MAGNITUDES if operation.limit else (0.0,))
-        for sign in (_SIGNS if operation.signed else [0])
+        for op in screened_operations(context)
+        for magnitude in (magnitudes if OPERATIONS[op].limit else (0.0,))
+        for sign in (_SIGNS if OPERATIONS[op].signed else [0])
     ]
+    yield fold.size(size), {probe: partial(_stepped, probe, keys) for probe in on_few}
 
 
-def passes(context: SearchContext, fold: Fold) -> int:
-    settings = context.settings
-    return len(_SYMMETRIES) * fold.size(SYMMETRY_IMAGES) + len(probes(settings.exclude)) * fold.size(settings.slice)
+def probed_images(context: SearchContext, fold: Fold) -> int:
+    return sum(size * len(probes) for size, probes in _groups(context, fold))
 
 
 def screen_fold(context: SearchContext, fold: Fold, advance: Advance) -> pd.DataFrame:
-    """A row for each probe and image, with the true class's probability `before` and `after`."""
-    settings = context.settings
-    keys = (context.settings.seed, fold.index, 0)
+    """A row for each probe and image.
 
-    def frozen_on(size: int | None) -> tuple[FrozenModel, Indices]:
-        rows = fold.slice(context, size, np.random.default_rng(keys))
-        return fold.frozen_model(context, rows), rows
-
-    def table(frozen: FrozenModel, rows: Indices, views: Iterator[tuple[Probe, Tensor]]) -> pd.DataFrame:
-        tried = []
-        after = []
-        for probe, view in views:
-            tried.append(probe)
-            after.append(frozen.of_true_class(view))
-            advance(len(rows))
+    `before` and `after` are the plain model's probability of the true class. `wrong_before` and `wrong_after` say
+    whether the adapted model errs.
+    """
+    plain_model = fold.model(context)
+    adapted_model = fold.model(context, adapted=True) if fold.adapted_weights else None
+    tables = []
+    for size, probes in _groups(context, fold):
+        rows = fold.slice(context, size, np.random.default_rng([context.settings.seed, fold.index, 0]))
+        plain = fold.frozen(context, plain_model, rows)
+        adapted = fold.frozen(context, adapted_model, rows) if adapted_model else plain
         images = {
-            "image": rows,
+            "image": rows if context.images.copies is None else context.images.copies[rows],
             "label": context.images.labels[rows],
-            "right": (frozen.clean.argmax(1) == frozen.labels).cpu().numpy(),
-            "before": frozen.of_true_class(frozen.clean).exp().cpu().numpy(),
+            "before": plain.confidence(plain.clean).cpu().numpy(),
+            "wrong_before": adapted.errors(adapted.clean).cpu().numpy(),
         }
-        crossed = pd.DataFrame(tried).merge(pd.DataFrame(images), how="cross")
-        return crossed.assign(after=torch.cat(after).exp().cpu().numpy())
-
-    many, many_rows = frozen_on(SYMMETRY_IMAGES)
-    few, few_rows = frozen_on(settings.slice)
-    symmetric = ((probe, many.log_probabilities(turn(many.pixels))) for probe, turn in _SYMMETRIES.items())
-    others = ((probe, few.augmented(probe.steps, FILL, generator(*keys))) for probe in probes(settings.exclude))
-    return pd.concat([table(many, many_rows, symmetric), table(few, few_rows, others)], ignore_index=True)
+        for probe, change in probes.items():
+            changed = change(plain.pixels)
+            view = plain.view_of(changed)
+            after = plain.confidence(view).cpu().numpy()
+            wrong = adapted.errors(adapted.view_of(changed) if adapted_model else view).cpu().numpy()
+            tables.append(pd.DataFrame(probe._asdict() | images | {"after": after, "wrong_after": wrong}))
+            advance(len(rows))
+    return pd.concat(tables, ignore_index=True)

@@ -6,25 +6,25 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from faa.augment.settings import AugmentSettings
+from faa.augment.settings import AugmentSettings, OperationNames
 from faa.budget import BudgetSettings
-from faa.settings import Few, Length
-from faa.training.recipes import FOLD, PAPER, Recipe
-from faa.training.settings import ModelSettings
+from faa.settings import Few, Length, Location
+from faa.training.recipes import FROM_SCRATCH, PAPER, SGD, Recipe
+from faa.training.settings import ModelSettings, RecipeSettings
 
 ObjectiveName = Literal["budgeted", "mean-loss", "any-of-five"]
 D_A_SHARE = 0.4
-_FOLD_IMAGES_SEEN = 48_000
+_FOLD_IMAGES_SEEN = 24_000
+_FOR_LARGE_IMAGES = {"rounds": 1, "trials": 50, "slice": 48}
 
 
 @dataclass(frozen=True, kw_only=True)
 class SearchPreset:
     defaults: Mapping[str, Any] = field(default_factory=dict)
     fold_recipe: Recipe | None = None  # None for one that is sized to the data
-    screens: bool = True  # else the space is the paper's
+    screens: bool = True  # else the space and the merge are the paper's
     balances_classes: bool = True
     shares_draws: bool = True  # all candidates meet the same coins and signs, so they differ by merit and not by luck
-    prefers_variety: bool = True  # among the candidates that it keeps
 
 
 SEARCH_PRESETS = {
@@ -36,7 +36,6 @@ SEARCH_PRESETS = {
         screens=False,
         balances_classes=False,
         shares_draws=False,
-        prefers_variety=False,
     ),
 }
 
@@ -59,6 +58,10 @@ class AlgorithmSettings(ModelSettings, AugmentSettings, BudgetSettings):
     """Held-out images that score a candidate."""
     objective: ObjectiveName = "budgeted"
     """What a candidate's score means."""
+    always: OperationNames = ()
+    """Flips and turns that you vouch for, out of FlipX,FlipY,Rotate90. Every class gets them."""
+    target: Location = None
+    """A folder of unlabelled images from where the model will be used. The policy makes yours look like them."""
 
     @property
     def method(self) -> SearchPreset:
@@ -72,20 +75,36 @@ class AlgorithmSettings(ModelSettings, AugmentSettings, BudgetSettings):
     def identity(self) -> dict[str, Any]:
         return super().identity() | {"trials": self.most_trials}
 
+    def for_large_images(self) -> Self:
+        """With fewer and smaller trials, as far as they weren't asked for. Each image costs many times as much."""
+        fewer = {name: value for name, value in _FOR_LARGE_IMAGES.items() if name not in self.model_fields_set}
+        settings = self.model_copy(update=fewer)
+        return settings.model_copy(update={"trials": max(settings.trials, self.top)})
+
     def recipe(self, images: int) -> Recipe:
         """Of the fold models. Ours see about the same number of images whatever the size of the data set."""
-        d_m = (1 - D_A_SHARE) * images
-        if self.network.pretrained:
-            return super().recipe(int(d_m))
-        epochs = min(max(int(_FOLD_IMAGES_SEEN / d_m), 20), 60)
-        return self.applied_to(self.method.fold_recipe or FOLD.lasting(epochs))
+        epochs = min(max(int(_FOLD_IMAGES_SEEN / ((1 - D_A_SHARE) * images)), 10), 60)
+        recipe = FROM_SCRATCH if self.network.recipe == "from-scratch" else SGD
+        return self.applied_to(self.method.fold_recipe or recipe.lasting(epochs))
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         from faa.augment.operations import PAPER_OPERATIONS
+        from faa.augment.policy import SYMMETRIES
 
         if self.top > self.trials:
             raise ValueError(f"--top {self.top} can't keep more than the {self.trials} of --trials. Lower --top.")
         if set(self.exclude) >= set(PAPER_OPERATIONS):
             raise ValueError("--exclude leaves no operation to search. Allow at least one.")
+        if others := sorted(set(self.always) - set(SYMMETRIES)):
+            raise ValueError(f"--always takes {', '.join(SYMMETRIES)}, and not {others[0]}.")
+        if both := sorted(set(self.always) & set(self.exclude)):
+            raise ValueError(f"{both[0]} is in both --always and --exclude. Keep it in one.")
+        if self.target and not (self.method.screens and self.objective == "budgeted"):
+            raise ValueError("--target has an objective of its own. Drop it, or --preset and --objective.")
+        if self.network.pretrained and any(getattr(self, name) is not None for name in RecipeSettings.model_fields):
+            raise ValueError(
+                "Pretrained fold models are heads on a frozen network, and have no recipe. "
+                "Drop --epochs, --lr, --batch-size and --weight-decay."
+            )
         return self

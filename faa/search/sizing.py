@@ -42,7 +42,15 @@ def sized(context: SearchContext, pool: Pool, budget: Budget, folder: Path) -> S
 
 
 def _measure(context: SearchContext, job: tuple[Fold, float], advance: Advance) -> StepTimes:
-    return measure_step_times(fold_trainer(context, job[0]), job[1])
+    fold, seconds = job
+    if not context.fits_heads_only:
+        return measure_step_times(fold_trainer(context, fold), seconds)
+    model = context.plan.architecture.build().to(context.device).eval()
+    rows = fold.d_m[:_SMALLEST_SLICE]
+    frozen = fold.frozen(context, model, rows)
+    began = time.perf_counter()
+    frozen.log_probabilities(frozen.pixels)
+    return StepTimes(0, (time.perf_counter() - began) / len(rows))
 
 
 def _choose(context: SearchContext, pool: Pool, budget: Budget) -> Sizes:
@@ -58,8 +66,13 @@ def _choose(context: SearchContext, pool: Pool, budget: Budget) -> Sizes:
     step, inference = np.mean(list(times.values()), 0)
     left = max(budget.left(), 0)
 
-    epoch = step * recipe.steps_per_epoch(len(fold.d_m))
-    screen = inference * probes.passes(context, fold)
+    if context.fits_heads_only:
+        epoch = inference * len(context.images) / recipe.epochs
+        probe = inference
+    else:  # with the adapted model's share
+        epoch = 1.5 * step * recipe.steps_per_epoch(len(fold.d_m))
+        probe = 2 * inference
+    screen = probe * probes.probed_images(context, fold)
     waves = _FOR_FOLDS * left / (recipe.epochs * epoch + screen)
     folds = min(settings.folds, workers * max(int(waves), 1))
     shrink = min(waves, 1) ** 2
@@ -69,14 +82,14 @@ def _choose(context: SearchContext, pool: Pool, budget: Budget) -> Sizes:
     affordable = (1 - _FOR_FOLDS) * left / passes / inference
     wanted = int(min(shrink * whole, affordable))
     size = min(max(wanted, _SMALLEST_SLICE), whole)
-    screen -= inference * len(probes.probes(settings.exclude)) * (whole - size)
+    screen = probe * probes.probed_images(replace(context, settings=settings.model_copy(update={"slice": size})), fold)
     return Sizes(folds, int(np.clip((_FOR_FOLDS * left - screen) / epoch, 1, recipe.epochs)), size)
 
 
-def chain_deadlines(count: int, workers: int, budget: Budget | None) -> list[float]:
+def chain_deadlines(count: int, workers: int, budget: Budget | None, share: float = 1) -> list[float]:
     """Chains start in order, `workers` at a time, and each such wave gets the same share of the time."""
     if budget is None:
         return [math.inf] * count
     waves = math.ceil(count / workers)
-    left = budget.left() - 3  # to merge, draw the page and leave
+    left = share * (budget.left() - 3)  # to merge, draw the page and leave
     return [time.time() + left * (index // workers + 1) / waves for index in range(count)]

@@ -2,42 +2,49 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Protocol, Self
 
 import numpy as np
 
 from faa.augment.kernels.draw import Fill
 from faa.augment.operations import PAPER_OPERATIONS
-from faa.augment.policy import SYMMETRIES, Step, SubPolicy
+from faa.augment.policy import Step, SubPolicy
+from faa.search.probes import FILL
 from faa.search.screen import Screen
 from faa.search.tpe import Categorical, Dimension, Uniform
 
 Candidate = tuple[SubPolicy, ...]
-FILL: Fill = "reflect"
 STEPS = 2  # in a sub-policy
 
 
+class Space(Protocol):
+    def dimensions(self) -> list[Dimension]:
+        """None at all if nothing is left to try."""
+
+    def candidate(self, point: Sequence[float]) -> Candidate: ...
+
+
 @dataclass(frozen=True)
-class Space:
+class SubPolicySpace:
+    """Any two operations in a row."""
+
     ceilings: Mapping[str, float | None]  # each operation's largest magnitude; None where λ is the paper's level
     p_range: tuple[float, float]
-    always: SubPolicy  # not searched: it goes into the policy as it is
     fill: Fill
+    sub_policies: int  # in a candidate
 
     @classmethod
-    def of_paper(cls, exclude: Collection[str]) -> Self:
-        """The paper takes a left-right flip for granted."""
-        ceilings = dict.fromkeys(op for op in PAPER_OPERATIONS if op not in exclude)
-        return cls(ceilings, (0, 1), always=() if "FlipX" in exclude else (SYMMETRIES["FlipX"],), fill="grey")
+    def of_paper(cls, exclude: Collection[str], sub_policies: int) -> Self:
+        return cls(dict.fromkeys(op for op in PAPER_OPERATIONS if op not in exclude), (0, 1), "grey", sub_policies)
 
     @classmethod
-    def of_screen(cls, screen: Screen) -> Self:
-        return cls(screen.ceilings, (0.2, 0.7), always=tuple(SYMMETRIES[op] for op in screen.always), fill=FILL)
+    def of_screen(cls, screen: Screen, sub_policies: int) -> Self:
+        return cls(screen.ceilings, (0.3, 0.9), FILL, sub_policies)
 
-    def dimensions(self, sub_policies: int) -> list[Dimension]:
+    def dimensions(self) -> list[Dimension]:
         """An operation, a probability and a level for each step."""
         step: list[Dimension] = [Categorical(len(self.ceilings)), Uniform(*self.p_range), Uniform(0, 1)]
-        return step * STEPS * sub_policies
+        return step * STEPS * self.sub_policies if self.ceilings else []
 
     def step(self, op: str, p: float, level: float) -> Step:
         ceiling = self.ceilings[op]

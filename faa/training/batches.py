@@ -28,11 +28,12 @@ class DeviceDataset:
     def __init__(self, images: Images, device: torch.device, class_weights: Tensor | None = None) -> None:
         self.images = images
         self.device = device
+        self._labels = torch.tensor(images.labels)
         self._weights = None
         if class_weights is not None and class_weights.min() < class_weights.max():
-            self._weights = class_weights[torch.tensor(images.labels)]
+            self._weights = class_weights[self._labels]
         movable = device.type != "cpu" and isinstance(images.pixels, np.ndarray)
-        self._moved = images.uint8_tensors(device) if movable else None
+        self._moved = images.uint8_tensors(device)[0] if movable else None
 
     def shuffled(self, stream: torch.Generator) -> Tensor:
         """An epoch's rows. With class weights, each comes as often as it is due, give or take less than once."""
@@ -45,11 +46,10 @@ class DeviceDataset:
         return order[torch.searchsorted(ends, places * ends[-1])]
 
     def take(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """The labels stay on the CPU, where a policy makes its choices."""
         if self._moved is None:
-            return self.images[rows.numpy()].uint8_tensors(self.device)
-        images, labels = self._moved
-        rows = send(rows, self.device)
-        return images[rows], labels[rows]
+            return self.images[rows.numpy()].uint8_tensors(self.device)[0], self._labels[rows]
+        return self._moved[send(rows, self.device)], self._labels[rows]
 
 
 class Generators(NamedTuple):
@@ -72,11 +72,11 @@ class BatchStage:
     epoch: int
 
     def __call__(self, images: Tensor, labels: Tensor, generators: Generators) -> tuple[Tensor, Tensor]:
-        program = self.augmentation.program
-        images = program.on_batch(images, program.draw(len(images), generators.policy))
+        chance = self.augmentation.draw(len(images), generators.policy, self.recipe.epochs)
+        images = self.augmentation.program.on_batch(images, chance, labels.numpy())
         crop = self.recipe.crop if self.augmentation.crop == "crop" else self.augmentation.crop
         images = CROPS[crop](images.float().div_(255), generators.layout)
-        return images, F.one_hot(labels, self.classes).float()
+        return images, F.one_hot(send(labels, images.device), self.classes).float()
 
 
 def epoch_batches(

@@ -91,8 +91,7 @@ class Trainer:
             self.model = untrained(architecture, self.images, loss).to(device)
         self.model.chosen_beta = None if dial else beta
         self.model.views = augmentation.views
-        if recipe.whitens:
-            whiten_stem(self.model, self.images)
+        self._whitening = whiten_stem(self.model, self.images) if recipe.whitens else None
         if recipe.fine_tunes:
             freeze_early_blocks(self.model.network, recipe.frozen)
         static = architecture.network.static
@@ -101,7 +100,7 @@ class Trainer:
         exact = torch.device("cpu") if device.type == "mps" else device  # β needs float64, which Apple's GPUs lack
         self._loss = replace(loss, counts=counts.to(exact))
         self._beta = torch.tensor(beta, dtype=torch.float64, device=exact)
-        self._dataset = DeviceDataset(self.images, device, loss.sampling_weights())
+        self._dataset = DeviceDataset(self.images, device, loss.sampling_weights)
         step = ForwardBackward(group.data_parallel(self.model), self._loss, self.optimisers, self._bfloat16)
         graphed = device.type == "cuda" and static and group.size == 1
         self._forward_backward = CudaGraphStep(step, device) if graphed else step
@@ -120,6 +119,12 @@ class Trainer:
         while not self.finished:
             self.run_epoch(advance)
         return self.model
+
+    def release(self) -> Classifier:
+        """The model as a stored one loads: every layer learns, in the plain way."""
+        if self._whitening:
+            self._whitening.remove()
+        return self.model.requires_grad_() if self.recipe.fine_tunes else self.model
 
     def run_epoch(self, advance: Advance = ignore) -> None:
         recipe = self.recipe

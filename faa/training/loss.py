@@ -1,6 +1,7 @@
 """The class-balanced loss (Cui et al., 2019), as weights and as a logit offset."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 import torch.nn.functional as F
@@ -35,6 +36,7 @@ class BalancedLoss:
     oversampling: float = 0
     largest_beta: float = 1
 
+    @cached_property
     def sampling_weights(self) -> Tensor:
         """How much more often each class's images are drawn, (C,)."""
         return self._tilt(self.counts.new_full((), self.largest_beta, dtype=torch.float64))
@@ -46,7 +48,7 @@ class BalancedLoss:
 
     def __call__(self, logits: Tensor, targets: Tensor, beta: Tensor) -> Tensor:
         """`targets` are (n, C), and each row sums to 1."""
-        weights = class_weights(self.counts, beta) * self._tilt(beta) / self.sampling_weights()
+        weights = class_weights(self.counts, beta) * self._tilt(beta) / self.sampling_weights
         weights = weights.float().to(logits.device).expand_as(logits)
         # Towards the classes' shares. An even share would, once the prior is taken out, lift rare classes on any image.
         smoothed = targets.lerp((self.counts / self.counts.sum()).to(targets), self.smoothing)

@@ -11,6 +11,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from faa.data.decoding import Decoding, Sides
 from faa.data.loading import THUMBNAILS, Data
+from faa.devices import has_fast_bfloat16
 from faa.errors import InputError
 from faa.models.architecture import Architecture, stem_stride
 from faa.models.dial import Dial
@@ -22,16 +23,23 @@ _CPU_FLOPS = 4.2e9  # for an image; ResNet18 takes 3.6e9 at 224 px
 
 
 def proxy_sides(settings: ModelSettings) -> Sides:
-    """The image sizes of a search or a comparison: thumbnails, or the smallest that pretrained weights bear."""
+    """The image sizes of a search: thumbnails, or the smallest that pretrained weights bear."""
     smallest, _ = settings.network.image_sizes
     return Sides(smallest, smallest, settings.network.patch) if settings.network.pretrained else THUMBNAILS
+
+
+def larger_sides(network: Network) -> list[Sides]:
+    """For a search whose fold models are too weak."""
+    smallest, largest = network.image_sizes
+    return [Sides(smallest, largest, network.patch)] if network.pretrained else [Sides(1, 64), Sides(1, 128)]
 
 
 def training_sides(network: Network, device: torch.device) -> Sides:
     """On a CPU, a costly pretrained network gets smaller images, so that its fine-tuning still takes minutes."""
     smallest, largest = network.image_sizes
     if network.pretrained and device.type == "cpu" and smallest < largest:
-        affordable = int(largest * (_CPU_FLOPS / _flops(network, largest)) ** 0.5)
+        allowed = _CPU_FLOPS * (3 if has_fast_bfloat16(device) else 1)
+        affordable = int(largest * (allowed / _flops(network, largest)) ** 0.5)
         largest = max(smallest, min(affordable - affordable % 16, largest))
     return Sides(smallest, largest, network.patch)
 

@@ -67,7 +67,7 @@ REFERENCE = Recipe(epochs=100, batch_size=128, learning_rate=0.1, weight_decay=5
 PAPER = Recipe(
     epochs=200, batch_size=128, learning_rate=0.1, weight_decay=2e-4, nesterov=True, schedule="cosine", warm_up=5 / 200
 )
-FOLD = Recipe(
+SGD = Recipe(
     epochs=100,
     batch_size=64,
     learning_rate=0.15,
@@ -77,7 +77,7 @@ FOLD = Recipe(
     warm_up=0.2,
     label_smoothing=0.1,
 )
-FROM_SCRATCH = replace(FOLD, learning_rate=0.04, warm_up=0.03, muon=1.25, oversampling=0.5, whitens=True)
+FROM_SCRATCH = replace(SGD, learning_rate=0.04, warm_up=0.03, muon=1.25, oversampling=0.5, whitens=True)
 ADAMW = Recipe(
     optimiser="adamw",
     epochs=100,

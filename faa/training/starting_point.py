@@ -6,6 +6,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.utils.hooks import RemovableHandle
 
 from faa.data.images import Images
 from faa.data.splits import even_subset
@@ -43,22 +44,22 @@ def _scaling(images: Images) -> tuple[Tensor, Tensor]:
     return sample.mean((0, 2, 3)).view(-1, 1, 1), sample.std((0, 2, 3)).clamp(min=0.01).view(-1, 1, 1)
 
 
-def whiten_stem(model: Classifier, images: Images) -> None:
+def whiten_stem(model: Classifier, images: Images) -> RemovableHandle:
     """Have the first convolution learn as one behind a fixed whitening layer would, though there is no such layer.
 
     Neighbouring pixels are so alike that gradients otherwise see little but a patch's brightness. For W = V Z, where Z
     whitens the patches, a step of V is a step of W whose gradient is multiplied by Z².
     """
     stem: Any = next(layer for layer in model.network.modules() if isinstance(layer, nn.Conv2d))
-    mean, std = _scaling(images)
-    sample = (_sample(images, _WHITENING_PIXELS // images.pixels.shape[-1] ** 2 + 1) - mean) / std
+    sample = _sample(images, _WHITENING_PIXELS // images.pixels.shape[-1] ** 2 + 1)
+    sample = (sample - model.mean.cpu()) / model.std.cpu()
     patches = F.unfold(sample, stem.kernel_size, padding=stem.padding, stride=stem.stride).mT.flatten(0, 1).double()
     variances, axes = torch.linalg.eigh(patches.T @ patches / len(patches))
     whitening = (axes * (variances + _NOISE).rsqrt() @ axes.T).to(stem.weight)
     squared = whitening @ whitening
     weight = stem.weight.detach()
     weight.copy_((weight.flatten(1) @ whitening).view(weight.shape))
-    stem.weight.register_hook(lambda gradient: (gradient.flatten(1) @ squared).view(gradient.shape))
+    return stem.weight.register_hook(lambda gradient: (gradient.flatten(1) @ squared).view(gradient.shape))
 
 
 def fit_head(model: Classifier, images: Images, log_prior: Tensor, bfloat16: bool) -> None:

@@ -5,6 +5,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from faa.augment.kernels import camera
 from faa.augment.kernels.draw import GREY, Affine, Draws
 from faa.devices import send
 
@@ -82,6 +83,50 @@ def sharpness(images: Tensor, draws: Draws) -> Tensor:
     smooth = images.clone()
     smooth[:, :, 1:-1, 1:-1] = box.add_(images[:, :, 1:-1, 1:-1], alpha=4).div_(13)
     return _enhance(images, smooth, draws)
+
+
+def _mixed(images: Tensor, mixes: np.ndarray) -> Tensor:
+    return torch.einsum("nij,njhw->nihw", send(torch.from_numpy(mixes).to(images.dtype), images.device), images)
+
+
+def mix_colours(mix: camera.Mix, images: Tensor, draws: Draws) -> Tensor:
+    return _mixed(images, mix(draws.amount.double().numpy())).clamp_(0, 1)
+
+
+def stain(images: Tensor, draws: Draws) -> Tensor:
+    mixes = camera.stain(draws.amount.double().numpy(), draws.u.numpy(), draws.v.numpy())
+    transmitted = (255 * images + 1) / 256  # never 0, whose density is infinite
+    return ((256 * _mixed(transmitted.log(), mixes).exp() - 1) / 255).clamp_(0, 1)
+
+
+def gamma(images: Tensor, draws: Draws) -> Tensor:
+    return images.clamp(min=1e-12) ** _per_image(2**-draws.amount, images)  # the slope at 0 is infinite
+
+
+def blur(images: Tensor, draws: Draws) -> Tensor:
+    """Pillow's GaussianBlur: three passes each way of a box whose ends count in part (Gwosdek et al., 2011)."""
+    count, channels, height, width = images.shape
+    variance = (draws.amount[:, None] * min(height, width)) ** 2 / 3
+    whole = (((12 * variance + 1).sqrt() - 1) / 2).floor()
+    radius = whole + (2 * whole + 1) * (whole * (whole + 1) - 3 * variance) / (6 * (variance - (whole + 1) ** 2))
+    reach = int(whole.max()) + 1
+    boxes = (radius + 1 - torch.arange(-reach, reach + 1, device="cpu").abs()).clamp(0, 1) / (2 * radius + 1)
+    boxes = send(boxes.to(images.dtype), images.device).repeat_interleave(channels, 0)[:, None, None]
+    planes = images.flatten(0, 1)[None]
+    for _ in range(6):  # each pass works along the rows, and then swaps them with the columns
+        planes = F.conv2d(F.pad(planes, (reach, reach, 0, 0), mode="replicate"), boxes, groups=count * channels).mT
+    return planes.reshape(images.shape).clamp(0, 1)
+
+
+def noise(images: Tensor, draws: Draws) -> Tensor:
+    def places(start: Tensor, length: int) -> Tensor:
+        first = (start[:, None] * camera.NOISE_SIDE).long()
+        return send((first + torch.arange(length, device="cpu")) % camera.NOISE_SIDE, images.device)
+
+    rows = places(draws.v, images.shape[2])[:, None, :, None]
+    columns = places(draws.u, images.shape[3])[:, None, None, :]
+    grain = send(torch.from_numpy(camera.noise()), images.device)[rows, columns]
+    return torch.addcmul(images, grain, _per_image(draws.amount, images)).clamp_(0, 1)
 
 
 def solarize(images: Tensor, draws: Draws) -> Tensor:

@@ -8,11 +8,15 @@ import math
 import numpy as np
 from numpy import float32, int32
 from numpy.typing import NDArray
+from PIL import Image, ImageFilter
 
+from faa.augment.kernels import camera
 from faa.augment.kernels.draw import GREY, Affine, Draw, Words
 from faa.augment.kernels.packed import jit, word_of
 
 _EVERY_COLOUR = 0x010101  # times a level, it makes a grey word
+_LEVELS = np.arange(256) / 255
+_LOG_TRANSMITTED = np.log(np.arange(1, 257) / 256).astype(float32)
 
 
 @jit
@@ -171,6 +175,54 @@ def _equalizing(histograms: NDArray[np.int64]) -> NDArray[np.uint8]:
     return tables
 
 
+@jit
+def _mix(image: Words, mix: NDArray[float32]) -> Words:
+    words = image.ravel()
+    result = np.empty(image.size, int32)
+    for place in range(len(words)):
+        red = _level(words[place], 0)
+        green = _level(words[place], 1)
+        blue = _level(words[place], 2)
+        word = int32(0)
+        for colour in range(3):
+            level = _rounded(mix[colour, 0] * red + mix[colour, 1] * green + mix[colour, 2] * blue)
+            word = int32(word | level << 8 * colour)
+        result[place] = word
+    return result.reshape(image.shape)
+
+
+@jit
+def _mix_densities(image: Words, mix: NDArray[float32]) -> Words:
+    """A sum of logarithms is a product of powers, and each of those has only 256 values."""
+    powers = np.exp(mix.reshape(3, 3, 1) * _LOG_TRANSMITTED)
+    words = image.ravel()
+    result = np.empty(image.size, int32)
+    for place in range(len(words)):
+        red = words[place] & 255
+        green = words[place] >> 8 & 255
+        blue = words[place] >> 16 & 255
+        word = int32(0)
+        for colour in range(3):
+            transmitted = powers[colour, 0, red] * powers[colour, 1, green] * powers[colour, 2, blue]
+            word = int32(word | _rounded(float32(256) * transmitted - float32(1)) << 8 * colour)
+        result[place] = word
+    return result.reshape(image.shape)
+
+
+@jit
+def _add_grain(image: Words, grain: NDArray[float32], top: int, left: int, deviation: float) -> Words:
+    result = np.empty_like(image)
+    columns = (left + np.arange(image.shape[1])) % len(grain)
+    for y in range(len(image)):
+        row = grain[(top + y) % len(grain)][columns] * float32(deviation)
+        for x in range(len(row)):
+            word = int32(0)
+            for colour in range(3):
+                word = int32(word | _rounded(_level(image[y, x], colour) + row[x]) << 8 * colour)
+            result[y, x] = word
+    return result
+
+
 def warp(affine: Affine, image: Words, draw: Draw) -> Words:
     a, b, c, d, e, f = map(float, affine(draw.amount, image.shape[1], image.shape[0]))
     return _resample(image, a, b, c, d, e, f, draw.fill == "grey")
@@ -206,6 +258,31 @@ def contrast(image: Words, draw: Draw) -> Words:
 
 def sharpness(image: Words, draw: Draw) -> Words:
     return _enhance(image, _smooth(image), draw.amount)
+
+
+def mix_colours(mix: camera.Mix, image: Words, draw: Draw) -> Words:
+    return _mix(image, mix(draw.amount).astype(float32))
+
+
+def stain(image: Words, draw: Draw) -> Words:
+    return _mix_densities(image, camera.stain(draw.amount, draw.u, draw.v).astype(float32))
+
+
+def gamma(image: Words, draw: Draw) -> Words:
+    table = (255 * _LEVELS**2**-draw.amount + 0.5).astype(np.uint8)
+    return _look_up(image, table[None].repeat(3, 0))
+
+
+def blur(image: Words, draw: Draw) -> Words:
+    sharp = Image.frombytes("RGBX", image.shape[::-1], image.tobytes())
+    blurred = sharp.filter(ImageFilter.GaussianBlur(draw.amount * min(image.shape)))
+    return np.frombuffer(bytearray(blurred.tobytes()), int32).reshape(image.shape)
+
+
+def noise(image: Words, draw: Draw) -> Words:
+    top = int(draw.v * camera.NOISE_SIDE)
+    left = int(draw.u * camera.NOISE_SIDE)
+    return _add_grain(image, camera.noise(), top, left, 255 * draw.amount)
 
 
 def solarize(image: Words, draw: Draw) -> Words:

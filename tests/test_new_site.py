@@ -1,0 +1,134 @@
+"""`--target` and sites, on generated discs, squares and crosses whose camera we know."""
+
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from conftest import write_folder
+from PIL import Image, ImageDraw
+
+from faa import InputError, load_policy, predict_files, search_policy, train_model
+from faa.data.images import Images
+from faa.search.matching import energy_distance
+from faa.search.sites import sites_of
+
+SEARCH = {"folds": 1, "rounds": 1, "trials": 120, "top": 5, "width": 16, "epochs": 20, "workers": 1, "device": "cpu"}
+TRAIN = {"model": "small", "width": 16, "epochs": 40, "device": "cpu"}
+SHAPES = ("cross", "disc", "ring")
+
+
+def shapes(folder, count, size=1.0, gains=(1, 1, 1), only=SHAPES, seed=0):
+    rng = np.random.default_rng(seed)
+    for name in only:
+        Path(folder, name).mkdir(parents=True)
+        for number in range(count):
+            x, y = 64 + rng.uniform(-6, 6, 2)
+            reach = size * rng.uniform(20, 26)
+            image = Image.fromarray(rng.integers(130, 170, (4, 4, 3), np.uint8)).resize((128, 128), Image.BICUBIC)
+            draw, ink = ImageDraw.Draw(image), tuple(rng.integers(20, 70, 3).tolist())
+            box = (x - reach, y - reach, x + reach, y + reach)
+            if name == "cross":
+                draw.line((x - reach, y, x + reach, y), ink, int(reach / 2))
+                draw.line((x, y - reach, x, y + reach), ink, int(reach / 2))
+            else:
+                draw.ellipse(box, ink if name == "disc" else None, ink, int(reach / 3))
+            pixels = np.asarray(image.resize((32, 32), Image.BICUBIC)) * np.array(gains) + rng.normal(0, 4, (32, 32, 3))
+            Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(Path(folder, name, f"{number}.png"))
+    return Path(folder)
+
+
+def accuracy(run, folder):
+    return np.mean([Path(each.path).parent.name == each.label for each in predict_files(run, folder)])
+
+
+def matched(policy, op):
+    return np.mean(
+        [step.magnitude * step.sign for steps in policy.sub_policies for step in steps if step.op == op and step.sign]
+        or 0
+    )
+
+
+def test_the_energy_distance_is_twice_the_distance_between_less_those_within():
+    assert energy_distance(torch.tensor([[0.0], [2]]), torch.tensor([[5.0], [8]])) == 2 * 5.5 - 2 - 3
+
+
+def test_a_planted_colour_cast_is_found_and_named():
+    policy = search_policy(shapes("set", 50), target=shapes("there", 10, gains=(1.35, 1, 0.74), seed=1), **SEARCH)
+    assert matched(policy, "Warmth") == pytest.approx(np.log2(1.35 / 0.74) / 1.5, abs=0.2)
+    assert abs(matched(policy, "Scale")) < 0.15
+    assert "warmer" in policy.provenance["target"]["differences"]
+
+
+def test_a_planted_change_of_scale_is_found_and_pays_there(heard):
+    shapes("there", 10, size=2, seed=1)
+    policy = search_policy(shapes("set", 50), target="there", out="p.json", run="search", progress=heard, **SEARCH)
+    assert 3 ** matched(policy, "Scale") == pytest.approx(2, rel=0.2)
+    assert "closer, by about" in heard.text
+    assert "closer, by about" in Path("search/report.html").read_text()
+
+    unseen = shapes("unseen", 30, size=2, seed=2)
+    trained = train_model(policy="p.json", progress=heard, **TRAIN)
+    assert "statistics come from 30 target images" in heard.text
+    assert accuracy(trained, unseen) > 0.9
+    assert accuracy(trained, shapes("home", 30, seed=3)) > 0.9
+    assert accuracy(train_model("set", **TRAIN), unseen) < 0.75
+    assert load_policy(trained.run / "policy.json").provenance["target"]["source"] == "../../there"
+
+    shutil.rmtree("there")
+    train_model(policy="p.json", progress=heard, **TRAIN | {"epochs": 1})
+    assert "The policy's target images are not at" in heard.text
+
+
+def test_a_target_like_the_training_images_changes_little():
+    policy = search_policy(shapes("set", 50), target=shapes("there", 10, seed=1), **SEARCH)
+    assert policy.provenance["target"]["differences"] == "The target's images look much like the training images."
+
+
+def test_a_target_of_one_class_does_not_turn_the_model_against_that_class():
+    trained = train_model(shapes("set", 50), target=shapes("there", 30, only=["disc"], seed=1), **TRAIN)
+    assert accuracy(trained, shapes("unseen", 30, seed=2)) > 0.95
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"target": "nowhere"}, "There is no file or folder nowhere"),
+        ({"target": "set/a"}, "has 6 image"),
+        ({"target": "set", "preset": "paper"}, "--target has an objective of its own"),
+        ({"always": "Rotate"}, "--always takes FlipX, FlipY, Rotate90, and not Rotate"),
+        ({"always": "FlipX", "exclude": "flipx"}, "in both --always and --exclude"),
+    ],
+)
+def test_bad_input_stops_before_any_work(options, message):
+    write_folder(Path("set"), {"a": 6, "b": 6})
+    with pytest.raises(InputError, match=message):
+        search_policy("set", **options)
+    assert not Path("runs").exists()
+
+
+def test_the_search_says_how_accuracy_holds_at_a_site_that_is_left_out(heard):
+    rows = ["path,label,group,split"]
+    for seed, (site, size) in enumerate({"north": 1, "south": 1, "zoomed": 2.4, "tested": 1}.items()):
+        split = "test" if site == "tested" else "train"
+        rows += [f"{file},{file.parent.name},{site},{split}" for file in shapes(site, 25, size, seed=seed).glob("*/*")]
+    Path("sites.csv").write_text("\n".join(rows))
+    search_policy("sites.csv", progress=heard, **SEARCH | {"trials": 5})
+    found = {
+        site: (int(there), int(rest)) for site, there, rest in re.findall(r"(\w+): (\d+)%, against (\d+)%", heard.text)
+    }
+    assert list(found) == ["north", "south", "zoomed"]
+    assert found["north"][0] > 85
+    assert found["zoomed"][0] < 70 < found["zoomed"][1]
+
+
+def test_patients_are_not_taken_for_sites():
+    def grouped(groups, labels):
+        return Images(np.zeros((len(labels), 1, 1, 1), np.uint8), labels, groups=groups.astype(str).astype(object))
+
+    rows = np.arange(360)
+    assert sites_of(grouped(rows // 120, rows % 2)) == ["0", "1", "2"]
+    assert sites_of(grouped(rows // 40, rows % 2)) == []
+    assert sites_of(grouped(rows // 120, rows // 120)) == []
