@@ -2,6 +2,7 @@ import json
 from pathlib import Path
 
 import pytest
+import safetensors.torch
 import timm
 import torch
 from conftest import write_folder
@@ -76,7 +77,10 @@ def test_the_head_is_fitted_before_the_first_step(tmp_path, name):
         ("resmlp_12_224", 224, 224),  # its weights fit no other size
     ],
 )
-def test_the_size_of_large_photos_follows_the_network_and_the_hardware(name, on_a_cpu, on_a_gpu):
+def test_the_size_of_large_photos_follows_the_network_and_the_hardware(name, on_a_cpu, on_a_gpu, monkeypatch):
+    monkeypatch.setattr("faa.training.plan.has_fast_bfloat16", lambda device: True)
+    assert training_sides(look_up(name, pretrained=True), torch.device("cpu")).largest == 224
+    monkeypatch.setattr("faa.training.plan.has_fast_bfloat16", lambda device: False)
     sides = [training_sides(look_up(name, pretrained=True), torch.device(device)) for device in ("cpu", "cuda")]
     assert [side.typical([(4000, 3000)], "stretch") for side in sides] == [on_a_cpu, on_a_gpu]
 
@@ -125,9 +129,17 @@ def test_a_search_and_a_comparison_start_from_pretrained_weights_too(weights, tm
 
     monkeypatch.setattr(Trainer, "run_epoch", noting)
     root = write_folder(tmp_path / "set", {"a": 5, "b": 5})
-    options = {"model": TINY, "weights": "weights.safetensors", "epochs": 1, "workers": 1, "device": "cpu"}
-    policy = search_policy(root, folds=1, rounds=1, trials=2, top=1, **options)
-    compare_policy(root, policy, seeds=1, **options)
+    options = {"model": TINY, "weights": "weights.safetensors", "workers": 1, "device": "cpu"}
+    policy = search_policy(root, folds=1, rounds=1, trials=2, top=1, run="search", **options)
+    assert not first_layers
+    assert set(safetensors.torch.load_file("search/folds/0.safetensors")) == {
+        "confusion",
+        "network.fc.weight",
+        "network.fc.bias",
+    }
+    assert "get 100% of held-out images right" in policy.provenance["screen"][0]
+    with pytest.raises(InputError, match="heads on a frozen network"):
+        search_policy(root, epochs=1, **options)
+    compare_policy(root, policy, seeds=1, epochs=1, **options)
     assert policy.provenance["dataset"]["image_size"] == 96
-    assert policy.provenance["settings"]["recipe"]["optimiser"] == "adamw"
     assert [torch.equal(layer, next(weights.parameters())) for layer in first_layers] == [True] * 6

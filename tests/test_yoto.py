@@ -202,7 +202,7 @@ def test_before_its_first_step_the_dial_already_moves_the_prior():
 @pytest.mark.parametrize(("value", "odds"), [(0, 31), (1, 0.25)])
 def test_oversampling_leaves_the_plain_end_plain_and_tilts_the_other(value, odds):
     loss = BalancedLoss("offset", torch.tensor([310, 10]), oversampling=0.5)
-    drawn = loss.sampling_weights() * loss.counts
+    drawn = loss.sampling_weights * loss.counts
     assert drawn[0] / drawn[1] == pytest.approx(31 / 4)
     best = loss.log_prior(beta(value)).requires_grad_()
     loss(best, (drawn / drawn.sum()).float()[None], beta(value)).backward()

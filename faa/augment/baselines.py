@@ -9,11 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from faa.augment.crop_names import Crop
 from faa.augment.files import find_policy, load_policy
 from faa.augment.operations import PAPER_OPERATIONS
 from faa.augment.policy import SYMMETRIES, Policy, Step, SubPolicy
 from faa.augment.program import COIN, Instruction, Program
-from faa.augment.settings import Crop, PolicyLike
+from faa.augment.settings import PolicyLike
 from faa.augment.views import View, views_of
 from faa.augment.wide import WIDE, widened
 from faa.errors import InputError

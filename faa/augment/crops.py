@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from faa.augment.settings import Crop
+from faa.augment.crop_names import Crop
 from faa.devices import send
 
 

@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
+from faa.augment.crop_names import Crop
 from faa.augment.kernels.draw import Fill
 from faa.augment.operations import OPERATIONS, Sign, canonical_name
-from faa.augment.settings import Crop
 
 _DEEPEST = 200
 OperationName = Annotated[str, AfterValidator(canonical_name)]

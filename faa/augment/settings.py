@@ -1,7 +1,7 @@
 """What every command that uses a policy can be told."""
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import PlainSerializer, PlainValidator
 
@@ -13,8 +13,6 @@ if TYPE_CHECKING:
     PolicyLike = Policy | PathLike
 else:
     PolicyLike = Any  # importing Policy would import torch
-
-Crop = Literal["none", "crop", "short-crop", "shrink", "shift-scale-rotate"]
 
 
 def _operation_names(names: Any) -> tuple[str, ...]:

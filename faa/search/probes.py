@@ -9,12 +9,12 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from faa.augment.crop_names import Crop
 from faa.augment.crops import CROPS
 from faa.augment.kernels.draw import Fill
 from faa.augment.operations import OPERATIONS, Sign
 from faa.augment.policy import SYMMETRIES, Step
 from faa.augment.program import Program
-from faa.augment.settings import Crop
 from faa.augment.wide import WIDE
 from faa.data.images import Images
 from faa.progress import Advance

@@ -7,8 +7,8 @@ from typing import Self
 
 import pandas as pd
 
+from faa.augment.crop_names import Crop
 from faa.augment.policy import SYMMETRIES, Limits
-from faa.augment.settings import Crop
 from faa.search.evidence import Evidence
 from faa.search.folds import SearchContext
 from faa.search.probes import TONES, screened_operations

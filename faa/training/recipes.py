@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
-from faa.augment.settings import Crop
+from faa.augment.crop_names import Crop
 
 
 @dataclass(frozen=True, kw_only=True)
