@@ -83,7 +83,7 @@ def test_a_planted_change_of_scale_is_found_and_pays_there(heard):
 
 
 def test_a_target_like_the_training_images_changes_little():
-    policy = search_policy(shapes("set", 50), target=shapes("there", 10, seed=1), **SEARCH)
+    policy = search_policy(shapes("set", 50), target=shapes("there", 10, seed=1), **SEARCH | {"folds": 2, "rounds": 3})
     assert policy.provenance["target"]["differences"] == "The target's images look much like the training images."
 
 

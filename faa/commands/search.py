@@ -108,7 +108,7 @@ def _find(
     if sites:
         progress.say("\n".join(sites))
     if target:
-        differences = differences_in_words(policy, data.train)
+        differences = differences_in_words(policy)
         provenance["target"] = {"images": len(target), "differences": differences}
         progress.say(differences)
     return policy.model_copy(update={"provenance": provenance})

@@ -2,18 +2,12 @@
 
 from collections.abc import Sequence
 
-import torch
-from torch import Tensor
-
 from faa.augment.crop_names import Crop
 from faa.augment.operations import OPERATIONS
 from faa.augment.policy import SYMMETRIES, Policy, Step
-from faa.augment.program import Instruction, Program
 from faa.data.findings import listed
-from faa.data.images import Images
 from faa.search.screen import Screen
 from faa.search.sites import LeftOutSite
-from faa.seeds import generator
 
 _CROPS: dict[Crop, str] = {
     "short-crop": "a small one, since your images are framed alike",
@@ -33,9 +27,7 @@ _LOOKS = {
     "Gamma": ("lighter in the mid-tones", "darker in the mid-tones"),
     "Brightness": ("brighter", "darker"),
 }
-_NOTICEABLE_MAGNITUDE = 0.2
-_NOTICEABLE_LEVELS = 4  # of 255, as a root mean square
-_IMAGES = 64
+_NOTICEABLE = 0.2  # as a magnitude
 
 
 def screen_in_words(screen: Screen, pretrained: bool) -> list[str]:
@@ -70,7 +62,7 @@ def screen_in_words(screen: Screen, pretrained: bool) -> list[str]:
     return [opening, *(f"  {heading}: {', '.join(items)}." for heading, items in lists.items() if items)]
 
 
-def differences_in_words(policy: Policy, images: Images) -> str:
+def differences_in_words(policy: Policy) -> str:
     """How the target's images differ from the training images, going by the steps that match them."""
     matches = [steps for steps in policy.sub_policies if steps]
     matched = [step for steps in matches for step in steps if step.p > 0.5]  # the others only spread a match out
@@ -78,21 +70,11 @@ def differences_in_words(policy: Policy, images: Images) -> str:
     def mean_level(op: str) -> float:
         return sum(_level(step) for step in matched if step.op == op) / max(len(matches), 1)
 
-    pixels, _ = images[:: len(images) // _IMAGES + 1].uint8_tensors(torch.device("cpu"))
-    levels = {op: level for op in ("Scale", *_LOOKS) if _is_noticeable(op, level := mean_level(op), pixels)}
+    levels = {op: level for op in ("Scale", *_LOOKS) if abs(level := mean_level(op)) >= _NOTICEABLE}
     looks = [_look(op, level) for op, level in sorted(levels.items(), key=lambda item: -abs(item[1]))]
     if not looks:
         return "The target's images look much like the training images."
     return f"Beside the training images, the target's look: {'; '.join(looks)}."
-
-
-def _is_noticeable(op: str, level: float, pixels: Tensor) -> bool:
-    """An operation that hardly changes these images, as Hue does grey ones, may get any magnitude."""
-    if abs(level) < _NOTICEABLE_MAGNITUDE:
-        return False
-    program = Program([[Instruction.of(op, 1, abs(level) * OPERATIONS[op].limit, -1 if level < 0 else 1)]], "reflect")
-    changed = program.on_batch(pixels, program.draw(len(pixels), generator(0)))
-    return bool((changed.float() - pixels).square().mean().sqrt() >= _NOTICEABLE_LEVELS)
 
 
 def _level(step: Step) -> float:
