@@ -51,6 +51,8 @@ def test_the_transform_keeps_to_the_limits_of_the_label_that_it_is_given(label, 
 def test_a_batch_goes_by_its_labels_and_without_them_by_what_is_safe_for_all():
     transform, batch = PolicyTransform(LIMITED), IMAGE.expand(3, 1, 1, 2)
     assert transform(batch, torch.tensor([2, 0, 1]))[0].flatten(1).tolist() == [DIM, ROUND, ARROW]
+    for labels in ([2, 0, 1], ("dim", "round", "arrow")):
+        assert transform(batch, labels, "more")[0].flatten(1).tolist() == [DIM, ROUND, ARROW]
     assert transform(batch).flatten(1).tolist() == [ANY] * 3
     assert transform(batch, torch.eye(3))[0].flatten(1).tolist() == [ANY] * 3
 
@@ -71,6 +73,17 @@ def test_a_short_training_gets_fewer_sub_policies_and_all_of_its_flips(full, epo
     after = staged(resolve(policy), [0] * 2000, epochs)
     assert (after[:, 1] == 0).all()
     assert (after[:, 0] == 150).float().mean() == pytest.approx(share, abs=0.03)
+
+
+def test_classes_that_a_policy_does_not_list_are_named(heard):
+    train_model("digits", LIMITED, model="small", width=4, epochs=1, subset=100, progress=heard)
+    assert "The policy doesn't list the classes 0, 1, 2" in heard.text
+
+
+def test_show_says_which_classes_have_limits(faa):
+    save_policy(LIMITED, "p.json")
+    assert "FlipX: none for arrow." in faa("show", "p.json")[1]
+    assert "Brightness: less for dim." in faa("show", "p.json")[1]
 
 
 def test_a_file_has_the_first_version_that_holds_it():

@@ -59,7 +59,16 @@ def test_a_planted_colour_cast_is_found_and_named():
     policy = search_policy(shapes("set", 50), target=shapes("there", 10, gains=(1.35, 1, 0.74), seed=1), **SEARCH)
     assert matched(policy, "Warmth") == pytest.approx(np.log2(1.35 / 0.74) / 1.5, abs=0.2)
     assert abs(matched(policy, "Scale")) < 0.15
-    assert "warmer" in policy.provenance["target"]["differences"]
+    assert policy.provenance["target"]["differences"].endswith("are: warmer (more red, less blue).")
+    assert {step.op for steps in policy.sub_policies for step in steps if step.sign} <= {"Warmth", "Scale", "Sharpness"}
+
+
+def test_a_grey_target_is_found_and_named():
+    for file in shapes("there", 10, seed=1).glob("*/*"):
+        Image.open(file).convert("L").save(file)
+    policy = search_policy(shapes("set", 50), target="there", **SEARCH)
+    assert matched(policy, "Color") < -0.7
+    assert policy.provenance["target"]["differences"].endswith("are: less colourful.")
 
 
 def test_a_planted_change_of_scale_is_found_and_pays_there(heard):
@@ -83,7 +92,7 @@ def test_a_planted_change_of_scale_is_found_and_pays_there(heard):
 
 
 def test_a_target_like_the_training_images_changes_little():
-    policy = search_policy(shapes("set", 50), target=shapes("there", 10, seed=1), **SEARCH | {"folds": 2, "rounds": 3})
+    policy = search_policy(shapes("set", 50), target=shapes("there", 10, seed=1), **SEARCH)
     assert policy.provenance["target"]["differences"] == "The target's images look much like the training images."
 
 

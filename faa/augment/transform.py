@@ -53,20 +53,22 @@ class PolicyTransform(v2.Transform):
         finally:
             _LABEL.reset(token)
 
-    def _label_among(self, inputs: Sequence[Any]) -> NDArray[np.int64] | None:
-        """Of an (image, label) pair, or under the key label or labels."""
+    def _label_among(self, inputs: Sequence[Any]) -> NDArray[np.int64]:
+        """After the image, or under the key label or labels."""
         sample = inputs[0] if len(inputs) == 1 else inputs
         label = None
         if isinstance(sample, Mapping):
             label = sample.get("label", sample.get("labels"))
-        elif isinstance(sample, Sequence) and len(sample) == 2:
+        elif isinstance(sample, Sequence) and len(sample) >= 2:
             label = sample[1]
+        if isinstance(label, Tensor | np.ndarray):
+            label = label.tolist()
+        return np.array([self._index(each) for each in (label if isinstance(label, list | tuple) else [label])], int)
+
+    def _index(self, label: Any) -> int:
         if isinstance(label, str):
-            label = self._labels.get(label)
-        if not isinstance(label, int | np.integer | np.ndarray | Tensor) or np.ndim(label) > 1:
-            return None
-        labels = torch.as_tensor(label)
-        return None if labels.is_floating_point() else labels.long().numpy(force=True).reshape(-1)
+            return self._labels.get(label, UNKNOWN)
+        return int(label) if isinstance(label, int | np.integer) and 0 <= label < len(self._labels) else UNKNOWN
 
     def check_inputs(self, flat_inputs: list[Any]) -> None:
         for item in flat_inputs:

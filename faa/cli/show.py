@@ -10,10 +10,11 @@ def command(given: Keywords, as_json: bool) -> None:
     from faa.commands.show import show_policy
     from faa.report import tables
 
-    name, uses, picture = show_policy(**given)
+    name, uses, picture, limits = show_policy(**given)
     output(
         as_json,
         {"operations": [use._asdict() for use in uses], "picture": picture and str(picture)},
         tables.uses_table(name, uses),
+        *limits,
         f"Picture: {picture}" if picture else "Pass --dataset to see it on images.",
     )

@@ -23,6 +23,7 @@ from faa.report.page import write_search_page
 from faa.runs.folder import Run, check_run_folder
 from faa.runs.provenance import reference_to
 from faa.search.algorithm import TRIALS, Search, read_trials
+from faa.search.differences import differences
 from faa.search.folds import SearchContext
 from faa.search.screen import Screen
 from faa.search.settings import AlgorithmSettings
@@ -94,7 +95,7 @@ def _find(
         steps = Search(context, data.classes, folder, pool, progress, budget, _enlarged(settings, context))
         policy = steps.fast_autoaugment()
         sites = sites_in_words(steps.leave_sites_out())
-    screen = screen_in_words(Screen.read(folder), context.fits_heads_only) if settings.method.screens else []
+    screen = screen_in_words(Screen.read(folder), context) if settings.method.screens else []
     provenance = {
         "dataset": data.record(),
         "settings": settings.identity() | context.settings.identity() | context.plan.record(),
@@ -108,9 +109,9 @@ def _find(
     if sites:
         progress.say("\n".join(sites))
     if target:
-        differences = differences_in_words(policy)
-        provenance["target"] = {"images": len(target), "differences": differences}
-        progress.say(differences)
+        in_words = differences_in_words(policy, differences(data.train, target))
+        provenance["target"] = {"images": len(target), "differences": in_words}
+        progress.say(in_words)
     return policy.model_copy(update={"provenance": provenance})
 
 

@@ -11,7 +11,7 @@ from faa.data.decoding import Sides
 from faa.data.loading import load_data
 from faa.errors import InputError
 from faa.report.plots import check_picture, png
-from faa.report.policy import policy_plot
+from faa.report.policy import limits_in_words, policy_plot
 from faa.runs.provenance import dataset_behind
 from faa.storage import write_atomically, write_output
 
@@ -20,6 +20,7 @@ class ShowResult(NamedTuple):
     name: str
     uses: list[Use]
     picture: Path | None  # None if there are no images to draw
+    limits: list[str]  # in words
 
 
 @takes(ShowSettings)
@@ -28,12 +29,13 @@ def show_policy(settings: ShowSettings) -> ShowResult:
     check_picture(settings.out or Path("runs", "show.png"))
     augmentation = resolve(settings.policy, settings.seed, settings.exclude)
     uses = augmentation.program.uses()
+    limits = limits_in_words(augmentation.policy) if augmentation.policy else []
     dataset = settings.dataset
     if dataset is None:
         try:
             dataset, settings = dataset_behind(augmentation, settings)
         except InputError:
-            return ShowResult(augmentation.name, uses, None)
+            return ShowResult(augmentation.name, uses, None, limits)
     data = load_data(dataset, settings, settings.progress, Sides(1, 128))
     picture = png(policy_plot(augmentation, data, settings.seed))
     file = Path(settings.out or Path("runs", f"show-{augmentation.name}-{data.name}.png"))
@@ -41,4 +43,4 @@ def show_policy(settings: ShowSettings) -> ShowResult:
         write_output(file, picture, settings.progress)
     else:
         write_atomically(file, picture)
-    return ShowResult(augmentation.name, uses, file)
+    return ShowResult(augmentation.name, uses, file, limits)

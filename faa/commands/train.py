@@ -15,6 +15,7 @@ from faa.commands.settings import TrainSettings
 from faa.commands.signatures import takes
 from faa.commands.training_job import TrainingJob, delete_checkpoints
 from faa.commands.validation import parts_of
+from faa.data.findings import listed
 from faa.data.images import Images
 from faa.data.loading import Data, load_data
 from faa.data.settings import DatasetLike, DataSettings
@@ -73,6 +74,7 @@ def train(settings: TrainSettings) -> TrainResult:
         dataset, settings = dataset_behind(augmentation, settings)
 
     data = load_data(dataset, settings, progress, training_sides(settings.network, device))
+    _check_classes(augmentation, data, progress)
     augmentation = augmentation.for_classes(data.classes)
     target = _target(settings, data, augmentation)
     _check_balance(data, settings, progress)
@@ -147,6 +149,12 @@ def _origin(dataset: DatasetLike, settings: DataSettings, folder: Path) -> Origi
         skip_broken=settings.skip_broken,
         layout=settings.layout(),
     )
+
+
+def _check_classes(augmentation: Augmentation, data: Data, progress: Progress) -> None:
+    policy = augmentation.policy
+    if policy and policy.common_limits() and (others := [name for name in data.classes if name not in policy.classes]):
+        progress.warn(f"The policy doesn't list the classes {listed(others)}, so they get the lowest of its limits.")
 
 
 def _check_balance(data: Data, settings: TrainSettings, progress: Progress) -> None:

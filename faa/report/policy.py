@@ -5,6 +5,8 @@ import torch
 from matplotlib.figure import Figure
 
 from faa.augment.baselines import Augmentation, resolve
+from faa.augment.policy import Policy
+from faa.data.findings import listed
 from faa.data.images import Images
 from faa.data.loading import Data
 from faa.data.splits import even_subset
@@ -12,6 +14,17 @@ from faa.seeds import generator
 
 _ROWS = 8
 _VERSIONS = 9
+
+
+def limits_in_words(policy: Policy) -> list[str]:
+    lines = []
+    for op in policy.common_limits():
+        limited = {name: limits[op] for name, limits in policy.classes.items() if op in limits}
+        without = [name for name, limit in limited.items() if not limit]
+        milder = [name for name, limit in limited.items() if limit]
+        parts = [f"{words} for {listed(names)}" for words, names in (("none", without), ("less", milder)) if names]
+        lines.append(f"{op}: {'; '.join(parts)}.")
+    return lines
 
 
 def before_and_after(augmentation: Augmentation, data: Data, seed: int) -> tuple[list[str], torch.Tensor]:

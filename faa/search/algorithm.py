@@ -17,6 +17,7 @@ from faa.progress import Advance, Progress
 from faa.search import probes, sites
 from faa.search.adaptation import adapt_fold, adaptation_recipe
 from faa.search.chain import Chain, Trial, run_chain, trial_images
+from faa.search.differences import differences
 from faa.search.folds import Fold, SearchContext, images_to_fit, split, train_fold
 from faa.search.journal import Journal
 from faa.search.matching import COLOUR, FORM, MatchingSpace
@@ -105,7 +106,7 @@ class Search:
                 found = Screen.of(self._probe(folds), sight, self.classes, self.context)
             write_json(file, vars(found))
         screen = Screen.read(self.folder)
-        self.progress.say("\n".join(screen_in_words(screen, self.context.fits_heads_only)))
+        self.progress.say("\n".join(screen_in_words(screen, self.context)))
         return screen
 
     def best_in(
@@ -116,14 +117,17 @@ class Search:
         return self._keep(chains, {key: pick(trials, settings.top) for key, trials in chains.items()})
 
     def best_matches(self, folds: list[Fold]) -> list[Trial]:
-        """A chain on each fold matches the form, and its rounds then match the colours."""
+        """A chain on each fold matches the form. Its rounds then match the colours, as far as those differ."""
         settings = self.context.settings
+        assert self.context.target
+        alike = set(COLOUR.operations) - set(differences(self.context.images, self.context.target))
+        unused = {*alike, *settings.exclude}
         form = MatchingSpace(FORM).without(settings.exclude)
         of_form = self.explore([Chain(fold, 0, form) for fold in folds], share=0.5)
         settled = {index: best(trials, 1)[0].candidate[0] for (index, _), trials in of_form.items()}
         of_colour = self.explore(
             [
-                Chain(fold, 1 + round, MatchingSpace(COLOUR, settled.get(fold.index, ())).without(settings.exclude))
+                Chain(fold, 1 + round, MatchingSpace(COLOUR, settled.get(fold.index, ())).without(unused))
                 for fold in folds
                 for round in range(settings.rounds)
             ]

@@ -22,16 +22,16 @@ IMAGES = 64  # of D_A, in a trial
 _LAYERS = 2  # deeper ones would match the classes' shares too
 _RINGS = 4
 _DAMAGE_BUDGET = 0.6  # of an adapted model
+_COST_OF_CHANGE = 0.05  # for a magnitude of 1, so that steps which do nothing for the match stay out
 
 
 class Aspect(NamedTuple):
     operations: tuple[str, ...]
     sees_colour: bool
-    cost: float  # of a magnitude of 1, so that steps which do nothing for the match stay out
 
 
-FORM = Aspect(("Scale", "Sharpness", "Blur", "Noise"), sees_colour=False, cost=0.05)
-COLOUR = Aspect(("Hue", "Color", "Warmth", "Tint", "Contrast", "Gamma", "Brightness"), sees_colour=True, cost=0.1)
+FORM = Aspect(("Scale", "Sharpness", "Blur", "Noise"), sees_colour=False)
+COLOUR = Aspect(("Color", "Warmth", "Tint", "Contrast", "Brightness"), sees_colour=True)
 
 
 @dataclass(frozen=True)
@@ -74,26 +74,27 @@ class Matching:
         distance = energy_distance(self._features(augmented), self._target) / self._unit
         damage = self._frozen.damage(self._frozen.view_of(augmented)[None])
         change = sum(step.p * step.magnitude for step in steps)
-        return float(distance + (damage - _DAMAGE_BUDGET).clamp(min=0) + self._aspect.cost * change)
+        return float(distance + (damage - _DAMAGE_BUDGET).clamp(min=0) + _COST_OF_CHANGE * change)
 
     def _features(self, pixels: Tensor) -> Tensor:
         """How much of each feature there is at each distance from the centre, (n, features)."""
         layers = []
         for maps, (deviation, mean) in zip(self._feature_maps(pixels), self._moments, strict=True):
-            standard = (maps - mean) / deviation.clamp(min=1e-3)
+            standard = (maps - mean) / deviation.clamp(min=0.02)
             responses = torch.cat([standard, -standard], 1).relu()
             rings = (responses.flatten(2) @ _rings(*maps.shape[2:]).to(maps)).flatten(1)
             layers.append(rings / rings.shape[1] ** 0.5)
         return torch.cat(layers, 1)
 
     def _feature_maps(self, pixels: Tensor) -> list[Tensor]:
-        """The images themselves, and what the model's first convolutions make of them."""
+        """The images' brightness and colours, and what the model's first convolutions make of them."""
         model = self._frozen.model
         images = pixels / 255
         if not self._aspect.sees_colour:
             grey = F.instance_norm(images.mean(1, keepdim=True))
             images = grey * model.std + model.mean
-        maps = [images]
+        brightness = images.mean(1, keepdim=True)
+        maps = [torch.cat([brightness, images - brightness], 1) if self._aspect.sees_colour else brightness]
         convolutions = [layer for layer in model.network.modules() if isinstance(layer, nn.Conv2d)]
         hooks = [
             layer.register_forward_hook(lambda layer, inputs, output: maps.append(output.clone()))

@@ -1,11 +1,12 @@
 """What a search found, in words."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from faa.augment.crop_names import Crop
 from faa.augment.operations import OPERATIONS
-from faa.augment.policy import SYMMETRIES, Policy, Step
+from faa.augment.policy import SYMMETRIES, Policy
 from faa.data.findings import listed
+from faa.search.folds import SearchContext
 from faa.search.screen import Screen
 from faa.search.sites import LeftOutSite
 
@@ -14,44 +15,49 @@ _CROPS: dict[Crop, str] = {
     "shrink": "shrinking, which loses nothing at the edge",
     "none": "none, since shifting and shrinking make the models err",
 }
-# What the target looks like, for a positive and a negative sign
+# What the target looks like, for a positive and a negative difference
 _LOOKS = {
-    "Sharpness": ("sharper", "softer"),
-    "Blur": ("blurrier", ""),
-    "Noise": ("grainier or busier", ""),
-    "Hue": ("turned in hue, from red towards yellow", "turned in hue, from red towards magenta"),
-    "Color": ("more saturated", "less saturated"),
+    "Brightness": ("brighter", "darker"),
+    "Contrast": ("higher in contrast", "lower in contrast"),
+    "Color": ("more colourful", "less colourful"),
     "Warmth": ("warmer (more red, less blue)", "cooler (more blue, less red)"),
     "Tint": ("more magenta", "greener"),
-    "Contrast": ("higher in contrast", "lower in contrast"),
-    "Gamma": ("lighter in the mid-tones", "darker in the mid-tones"),
-    "Brightness": ("brighter", "darker"),
+    "Sharpness": ("sharper or busier", "blurrier or plainer"),
 }
-_NOTICEABLE = 0.2  # as a magnitude
+_NOTICEABLE_SCALE = 1.25
 
 
-def screen_in_words(screen: Screen, pretrained: bool) -> list[str]:
+def screen_in_words(screen: Screen, context: SearchContext) -> list[str]:
     def limited_in(op: str) -> list[str]:
         return [name for name, limits in screen.limits.items() if op in limits]
 
-    ceilings = screen.ceilings
+    vouched = [op for op in screen.always if op in context.settings.always]
+    found = [op for op in screen.always if op not in vouched]
     lists = {
-        "Always on, since your images mean the same after them": [op for op in screen.always if not limited_in(op)],
-        **{f"{op} for all but": [listed(limited_in(op))] for op in screen.always if limited_in(op)},
+        "Always on, since you vouch for them": vouched,
+        "Always on, since your images mean the same after them": [op for op in found if not limited_in(op)],
+        **{f"{op} for all but": [listed(limited_in(op))] for op in found if limited_in(op)},
         **{f"No {op}": [reason] for op, reason in screen.ruled_out.items()},
         "The training crop": [_CROPS[screen.crop]] if screen.crop in _CROPS else [],
-        "Safe at any strength": [op for op, most in ceilings.items() if most in (0, 1) and not limited_in(op)],
-        f"{'Allowed' if screen.too_weak else 'Safe'} up to a share of their full strength": [
-            f"{op} {most:.0%}" for op, most in ceilings.items() if 0 < most < 1 and not limited_in(op)
-        ],
-        "Milder for some classes": [f"{op} ({listed(limited_in(op), 2)})" for op in ceilings if limited_in(op)],
-        "Dropped as harmful or idle": screen.dropped,
     }
-    if screen.unchecked and any(map(limited_in, SYMMETRIES)):
-        lists["Too few or too hard to check, so not flipped unless you pass --always"] = [listed(screen.unchecked)]
+    if screen.unchecked and (limited := [op for op in SYMMETRIES if limited_in(op) or op in screen.ruled_out]):
+        heading = f"Too few or too hard to check, so without {', '.join(limited)} unless you pass --always"
+        lists[heading] = [listed(screen.unchecked)]
+    if not context.target:  # a match may go beyond these
+        ceilings = screen.ceilings
+        lists |= {
+            "Safe at any strength": [op for op, most in ceilings.items() if most in (0, 1) and not limited_in(op)],
+            f"{'Allowed' if screen.too_weak else 'Safe'} up to a share of their full strength": [
+                f"{op} {most:.0%}" for op, most in ceilings.items() if 0 < most < 1 and not limited_in(op)
+            ],
+            "Milder for some classes": [f"{op} ({listed(limited_in(op), 2)})" for op in ceilings if limited_in(op)],
+            "Dropped as harmful or idle": screen.dropped,
+        }
 
     opening = f"At {screen.image_size} px, the fold models get {screen.accuracy:.0%} of held-out images right."
-    remedy = "More images would help" if pretrained else "--pretrained, more --epochs or more images would help"
+    remedy = (
+        "More images would help" if context.fits_heads_only else "--pretrained, more --epochs or more images would help"
+    )
     if screen.too_weak:
         opening += (
             f" That is too weak to judge by, so nothing that could paint or remove a feature is allowed. {remedy}"
@@ -62,30 +68,17 @@ def screen_in_words(screen: Screen, pretrained: bool) -> list[str]:
     return [opening, *(f"  {heading}: {', '.join(items)}." for heading, items in lists.items() if items)]
 
 
-def differences_in_words(policy: Policy) -> str:
-    """How the target's images differ from the training images, going by the steps that match them."""
+def differences_in_words(policy: Policy, differences: Mapping[str, float]) -> str:
+    """The scale is that of the policy's matches, whose steps alone have a sign."""
+    looks = [_LOOKS[op][gap < 0] for op, gap in differences.items()]
     matches = [steps for steps in policy.sub_policies if steps]
-    matched = [step for steps in matches for step in steps if step.p > 0.5]  # the others only spread a match out
-
-    def mean_level(op: str) -> float:
-        return sum(_level(step) for step in matched if step.op == op) / max(len(matches), 1)
-
-    levels = {op: level for op in ("Scale", *_LOOKS) if abs(level := mean_level(op)) >= _NOTICEABLE}
-    looks = [_look(op, level) for op, level in sorted(levels.items(), key=lambda item: -abs(item[1]))]
+    zooms = [step.magnitude * step.sign for steps in matches for step in steps if step.op == "Scale" and step.sign]
+    power = OPERATIONS["Scale"].limit * sum(zooms) / max(len(matches), 1)
+    if (times := 1.5 ** abs(power)) >= _NOTICEABLE_SCALE:
+        looks.insert(0, f"{'closer' if power > 0 else 'farther away'}, by about {times:.1f} times")
     if not looks:
         return "The target's images look much like the training images."
-    return f"Beside the training images, the target's look: {'; '.join(looks)}."
-
-
-def _level(step: Step) -> float:
-    return step.magnitude * (step.sign or 1)
-
-
-def _look(op: str, level: float) -> str:
-    if op != "Scale":
-        return _LOOKS[op][level < 0]
-    times = 1.5 ** (abs(level) * OPERATIONS[op].limit)
-    return f"{'closer' if level > 0 else 'farther away'}, by about {times:.1f} times"
+    return f"Compared with the training images, the target's images are: {'; '.join(looks)}."
 
 
 def sites_in_words(sites: Sequence[LeftOutSite]) -> list[str]:
