@@ -193,12 +193,12 @@ def test_a_feature_that_thumbnails_lose_is_looked_for_at_a_larger_size(heard):
     assert "Trying 64 px" in heard.text
     assert (screen.image_size, screen.too_weak, screen.always) == (64, False, ["FlipX", "FlipY"])
     assert policy.crop in ("shrink", "none")
-    assert {step.op for step in searched(policy)} <= set(TONES)
+    assert all(step.op in TONES and step.magnitude <= 0.35 for step in searched(policy))
 
 
 def test_two_classes_that_the_models_confuse_are_not_flipped_and_nothing_is_cut(heard):
     twin = sign()
     policy, screen = search([twin, twin, *(sign() for _ in range(4))], heard, counts=300)
     assert screen.confused == kept_from(policy, "FlipX") == ["0", "1"]
-    assert {step.op for step in searched(policy)} <= set(TONES)
+    assert all(step.op in TONES and step.magnitude <= 0.35 for step in searched(policy))
     assert "They can't tell 0, 1 apart" in heard.text

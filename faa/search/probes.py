@@ -24,7 +24,8 @@ from faa.seeds import generator
 FILL: Fill = "reflect"
 MAGNITUDES = (0.1, 0.2, 0.35, 0.5, 0.75, 1.0)
 _CROPS: tuple[Crop, ...] = ("crop", "shrink")
-# These can neither paint a feature nor remove one.
+# These can neither paint a feature nor, up to MILD, remove one. Beyond that, they wash parts of an image out.
+MILD = 0.35
 TONES = ("Contrast", "Color", "Brightness", "Sharpness", "Hue", "Warmth", "Tint", "Stain", "Gamma")
 # On an image larger than a thumbnail, what these paint looks like a spot, a crack or a stain.
 _PAINTING = ("Cutout", "Solarize", "Posterize", "Invert", "Equalize")
@@ -63,6 +64,12 @@ def _has_large_images(context: SearchContext) -> bool:
     return context.plan.architecture.image_size > _THUMBNAIL
 
 
+def _magnitudes(context: SearchContext) -> tuple[float, ...]:
+    if context.enlarged:
+        return 0.2, MILD
+    return MAGNITUDES[1::2] if _has_large_images(context) else MAGNITUDES
+
+
 def _cropped(crop: Crop, keys: tuple[int, ...], pixels: Tensor) -> Tensor:
     return CROPS[crop](pixels / 255, generator(*keys)).mul(255).round().byte()
 
@@ -84,11 +91,10 @@ def _groups(context: SearchContext, fold: Fold) -> Iterable[tuple[int, dict[Prob
         **{Probe(crop): partial(_cropped, crop, keys) for crop in _CROPS},
     }
     yield fold.size(size and _SLICES_FOR_SYMMETRIES * size), on_many
-    magnitudes = MAGNITUDES[1::2] if _has_large_images(context) else MAGNITUDES
     on_few = [
         Probe(op, magnitude, sign)
         for op in screened_operations(context)
-        for magnitude in (magnitudes if OPERATIONS[op].limit else (0.0,))
+        for magnitude in (_magnitudes(context) if OPERATIONS[op].limit else (0.0,))
         for sign in (_SIGNS if OPERATIONS[op].signed else [0])
     ]
     yield fold.size(size), {probe: partial(_stepped, probe, keys) for probe in on_few}

@@ -11,7 +11,7 @@ from faa.augment.crop_names import Crop
 from faa.augment.policy import SYMMETRIES, Limits
 from faa.search.evidence import Evidence
 from faa.search.folds import SearchContext
-from faa.search.probes import TONES, screened_operations
+from faa.search.probes import MILD, TONES, screened_operations
 from faa.search.sight import Sight
 from faa.storage import REDO, read_stored
 
@@ -66,7 +66,7 @@ class Screen:
         for op in (op for op in tried if op in TONES or not sight.confused):
             ceiling, by_class = evidence.ceilings(op, stays_near=context.target is None)
             if ceiling is not None:
-                ceilings[op] = ceiling
+                ceilings[op] = min(ceiling, MILD) if sight.confused else ceiling
                 for label, limit in by_class.items():
                     limits[label][op] = limit
 
