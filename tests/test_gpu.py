@@ -88,9 +88,11 @@ def test_a_replayed_yoto_step_learns_as_a_plain_one_and_after_a_restart(images, 
 @pytest.mark.parametrize("device", GPUS)
 def test_frozen_models_agree(images, device):
     model, steps = trainer(images, "cpu", "small").fit(), (Step(op="Rotate", p=0.5, magnitude=1),)
-    expected = FrozenModel(model, images, images.counts(2)).augmented(steps, "reflect", generator(0))
+    plain = FrozenModel(model, images, images.counts(2))
+    expected = plain.view_of(plain.augmented(steps, "reflect", generator(0)))
     judge = FrozenModel(model.to(device), images, images.counts(2), bfloat16=device == "cuda")
-    torch.testing.assert_close(judge.augmented(steps, "reflect", generator(0)).cpu(), expected, atol=0.05, rtol=0)
+    view = judge.view_of(judge.augmented(steps, "reflect", generator(0)))
+    torch.testing.assert_close(view.cpu(), expected, atol=0.05, rtol=0)
 
 
 def random_trials_scores(device, seed=0):

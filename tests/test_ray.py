@@ -2,6 +2,7 @@
 
 import ipaddress
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -15,6 +16,7 @@ import pytest
 import torch
 
 from faa import load_policy, search_policy
+from faa.parallel.cluster import tune_environment
 from faa.parallel.pool import local_workers
 
 SEARCH = {"folds": 2, "rounds": 2, "trials": 150, "top": 2, "epochs": 4, "width": 8, "slice": 32, "device": "cpu"}
@@ -189,9 +191,19 @@ print(json.dumps(Last.results))
 """
 
 
+def test_tunes_settings_are_put_back_without_touching_any_other_variable(monkeypatch):
+    monkeypatch.setenv("RAY_AIR_NEW_OUTPUT", "1")
+    before, removed = dict(os.environ), []
+    monkeypatch.setattr(os, "unsetenv", lambda name, unset=os.unsetenv: removed.append(name) or unset(name))
+    with tune_environment():
+        assert os.environ["RAY_AIR_NEW_OUTPUT"] == "0"
+    assert dict(os.environ) == before
+    assert {name[:5] for name in removed} == {b"TUNE_"}
+
+
 def test_tunes_callbacks_see_every_unit_and_their_logs_are_kept():
     seen = json.loads(python(CALLBACKS, json.dumps(SEARCH | {"folds": 1, "trials": 30})))
-    assert list(seen) == ["train_fold-0", "screen_fold-0", "run_chain-0-0", "run_chain-0-1"]
+    assert list(seen) == ["train_fold-0", "adapt_fold-0-adapted", "screen_fold-0", "run_chain-0-0", "run_chain-0-1"]
     assert 0 < seen["train_fold-0"]["loss"] < 2.4
     for round, best in pd.read_csv("run/trials.csv").groupby("round").score.min().items():
         assert seen[f"run_chain-0-{round}"] == {"loss": None, "best_score": pytest.approx(best), "trials": 30}

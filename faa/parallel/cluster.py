@@ -31,6 +31,13 @@ _PRIVATE = {
     "TUNE_DISABLE_AUTO_INIT": "1",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or under `uv run`, Ray packs up the current folder, photos included
 }
+_TUNE = {
+    "RAY_AIR_NEW_OUTPUT": "0",  # which prints at any verbosity
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_GLOBAL_CHECKPOINT_S": str(10**9),  # our run folder is what a run continues from
+    "TUNE_WARN_EXCESSIVE_EXPERIMENT_CHECKPOINT_SYNC_THRESHOLD_S": "0",
+    "TUNE_MAX_PENDING_TRIALS_PG": "1",  # until the number of workers is known
+}
 NODE: dict[str, Any] = {"include_dashboard": False, "resources": {"TPU": 0}}  # with no count, Ray asks the cloud
 _QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
 
@@ -95,6 +102,19 @@ def guarded() -> Iterator[None]:
         finally:
             ray.shutdown()
             del os.environ["RAY_TMPDIR"]
+
+
+@contextmanager
+def tune_environment() -> Iterator[None]:
+    """Enter this before Ray starts. Its native threads read the environment, and can crash if a variable is added."""
+    before = {name: os.environ[name] for name in _TUNE if name in os.environ}
+    os.environ.update(_TUNE)
+    try:
+        yield
+    finally:
+        for name in _TUNE.keys() - before.keys():
+            del os.environ[name]
+        os.environ.update(before)
 
 
 def _running() -> bool:

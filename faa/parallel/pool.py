@@ -67,7 +67,8 @@ def open_pool(
         started = cluster.joined(settings, device, units, per_gpu)
     else:
         started = cluster.local(workers, settings.threads, here)
-    with redirect_stdout(sys.stderr), started as capacity:  # Ray prints its complaints where our result belongs
+    # Ray prints its complaints where our result belongs.
+    with redirect_stdout(sys.stderr), cluster.tune_environment(), started as capacity:
         from faa.parallel.tune import TunePool  # only now that Ray is confined
 
         with TunePool(capacity, settings.callbacks, folder) as pool:

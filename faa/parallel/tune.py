@@ -14,7 +14,6 @@ from pathlib import Path
 from queue import Empty
 from threading import Thread
 from typing import Any, Self
-from unittest import mock
 
 import ray
 from ray import tune
@@ -27,12 +26,6 @@ from faa.parallel.units import Receiver, Unit, drop
 from faa.progress import Advance
 
 _PATIENCE = 180  # seconds for which a cluster may have no node that fits a unit
-_ENVIRONMENT = {
-    "RAY_AIR_NEW_OUTPUT": "0",  # which prints at any verbosity
-    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
-    "TUNE_GLOBAL_CHECKPOINT_S": str(10**9),  # our run folder is what a run continues from
-    "TUNE_WARN_EXCESSIVE_EXPERIMENT_CHECKPOINT_SYNC_THRESHOLD_S": "0",
-}
 
 
 class TunePool:
@@ -102,15 +95,12 @@ class TunePool:
             return number, event
 
     def _fit(self) -> None:
-        environment = _ENVIRONMENT | {"TUNE_MAX_PENDING_TRIALS_PG": str(self.workers)}
+        os.environ["TUNE_MAX_PENDING_TRIALS_PG"] = str(self.workers)  # see `cluster.tune_environment`
         logger = logging.getLogger("ray.tune")
         level = logger.level
         logger.setLevel(logging.CRITICAL)  # it prints a traceback for every worker that it then replaces
         try:
-            with (
-                tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as storage,
-                mock.patch.dict(os.environ, environment),
-            ):
+            with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as storage:
                 self._new_tuner(storage).fit()
         except BaseException as error:  # one of a user's callbacks, say
             self._exchange.events.put((None, RunError(f"Ray Tune failed: {error!r}")))

@@ -62,7 +62,7 @@ class Search:
         sight = Sight.of(folds)
         if not sight.is_clear and (enlarged := self.enlarged(sight)):
             return enlarged.fast_autoaugment()
-        folds = self.adapt(folds)
+        folds = folds if sight.too_weak else self.adapt(folds)
         screen = self.screen(folds, sight)
         if self.context.target:
             return merge_matches(self.best_matches(folds), screen, settings.seed)
@@ -91,7 +91,7 @@ class Search:
 
     def adapt(self, folds: list[Fold]) -> list[Fold]:
         """Pretrained features have met such changes already."""
-        if self.context.fits_heads_only or Sight.of(folds).too_weak:
+        if self.context.fits_heads_only:
             return folds
         work = [adaptation_recipe(self.context).images_seen(len(fold.d_m)) for fold in folds]
         weights = self._weights("Adapting fold models", adapt_fold, folds, work, "-adapted")
