@@ -156,6 +156,13 @@ def test_a_flip_that_only_a_small_share_of_the_images_bears_is_left_out():
         assert Evidence(table, np.array(counts), ()).symmetric_classes(AlgorithmSettings())["FlipX"] == flipped
 
 
+def test_once_a_flip_harms_one_class_doubt_counts_against_it_for_the_others():
+    doubtful = np.tile([1, 0.66], 5)  # 17% of what is at stake, give or take 28
+    for other, flipped in ((doubtful, {0, 1}), (np.full(10, 0.2), set())):
+        table = measurements({"FlipX": np.r_[doubtful, other], "FlipY": 0.2, "Rotate90": 0.2})
+        assert Evidence(table, np.array([25, 25]), ()).symmetric_classes(AlgorithmSettings())["FlipX"] == flipped
+
+
 def marked_tiles(side, mark, count=100):
     """Grainy tiles. Those of class 1 have a white mark of that size somewhere along the very edge."""
     images = 0.2 + 0.2 * torch.rand(2 * count, 1, 1, 1) + 0.1 * torch.rand(2 * count, 1, side, side)

@@ -49,20 +49,22 @@ class Evidence:
         self.checked: set[int] = set(known.index) - set(confused)
 
     def _ways(self, op: str, magnitude: float, labels: set[int]) -> pd.DataFrame:
-        """The damage of each way, and its lower bound. More colour may please a model as much as less harms it."""
+        """The damage of each way, and its bounds. More colour may please a model as much as less harms it."""
         probe = self._of(op, magnitude, labels)
         mean = probe["mean"].groupby("way").mean()
         error = (probe["sem"] ** 2).groupby("way").sum() ** 0.5 / max(len(labels), 1)
         at_stake = max(probe.before.mean() - self._chance, 1e-6)
-        return pd.DataFrame({"mean": mean, "low": mean - 1.96 * error}) / at_stake
+        return pd.DataFrame({"mean": mean, "low": mean - 1.96 * error, "high": mean + 1.96 * error}) / at_stake
 
     def _of(self, op: str, magnitude: float, labels: set[int]) -> pd.DataFrame:
         probe = self._damage.loc[op, magnitude]
         return probe[probe.index.isin(labels, level="label")]
 
-    def _is_within(self, op: str, magnitude: float, labels: set[int], limits: tuple[float, float]) -> bool:
+    def _is_within(
+        self, op: str, magnitude: float, labels: set[int], limits: tuple[float, float], bound: str = "low"
+    ) -> bool:
         ways = self._ways(op, magnitude, labels)
-        return ways.low.mean() <= limits[0] and ways["mean"].max() <= limits[1]
+        return ways[bound].mean() <= limits[0] and ways["mean"].max() <= limits[1]
 
     def _losing(self, op: str, magnitude: float, bound: str, share: float) -> set[int]:
         """The classes that lose over `share` of their confidence in some way, going by a column of the table."""
@@ -88,10 +90,13 @@ class Evidence:
         return labels if self._shares[list(labels)].sum() >= SMALLEST_SHARE else set()
 
     def _indifferent_to(self, op: str) -> set[int]:
-        """All that aren't harmed, if together they are indifferent. Otherwise each needs proof of its own."""
+        """All that aren't harmed, if together they are indifferent. Otherwise each needs proof of its own.
+
+        Once one class is harmed, the others lose the benefit of the doubt: they may only be too small to show it.
+        """
         usual, most = SYMMETRY_LIMITS
         unharmed = self.checked - self._losing(op, 0, "low", most) - self._losing(op, 0, "mean", 2 * most)
-        if self._is_within(op, 0, unharmed, SYMMETRY_LIMITS):
+        if self._is_within(op, 0, unharmed, SYMMETRY_LIMITS, "low" if unharmed == self.checked else "high"):
             return unharmed
         return unharmed - self._losing(op, 0, "high", usual)
 
