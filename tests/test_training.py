@@ -116,8 +116,7 @@ def test_muon_turns_a_weight_against_its_gradient_by_the_rate_and_keeps_its_norm
 def test_the_stem_learns_as_one_behind_a_whitening_layer():
     images = Images(np.stack([np.array(photo(seed=seed)).transpose(2, 0, 1) for seed in range(20)]), np.arange(20))
     model, (pixels, _) = network("resnet18", width=4), images.tensors(CPU)
-    model.std, model.mean = (values[0] for values in torch.std_mean(pixels, (0, 2, 3), keepdim=True))
-    pixels = (pixels - model.mean) / model.std
+    pixels = (pixels - pixels.mean((0, 2, 3), keepdim=True)) / pixels.std((0, 2, 3), keepdim=True)
     stem = model.network.stem[0]
     inner = stem.weight.detach().flatten(1).clone().requires_grad_()
     whiten_stem(model, images)

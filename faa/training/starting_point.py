@@ -51,8 +51,8 @@ def whiten_stem(model: Classifier, images: Images) -> RemovableHandle:
     whitens the patches, a step of V is a step of W whose gradient is multiplied by Z².
     """
     stem: Any = next(layer for layer in model.network.modules() if isinstance(layer, nn.Conv2d))
-    sample = _sample(images, _WHITENING_PIXELS // images.pixels.shape[-1] ** 2 + 1)
-    sample = (sample - model.mean.cpu()) / model.std.cpu()
+    mean, std = _scaling(images)  # the model's own are on its device
+    sample = (_sample(images, _WHITENING_PIXELS // images.pixels.shape[-1] ** 2 + 1) - mean) / std
     patches = F.unfold(sample, stem.kernel_size, padding=stem.padding, stride=stem.stride).mT.flatten(0, 1).double()
     variances, axes = torch.linalg.eigh(patches.T @ patches / len(patches))
     whitening = (axes * (variances + _NOISE).rsqrt() @ axes.T).to(stem.weight)
