@@ -192,7 +192,7 @@ def test_every_image_gets_a_row_or_a_reason(tmp_path, heard):
         (root / "a/new" / other).write_text("no picture")
     predictions = predict_files(run, root / "a/new", progress=heard)
     assert [Path(row.path).name for row in predictions] == [*names, "6.heic", "7"]
-    assert "8.dcm gets no label" in heard.text
+    assert "8.dcm is left out" in heard.text
     data = load(root)
     assert len(data.train) + len(data.test) == 17
 
