@@ -13,7 +13,8 @@ import socket
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from importlib import import_module
 from typing import Any, NamedTuple
 from unittest import mock
 
@@ -100,8 +101,24 @@ def guarded() -> Iterator[None]:
             with mock.patch.object(services, "start_api_server", return_value=(None, None)):
                 yield
         finally:
-            ray.shutdown()
+            _shut_down()
             del os.environ["RAY_TMPDIR"]
+
+
+def _shut_down() -> None:
+    """Ray doesn't wait for its workers, and a busy one runs on for a while."""
+    import ray
+
+    psutil = import_module("psutil")  # comes with Ray
+    workers = []
+    for process in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            if process.name().startswith("ray::"):
+                workers.append(process)
+    ray.shutdown()
+    for worker in workers:
+        with suppress(psutil.Error):
+            worker.kill()
 
 
 @contextmanager
