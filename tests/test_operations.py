@@ -27,9 +27,11 @@ def program(op, magnitude=1.0, sign=None, fill="grey"):
     return Program.of_steps([(Step(op=op, p=1, magnitude=magnitude, sign=sign),)], fill)
 
 
-def on_tensor(program, image, chance=None):
+def on_tensor(program, image, chance=None, by_torch=False):
+    """Floats that need a gradient take torch's kernels, as all images on a GPU do."""
     chance = program.draw(1) if chance is None else chance
-    return (program.on_batch(pil_to_tensor(image)[None] / 255, chance)[0] * 255).round().byte()
+    floats = (pil_to_tensor(image)[None] / 255).requires_grad_(by_torch)
+    return (program.on_batch(floats, chance)[0] * 255).round().byte()
 
 
 def test_the_operations_are_the_papers_sixteen_and_twelve_more():
@@ -52,7 +54,20 @@ def test_torch_and_compiled_kernels_agree_with_pillow(op, fill):
                 compiled = kernel.on_batch(pil_to_tensor(image)[None], chance)[0]
                 assert torch.equal(compiled, pil_to_tensor(kernel.on_image(image, chance)))
                 assert (compiled - expected).abs().max() <= TOLERANCE[op]
-                assert (on_tensor(kernel, image, chance) - expected).abs().max() <= TOLERANCE[op]
+                for by_torch in (False, True):
+                    assert (on_tensor(kernel, image, chance, by_torch) - expected).abs().max() <= TOLERANCE[op]
+
+
+@pytest.mark.parametrize("op", OPERATIONS)
+def test_floats_keep_their_precision_and_gradients_flow(op):
+    kernel = program(op, 0.6, fill="reflect")
+    for images in (torch.rand(5, 3, 19, 19), torch.rand(5, 1, 21, 17)):
+        chance = kernel.draw(5)
+        learned = images.clone().requires_grad_()
+        by_torch = kernel.on_batch(learned, chance)
+        torch.testing.assert_close(kernel.on_batch(images, chance), by_torch, atol=2e-5, rtol=0)
+        by_torch.sum().backward()
+        assert learned.grad.isfinite().all()
 
 
 EVERY_SHAPE = """
@@ -90,7 +105,11 @@ def test_torchs_default_type_changes_no_pixel(default):
         torch.set_default_dtype(torch.float32)
 
 
-@pytest.mark.parametrize("scale", [lambda levels: levels, lambda levels: levels / 255], ids=["uint8", "float"])
+@pytest.mark.parametrize(
+    "scale",
+    [lambda levels: levels, lambda levels: levels / 255, lambda levels: (levels / 255).requires_grad_()],
+    ids=["uint8", "float", "torch"],
+)
 @pytest.mark.parametrize("op", sorted(set(OPERATIONS) - {"SamplePairing"}))
 def test_a_batch_equals_its_single_images_and_the_input_is_untouched(op, scale):
     images = scale(torch.stack([pil_to_tensor(photo(seed=seed)) for seed in range(6)]))

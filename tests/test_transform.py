@@ -105,6 +105,12 @@ def test_it_works_in_both_kinds_of_compose_and_labels_pass_through():
     torch.testing.assert_close(transforms.Compose([transforms.ToTensor(), only("Invert")])(photo()), expected)
 
 
+def test_a_dicts_labels_may_come_before_its_images():
+    images = torch.rand(2, 3, 4, 4)
+    result = only("Invert")({"labels": torch.tensor([1, 0]), "images": images})
+    torch.testing.assert_close(result, {"labels": torch.tensor([1, 0]), "images": 1 - images})
+
+
 @pytest.mark.parametrize(
     "target",
     [
@@ -135,10 +141,10 @@ INHERITED = """
 import pickle, sys, torch
 from PIL import Image
 from faa import PolicyTransform
-from faa.augment.kernels import compiled, packed
 
 def loaded():
-    return [len(value.signatures) for value in (vars(compiled) | vars(packed)).values() if hasattr(value, "py_func")]
+    modules = [module for name, module in sys.modules.items() if name.startswith("faa.augment")]
+    return [len(value.signatures) for module in modules for value in vars(module).values() if hasattr(value, "py_func")]
 
 transform = pickle.load(sys.stdin.buffer) if sys.argv[1] == "unpickled" else PolicyTransform("random")
 before = loaded()

@@ -14,11 +14,15 @@ from faa.devices import send
 
 def random_crop(images: Tensor, stream: torch.Generator, reach: float = 1 / 8) -> Tensor:
     """Mirror a share `reach` of the side all round, and cut each image's own window out of that."""
-    count, _, side, _ = images.shape
+    count, channels, side, _ = images.shape
     pad = round(side * reach) or round(side / 8)  # tiny images move by a pixel
-    top, left = send(torch.randint(2 * pad + 1, (2, count), generator=stream), images.device)
-    windows = F.pad(images, (pad,) * 4, mode="reflect").unfold(2, side, 1).unfold(3, side, 1)
-    return windows[torch.arange(count, device=images.device), :, top, left]
+    starts = send(torch.randint(2 * pad + 1, (2, count, 1), generator=stream), images.device)
+    places = (starts - pad + torch.arange(side, device=images.device)).abs()
+    rows, columns = torch.minimum(places, 2 * (side - 1) - places)
+    planes = torch.arange(count * channels, device=images.device).view(count, channels, 1)
+    # Copying whole rows, and then picking within them, is several times faster than indexing both at once.
+    shifted = images.reshape(-1, side).index_select(0, (planes * side + rows[:, None]).flatten())
+    return shifted.view(images.shape).gather(3, columns[:, None, None].expand(images.shape))
 
 
 def random_resized_crop(images: Tensor, stream: torch.Generator) -> Tensor:

@@ -11,7 +11,7 @@ import numpy as np
 from torch import Tensor
 
 from faa.augment.kernels import batched, camera, compiled
-from faa.augment.kernels.draw import Affine, Draw, Draws, Words
+from faa.augment.kernels.draw import Acts, Affine, Batch, Draws
 
 Sign = Literal[1, -1]
 FromLevel = Callable[[float], tuple[float, Sign | None]]
@@ -20,12 +20,13 @@ FromLevel = Callable[[float], tuple[float, Sign | None]]
 @dataclass(frozen=True)
 class Operation:
     name: str
-    on_floats: Callable[[Tensor, Draws], Tensor]
-    on_words: Callable[[Words, Draw], Words]
+    on_tensors: Callable[[Tensor, Draws], Tensor]
+    on_arrays: Callable[[Batch, Acts, Batch], None]
     limit: float = 0  # the amount at magnitude 1; 0 for an operation that has no magnitude
     signed: bool = False
     from_level: FromLevel | None = None  # the paper's level as a magnitude and sign; None if the paper lacks it
     needs_colour: bool = False  # images of one channel skip it
+    needs_8_bits: bool = False  # in `on_arrays`
     version: int = 1  # of the policy file, from which on it is known
 
 
@@ -61,9 +62,9 @@ def _warp(name: str, limit: float, affine: Affine, from_level: FromLevel | None 
 
 
 def _colour_mix(name: str, limit: float, mix: camera.Mix) -> Operation:
-    on_floats = partial(batched.mix_colours, mix)
-    on_words = partial(compiled.mix_colours, mix)
-    return Operation(name, on_floats, on_words, limit, signed=True, needs_colour=True, version=2)
+    on_tensors = partial(batched.mix_colours, mix)
+    on_arrays = partial(compiled.mix_colours, mix)
+    return Operation(name, on_tensors, on_arrays, limit, signed=True, needs_colour=True, version=2)
 
 
 def _zoom(power: Any, width: int, height: int) -> tuple[Any, Any, Any, Any, Any, Any]:
@@ -98,9 +99,10 @@ OPERATIONS = {
         _colour_mix("Hue", 90, camera.hue),
         _colour_mix("Warmth", 1.5, camera.warmth),
         _colour_mix("Tint", 1, camera.tint),
-        Operation("Stain", batched.stain, compiled.stain, 1, needs_colour=True, version=2),
-        Operation("Gamma", batched.gamma, compiled.gamma, 1.5, signed=True, version=2),
-        Operation("Blur", batched.blur, compiled.blur, 0.04, version=2),  # the deviation, as a share of the side
+        Operation("Stain", batched.stain, compiled.stain, 1, needs_colour=True, needs_8_bits=True, version=2),
+        Operation("Gamma", batched.gamma, compiled.gamma, 1.5, signed=True, needs_8_bits=True, version=2),
+        # The deviation, as a share of the side
+        Operation("Blur", batched.blur, compiled.blur, 0.04, needs_8_bits=True, version=2),
         Operation("Noise", batched.noise, compiled.noise, 0.1, version=2),
     )
 }

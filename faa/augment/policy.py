@@ -99,6 +99,13 @@ class Policy(BaseModel):
             common |= {op: min(limit, common.get(op, 1)) for op, limit in limits.items()}
         return common
 
+    def only_symmetries(self) -> Self:
+        """Its `always` and its crop, with nothing that they don't need. It may then equal a baseline."""
+        used = {step.op for step in self.always}
+        classes = {name: {op: limits[op] for op in used & set(limits)} for name, limits in self.classes.items()}
+        fill = "grey" if used <= {"FlipX", "FlipY"} else self.fill
+        return type(self)(fill=fill, crop=self.crop, always=self.always, classes=classes, sub_policies=())
+
     def without(self, excluded: Collection[str]) -> Self:
         """Return this policy less every step of the named operations."""
 

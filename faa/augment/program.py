@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from functools import partial
+from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -11,9 +12,10 @@ from numpy.typing import ArrayLike
 from PIL.Image import Image
 from torch import Tensor
 
-from faa.augment.kernels import packed
-from faa.augment.kernels.draw import Draw, Draws, Fill
-from faa.augment.operations import OPERATIONS
+from faa.augment.acts import choose
+from faa.augment.kernels.draw import ACT, Acts, Draws, Fill
+from faa.augment.kernels.pillow import from_pillow, to_pillow
+from faa.augment.operations import OPERATIONS, Operation
 from faa.augment.policy import Limits, Policy, Step, SubPolicy
 from faa.devices import send
 
@@ -21,7 +23,6 @@ UNKNOWN = -1  # as a label
 COIN = 1  # its place in a draw
 _OPERATIONS = tuple(OPERATIONS.values())
 _INDEX = {name: index for index, name in enumerate(OPERATIONS)}
-_NEEDS_COLOUR = np.array([operation.needs_colour for operation in _OPERATIONS])
 
 
 class Instruction(NamedTuple):
@@ -51,18 +52,6 @@ class Use(NamedTuple):
     largest: float | None
 
 
-class _Acts(NamedTuple):
-    """A column for each field of the steps whose coins came up, image by image, each image's in their order."""
-
-    image: np.ndarray
-    depth: np.ndarray
-    operation: np.ndarray
-    amount: np.ndarray
-    u: np.ndarray
-    v: np.ndarray
-    partner: np.ndarray  # any other image of the batch, as it was before the policy
-
-
 class Program:
     """Applies to each image one row of instructions, picked at random.
 
@@ -84,9 +73,7 @@ class Program:
         self.depth = max(1, *map(len, rows))
         idle = Instruction(0, 0.0, 0.0, 0.0)
         table = [[*row, *[idle] * (self.depth - len(row))] for row in rows]
-        # (rows, depth, 4), and the same numbers as lists for single images
-        self._table = torch.tensor(table, dtype=torch.float32, device="cpu")
-        self._rows = self._table.tolist()
+        self._table = np.array(table, np.float32)  # (rows, depth, 4)
 
     @classmethod
     def of(cls, policy: Policy, classes: Sequence[str] | None = None) -> Self:
@@ -105,7 +92,7 @@ class Program:
         """By the operations' names, so that a new operation changes no other policy's."""
         rows = [
             [(_OPERATIONS[int(index)].name, *numbers) if numbers[0] else None for index, *numbers in row]
-            for row in self._rows
+            for row in self._table.tolist()
         ]
         limits = [
             (label, _OPERATIONS[index].name, float(self._ceilings[label, index]))
@@ -115,7 +102,7 @@ class Program:
 
     def uses(self) -> list[Use]:
         """How often and how hard each operation acts, the most frequent first."""
-        operations, p, amounts, _ = self._table.flatten(0, 1).double().numpy().T
+        operations, p, amounts, _ = self._table.reshape(-1, 4).astype(float).T
         uses = []
         for index in np.unique(operations[p > 0]):
             operation = _OPERATIONS[int(index)]
@@ -132,10 +119,11 @@ class Program:
 
     def load_kernels(self) -> None:
         """Compile or load now what would otherwise be at its first use."""
-        words = packed.pack(np.zeros((1, 1, 2, 3), np.uint8))  # not square, so that Rotate90 warps
-        packed.unpack(words, 1)
+        images = np.zeros((1, 3, 2, 3), np.uint8)  # not square, so that Rotate90 warps
+        from_pillow(to_pillow(images))
+        self._groups(torch.zeros(1, self.depth, 5, dtype=torch.float32, device="cpu"), UNKNOWN, channels=3)
         for use in self.uses():
-            OPERATIONS[use.op].on_words(words[0], Draw(0.0, 0.0, 0.0, self.fill, words[0]))
+            OPERATIONS[use.op].on_arrays(images, np.zeros(1, ACT), images)
 
     def draw(self, count: int, generator: torch.Generator | None = None) -> Tensor:
         """Return (count, depth, 5) uniform numbers: the row (read at depth 0), the coin, the sign, u and v."""
@@ -143,65 +131,51 @@ class Program:
 
     def on_batch(self, images: Tensor, chance: Tensor, labels: ArrayLike = UNKNOWN) -> Tensor:
         """Augment (n, C, H, W): uint8, or floats in [0, 1]. The result is of the same type."""
-        acts = self._acts(chance, labels, is_grey=images.shape[1] == 1)
-        if images.dtype != torch.uint8:
-            return self._on_floats(images, acts)
-        if not images.is_cpu:
-            return self._on_floats(images / 255, acts).mul_(255).round_().byte()
-        idle = not (images.numel() and len(acts.image))  # compiled code checks no bounds, so it gets no empty image
-        return images.clone() if idle else self._on_levels(images, acts)
+        if images.dtype == torch.uint8 and not images.is_cpu:
+            return self.on_batch(images / 255, chance, labels).mul_(255).round_().byte()
+        if not images.numel():  # compiled code checks no bounds
+            return images.clone()
+        is_8_bit = images.dtype == torch.uint8
+        is_plain = is_8_bit or (images.is_cpu and images.dtype == torch.float32 and not images.requires_grad)
+        images = images.contiguous()
+        result = images.clone()
+        arrays = (result.numpy(), images.numpy()) if is_plain else None
+        for operation, acts in self._groups(chance, labels, images.shape[1]):
+            if arrays and (is_8_bit or not operation.needs_8_bits):
+                operation.on_arrays(arrays[0], acts, arrays[1])
+            else:
+                self._with_torch(operation, result, acts, images)
+        return result
 
     def on_image(self, image: Image, chance: Tensor, label: int = UNKNOWN) -> Image:
-        """Augment one L or RGB image, given the draws for one. Here plain Python chooses faster than NumPy."""
-        numbers = chance.tolist()[0]
-        row = self._rows[int(numbers[0][0] * len(self._rows))]
-        ceilings = self._ceilings[label if 0 <= label < len(self._ceilings) else UNKNOWN]
-        words = before = packed.from_pillow(image)
-        for (index, p, amount, p_negative), (_, coin, side, u, v) in zip(row, numbers, strict=True):
-            if coin >= p:
-                continue
-            operation = _OPERATIONS[int(index)]
-            amount = min(amount, ceilings.item(int(index)))
-            if amount >= 0 and words.size and not (operation.needs_colour and image.mode == "L"):
-                words = operation.on_words(
-                    words, Draw(-amount if side < p_negative else amount, u, v, self.fill, words)
-                )
-        return image if words is before else packed.to_pillow(words, like=image)
-
-    def _acts(self, chance: Tensor, labels: ArrayLike, is_grey: bool) -> _Acts:
-        """All choices are made here, on the CPU, so that a GPU never has to answer."""
-        numbers = chance.numpy().astype(np.float64)
-        count = len(chance)
-        rows = self._table.numpy()[(numbers[:, 0, 0] * len(self._table)).astype(int)]
-        operations = rows[..., 0].astype(int)
-        label = np.reshape(labels, (-1, 1))
-        label = np.where((label >= 0) & (label < len(self._ceilings)), label, UNKNOWN)
-        rows[..., 2] = np.minimum(rows[..., 2], self._ceilings[label, operations])
-        allowed = (rows[..., 2] >= 0) & ~(_NEEDS_COLOUR[operations] & is_grey)
-        image, depth = (allowed & (numbers[..., COIN] < rows[..., 1])).nonzero()
-        (operation, _, amount, p_negative) = rows[image, depth].T
-        (_, _, side, u, v) = numbers[image, depth].T
-        partner = (image + 1 + (u * (count - 1)).astype(int)) % max(count, 1)
-        return _Acts(image, depth, operation.astype(int), np.where(side < p_negative, -amount, amount), u, v, partner)
-
-    def _on_levels(self, images: Tensor, acts: _Acts) -> Tensor:
-        """An image goes through all of its steps while it is in the processor's cache."""
-        before = packed.pack(images.contiguous().numpy())
-        after = before.copy()
-        for row, _, operation, amount, u, v, partner in zip(*(column.tolist() for column in acts), strict=True):
-            after[row] = _OPERATIONS[operation].on_words(after[row], Draw(amount, u, v, self.fill, before[partner]))
-        return torch.from_numpy(packed.unpack(after, images.shape[1]))
-
-    def _on_floats(self, images: Tensor, acts: _Acts) -> Tensor:
-        """One kernel call for each operation at each depth."""
-        result = images.clone(memory_format=torch.contiguous_format)
-        groups = acts.depth * len(_OPERATIONS) + acts.operation
-        for group in np.unique(groups):
-            rows, _, operation, amount, u, v, partners = (torch.from_numpy(column[groups == group]) for column in acts)
-            draws = Draws(amount.float(), u, v, self.fill, partial(_pick, images, partners))
-            rows = send(rows, images.device)
-            result[rows] = _OPERATIONS[operation[0]].on_floats(result.index_select(0, rows), draws)
+        """Augment one L or RGB image, given the draws for one."""
+        groups = self._groups(chance, label, channels=len(image.mode))
+        if not (groups and image.width and image.height):
+            return image
+        batch = from_pillow(image)
+        for operation, acts in groups:
+            operation.on_arrays(batch, acts, batch)
+        result = to_pillow(batch)
+        result.info = image.info.copy()
         return result
+
+    def _groups(self, chance: Tensor, labels: ArrayLike, channels: int) -> list[tuple[Operation, Acts]]:
+        """A kernel call for each operation at each depth, in their order."""
+        numbers = chance.numpy()
+        acts = np.empty(len(numbers) * self.depth, ACT)
+        each = np.full(len(numbers), labels, np.int64)
+        ends = choose(self._table, self._ceilings, numbers, each, self.fill == "grey", acts)
+        operations = acts["operation"]
+        groups = [(_OPERATIONS[operations[start]], acts[start:end]) for start, end in pairwise(ends)]
+        return groups if channels > 1 else [group for group in groups if not group[0].needs_colour]
+
+    def _with_torch(self, operation: Operation, images: Tensor, acts: Acts, originals: Tensor) -> None:
+        rows, amount, u, v, partners = (
+            torch.from_numpy(acts[field].copy()) for field in ("image", "amount", "u", "v", "partner")
+        )
+        draws = Draws(amount.float(), u, v, self.fill, partial(_pick, originals, partners))
+        rows = send(rows, images.device)
+        images.index_copy_(0, rows, operation.on_tensors(images.index_select(0, rows), draws))
 
 
 def _pick(images: Tensor, rows: Tensor) -> Tensor:

@@ -70,6 +70,12 @@ class PolicyTransform(v2.Transform):
             return self._labels.get(label, UNKNOWN)
         return int(label) if isinstance(label, int | np.integer) and 0 <= label < len(self._labels) else UNKNOWN
 
+    def _needs_transform_list(self, flat_inputs: list[Any]) -> list[bool]:
+        """torchvision takes the first plain tensor for the image, and in a dict that may be the labels."""
+        has_image = any(isinstance(item, Tensor) and item.ndim >= 3 for item in flat_inputs)
+        others = [None if has_image and isinstance(item, Tensor) and item.ndim < 3 else item for item in flat_inputs]
+        return super()._needs_transform_list(others)
+
     def check_inputs(self, flat_inputs: list[Any]) -> None:
         for item in flat_inputs:
             if isinstance(item, tv_tensors.TVTensor) and not isinstance(item, tv_tensors.Image):

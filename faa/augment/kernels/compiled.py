@@ -1,320 +1,325 @@
-"""Numba kernels for 8-bit images on a CPU. Each takes one packed image, and leaves it untouched.
+"""Numba kernels for a CPU. Each changes, in place, those images of a batch that its acts name.
 
-Numba widens integers and floats to 64 bits at every chance. The casts undo that, which doubles what a vector holds.
+`originals` is the batch as it was before the policy. Planes are taken by index: Numba forgets that those of a `for`
+loop are contiguous, and `ravel` would copy them.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy import float32, int32
 from numpy.typing import NDArray
-from PIL import Image, ImageFilter
+from PIL import ImageFilter
 
 from faa.augment.kernels import camera
-from faa.augment.kernels.draw import GREY, Affine, Draw, Words
-from faa.augment.kernels.packed import jit, word_of
+from faa.augment.kernels.draw import GREY, Acts, Affine, Batch
+from faa.augment.kernels.jit import jit
+from faa.augment.kernels.levels import WHITE, lerp, level_of, value_of, whole_level_of
+from faa.augment.kernels.pillow import from_pillow, to_pillow
+from faa.augment.kernels.resample import resample
 
-_EVERY_COLOUR = 0x010101  # times a level, it makes a grey word
+Values = NDArray[Any]  # of a plane or an image, in one row
+
 _LEVELS = np.arange(256) / 255
 _LOG_TRANSMITTED = np.log(np.arange(1, 257) / 256).astype(float32)
 
 
-@jit
-def _level(word: int32, colour: int) -> float32:
-    return float32(int32(word >> 8 * colour & 255))
+def warp(affine: Affine, images: Batch, acts: Acts, originals: Batch) -> None:
+    affines = np.empty((6, len(acts)))
+    for index, values in enumerate(affine(acts["amount"], images.shape[3], images.shape[2])):
+        affines[index] = values
+    resample(images, acts, affines)
 
 
 @jit
-def _rounded(level: float32) -> int32:
-    return int32(min(max(level, float32(0)), float32(255)) + float32(0.5))
+def flip_x(images: Batch, acts: Acts, originals: Batch) -> None:
+    """All values backwards have the rows in the wrong order too, but unlike short rows they fill vectors."""
+    width = images.shape[3]
+    backwards = np.empty(images[0].size, images.dtype)
+    rows = backwards.reshape(-1, width)
+    for act in acts:
+        values = images[act["image"]].ravel()
+        for place in range(len(values)):
+            backwards[place] = values[np.uint64(len(values) - 1 - place)]
+        _copy_upside_down(rows, values.reshape(-1, width))
 
 
 @jit
-def _lerp(start: float32, end: float32, share: float32) -> float32:
-    return start + share * (end - start)
+def flip_y(images: Batch, acts: Acts, originals: Batch) -> None:
+    for act in acts:
+        for colour in range(images.shape[1]):
+            plane = images[act["image"], colour]
+            _copy_upside_down(plane.copy(), plane)
 
 
 @jit
-def _mirrored(place: float32, length: int32) -> tuple[int32, float32]:
-    """Bring a place into the frame. Return the pixel before it, and the share of the next, which is 0 at the end."""
-    period = float32(2 * length)
-    place = abs(place - period * np.rint(place * (float32(1) / period))) - float32(0.5)
-    place = min(max(place, float32(0)), float32(length - 1))
-    return int32(place), place - float32(int32(place))
+def _copy_upside_down(source: NDArray[Any], target: NDArray[Any]) -> None:
+    for y in range(len(source)):
+        opposite = np.uint64(len(source) - 1 - y)
+        for x in range(source.shape[1]):
+            target[y, x] = source[opposite, x]
+
+
+def rotate90(rotation: Affine, images: Batch, acts: Acts, originals: Batch) -> None:
+    turns = 1 + (3 * acts["u"]).astype(int)
+    if images.shape[2] != images.shape[3]:  # the frame keeps its shape, so the turn leaves borders to fill
+        warp(lambda _, width, height: rotation(90 * turns, width, height), images, acts, originals)
+        return
+    for count in set(turns.tolist()):
+        rows = acts["image"][turns == count]
+        images[rows] = np.rot90(images[rows], count, (2, 3))
 
 
 @jit
-def _resample(image: Words, a: float, b: float, c: float, d: float, e: float, f: float, grey: bool) -> Words:
-    """A row takes three loops, so that the two which only compute can use vectors."""
-    height = int32(image.shape[0])
-    width = int32(image.shape[1])
-    words = np.zeros(image.size + width + 1, int32)  # so that every pixel has one to its right and one below
-    for place, word in enumerate(image.ravel()):
-        words[place] = word
-    after = words[1:]
-    below = words[width:]
-    diagonal = words[width + 1 :]
-    result = np.empty_like(image)
-    places = np.empty(width, np.uint32)
-    corners = np.empty((4, width), int32)
-    across = np.empty(width, float32)
-    down = np.empty(width, float32)
-    outside = np.empty(width, np.bool_)
-    for y in range(height):
-        # Where the row's first pixel looks, from the top left corner of the frame
-        start_x = float32(a * (1 - width) / 2 + b * (y + (1 - height) / 2) + c + width / 2)
-        start_y = float32(d * (1 - width) / 2 + e * (y + (1 - height) / 2) + f + height / 2)
-        for x in range(width):
-            at_x = start_x + float32(a) * float32(int32(x))
-            at_y = start_y + float32(d) * float32(int32(x))
-            left, across[x] = _mirrored(at_x, width)
-            top, down[x] = _mirrored(at_y, height)
-            places[x] = top * width + left
-            outside[x] = grey & ((min(at_x, at_y) < float32(0)) | (at_x > float32(width)) | (at_y > float32(height)))
-        for x in range(width):
-            at = places[x]
-            corners[0, x] = words[at]
-            corners[1, x] = after[at]
-            corners[2, x] = below[at]
-            corners[3, x] = diagonal[at]
-        for x in range(width):
-            word = int32(0)
-            for colour in range(3):
-                upper = _lerp(_level(corners[0, x], colour), _level(corners[1, x], colour), across[x])
-                lower = _lerp(_level(corners[2, x], colour), _level(corners[3, x], colour), across[x])
-                word = int32(word | int32(_lerp(upper, lower, down[x]) + float32(0.5)) << 8 * colour)
-            result[y, x] = GREY * _EVERY_COLOUR if outside[x] else word
-    return result
+def _enhance(values: Values, dull: Values, amount: float) -> None:
+    """Move away from a dull version or, with a negative amount, towards it."""
+    for place in range(len(values)):
+        level = lerp(level_of(values[place]), level_of(dull[place]), float32(-amount))
+        values[place] = value_of(level, values[place])
 
 
 @jit
-def _enhance(image: Words, dull: Words, amount: float) -> Words:
-    """Move away from a dull version of the image or, with a negative amount, towards it."""
-    result = np.empty_like(image)
-    levels = image.ravel().view(np.uint8)
-    others = dull.ravel().view(np.uint8)
-    mixed = result.ravel().view(np.uint8)
-    for place in range(len(levels)):
-        mixed[place] = _rounded(_lerp(float32(levels[place]), float32(others[place]), float32(-amount)))
-    return result
+def _spread(values: Values, centre: float32, amount: float) -> None:
+    """The same, for a dull version of one level."""
+    for place in range(len(values)):
+        values[place] = value_of(lerp(level_of(values[place]), centre, float32(-amount)), values[place])
 
 
 @jit
-def _luma(image: Words) -> Words:
-    """Levels, not words."""
-    words = image.ravel()
-    luma = np.empty(image.size, int32)
-    for place in range(len(words)):
-        red = _level(words[place], 0)
-        green = _level(words[place], 1)
-        blue = _level(words[place], 2)
-        luma[place] = _rounded(float32(0.299) * red + float32(0.587) * green + float32(0.114) * blue)
-    return luma.reshape(image.shape)
+def _luma(image: NDArray[Any]) -> Values:
+    red, green, blue = image[0].ravel(), image[len(image) // 2].ravel(), image[-1].ravel()
+    luma = np.empty_like(red)
+    for place in range(len(luma)):
+        level = float32(0.299) * level_of(red[place]) + float32(0.587) * level_of(green[place])
+        luma[place] = value_of(level + float32(0.114) * level_of(blue[place]), red[place])
+    return luma
 
 
 @jit
-def _smooth(image: Words) -> Words:
+def brightness(images: Batch, acts: Acts, originals: Batch) -> None:
+    for act in acts:
+        _spread(images[act["image"]].ravel(), float32(0), act["amount"])
+
+
+@jit
+def color(images: Batch, acts: Acts, originals: Batch) -> None:
+    for act in acts:
+        luma = _luma(images[act["image"]])
+        for colour in range(images.shape[1]):
+            _enhance(images[act["image"], colour].ravel(), luma, act["amount"])
+
+
+@jit
+def contrast(images: Batch, acts: Acts, originals: Batch) -> None:
+    for act in acts:
+        luma = _luma(images[act["image"]])
+        mean = luma.sum() / len(luma)
+        centre = float32(np.rint(mean) if isinstance(luma[0], np.uint8) else 255 * mean)
+        _spread(images[act["image"]].ravel(), centre, act["amount"])
+
+
+@jit
+def sharpness(images: Batch, acts: Acts, originals: Batch) -> None:
+    for act in acts:
+        for colour in range(images.shape[1]):
+            plane = images[act["image"], colour]
+            _enhance(plane.ravel(), _smooth(plane).ravel(), act["amount"])
+
+
+@jit
+def _smooth(plane: NDArray[Any]) -> NDArray[Any]:
     """Pillow's SMOOTH: a 3×3 box whose centre counts five times, with the border left alone."""
-    result = image.copy()
-    levels = image.view(np.uint8)
-    smooth = result.view(np.uint8)  # (H, 4 W)
-    for y in range(1, len(image) - 1):
-        columns = levels[y - 1].astype(np.uint16)
-        columns += levels[y]
-        columns += levels[y + 1]
-        centres = levels[y, 4:]
-        row = smooth[y, 4:]
-        for x in range(len(columns) - 8):
-            total = columns[x] + columns[x + 4] + columns[x + 8] + 4 * np.uint16(centres[x])
-            row[x] = np.uint16(total + 6) // np.uint16(13)
-    return result
+    height, width = plane.shape
+    smooth = plane.copy()
+    above = plane.ravel()
+    middle = above[width:]
+    below = above[2 * width :]
+    inner = smooth.ravel()[width + 1 :]
+    for place in range(len(below) - 2):  # across the ends of rows, which are put back afterwards
+        total = float32(4) * level_of(middle[place + 1])
+        for x in range(3):
+            total += level_of(above[place + x]) + level_of(middle[place + x]) + level_of(below[place + x])
+        inner[place] = value_of(total / float32(13), above[0])
+    for y in range(height):
+        smooth[y, 0] = plane[y, 0]
+        smooth[y, -1] = plane[y, -1]
+    return smooth
+
+
+def mix_colours(mix: camera.Mix, images: Batch, acts: Acts, originals: Batch) -> None:
+    _mix(images, acts, mix(acts["amount"]).astype(float32))
 
 
 @jit
-def _histograms(image: Words) -> NDArray[np.int64]:
-    counts = np.zeros((3, 256), np.int64)
-    for word in image.ravel():
+def _mix(images: Batch, acts: Acts, mixes: NDArray[float32]) -> None:
+    for index, act in enumerate(acts):
+        image = images[act["image"]]
+        before = image.copy()
+        red, green, blue = before[0].ravel(), before[1].ravel(), before[2].ravel()
         for colour in range(3):
-            counts[colour, word >> 8 * colour & 255] += 1
-    return counts
+            of_red, of_green, of_blue = mixes[index, colour]
+            plane = image[colour].ravel()
+            for place in range(len(plane)):
+                level = of_red * level_of(red[place]) + of_green * level_of(green[place])
+                plane[place] = value_of(level + of_blue * level_of(blue[place]), red[place])
 
 
-@jit
-def _look_up(image: Words, tables: NDArray[np.uint8]) -> Words:
-    """`tables` are (3, 256)."""
-    words = image.ravel()
-    result = np.empty(image.size, int32)
-    for place in range(len(words)):
-        word = words[place]
-        result[place] = word_of(tables[0, word & 255], tables[1, word >> 8 & 255], tables[2, word >> 16 & 255])
-    return result.reshape(image.shape)
-
-
-@jit
-def _stretching(histograms: NDArray[np.int64]) -> NDArray[np.uint8]:
-    tables = np.empty((3, 256), np.uint8)
-    for colour in range(3):
-        used = np.flatnonzero(histograms[colour])
-        low, span = (used[0], used[-1] - used[0]) if len(used) > 1 else (0, 255)
-        for level in range(256):
-            tables[colour, level] = _rounded(float32((level - low) * 255 / span))
-    return tables
-
-
-@jit
-def _equalizing(histograms: NDArray[np.int64]) -> NDArray[np.uint8]:
-    """As in Pillow, the brightest level doesn't count, and a colour with under 255 other pixels stays as it is."""
-    tables = np.empty((3, 256), np.uint8)
-    for colour in range(3):
-        counts = histograms[colour]
-        darker = 0
-        step = (counts.sum() - counts[np.flatnonzero(counts)[-1]]) // 255
-        for level in range(256):
-            tables[colour, level] = min((darker + step // 2) // step, 255) if step else level
-            darker += counts[level]
-    return tables
-
-
-@jit
-def _mix(image: Words, mix: NDArray[float32]) -> Words:
-    words = image.ravel()
-    result = np.empty(image.size, int32)
-    for place in range(len(words)):
-        red = _level(words[place], 0)
-        green = _level(words[place], 1)
-        blue = _level(words[place], 2)
-        word = int32(0)
-        for colour in range(3):
-            level = _rounded(mix[colour, 0] * red + mix[colour, 1] * green + mix[colour, 2] * blue)
-            word = int32(word | level << 8 * colour)
-        result[place] = word
-    return result.reshape(image.shape)
-
-
-@jit
-def _mix_densities(image: Words, mix: NDArray[float32]) -> Words:
+def stain(images: Batch, acts: Acts, originals: Batch) -> None:
     """A sum of logarithms is a product of powers, and each of those has only 256 values."""
-    powers = np.exp(mix.reshape(3, 3, 1) * _LOG_TRANSMITTED)
-    words = image.ravel()
-    result = np.empty(image.size, int32)
-    for place in range(len(words)):
-        red = words[place] & 255
-        green = words[place] >> 8 & 255
-        blue = words[place] >> 16 & 255
-        word = int32(0)
-        for colour in range(3):
-            transmitted = powers[colour, 0, red] * powers[colour, 1, green] * powers[colour, 2, blue]
-            word = int32(word | _rounded(float32(256) * transmitted - float32(1)) << 8 * colour)
-        result[place] = word
-    return result.reshape(image.shape)
+    mixes = camera.stain(acts["amount"], acts["u"], acts["v"]).astype(float32)
+    _multiply_powers(images, acts, np.exp(mixes[..., None] * _LOG_TRANSMITTED))
 
 
 @jit
-def _add_grain(image: Words, grain: NDArray[float32], top: int, left: int, deviation: float) -> Words:
-    result = np.empty_like(image)
-    columns = (left + np.arange(image.shape[1])) % len(grain)
-    for y in range(len(image)):
-        row = grain[(top + y) % len(grain)][columns] * float32(deviation)
-        for x in range(len(row)):
-            word = int32(0)
+def _multiply_powers(images: Batch, acts: Acts, powers: NDArray[float32]) -> None:
+    """`powers` are (acts, 3, 3, 256)."""
+    transmitted = np.empty((3, images[0, 0].size), float32)
+    for index, act in enumerate(acts):
+        image = images[act["image"]]
+        red, green, blue = image[0].ravel(), image[1].ravel(), image[2].ravel()
+        of = powers[index]
+        for place in range(len(red)):
+            r, g, b = red[place], green[place], blue[place]
             for colour in range(3):
-                word = int32(word | _rounded(_level(image[y, x], colour) + row[x]) << 8 * colour)
-            result[y, x] = word
-    return result
+                transmitted[colour, place] = of[colour, 0, r] * of[colour, 1, g] * of[colour, 2, b]
+        values = image.ravel()
+        for place, share in enumerate(transmitted.ravel()):
+            values[place] = value_of(float32(256) * share - float32(1), values[place])
 
 
-def warp(affine: Affine, image: Words, draw: Draw) -> Words:
-    a, b, c, d, e, f = map(float, affine(draw.amount, image.shape[1], image.shape[0]))
-    return _resample(image, a, b, c, d, e, f, draw.fill == "grey")
+def gamma(images: Batch, acts: Acts, originals: Batch) -> None:
+    _look_up_each(images, acts, (255 * _LEVELS**2 ** -acts["amount"][:, None] + 0.5).astype(np.uint8))
 
 
-def flip_x(image: Words, draw: Draw) -> Words:
-    return image[:, ::-1].copy()
+@jit
+def _look_up_each(images: Batch, acts: Acts, tables: NDArray[np.uint8]) -> None:
+    for index, act in enumerate(acts):
+        _look_up(images[act["image"]].ravel(), tables[index])
 
 
-def flip_y(image: Words, draw: Draw) -> Words:
-    return image[::-1].copy()
+@jit
+def _look_up(values: Values, table: Values) -> None:
+    for place in range(len(values)):
+        values[place] = table[whole_level_of(values[place])]
 
 
-def rotate90(rotation: Affine, image: Words, draw: Draw) -> Words:
-    turns = 1 + int(3 * draw.u)
-    if image.shape[0] != image.shape[1]:  # the frame keeps its shape, so the turn leaves borders to fill
-        return warp(rotation, image, draw._replace(amount=90 * turns))
-    return (image.T[::-1], image[::-1, ::-1], image[::-1].T)[turns - 1].copy()
+def blur(images: Batch, acts: Acts, originals: Batch) -> None:
+    for row, amount in zip(acts["image"].tolist(), acts["amount"].tolist(), strict=True):
+        one = images[row : row + 1]
+        one[:] = from_pillow(to_pillow(one).filter(ImageFilter.GaussianBlur(amount * min(images.shape[2:]))))
 
 
-def brightness(image: Words, draw: Draw) -> Words:
-    return _enhance(image, np.zeros(image.shape, int32), draw.amount)
+def noise(images: Batch, acts: Acts, originals: Batch) -> None:
+    _add_grain(images, acts, camera.noise())
 
 
-def color(image: Words, draw: Draw) -> Words:
-    return _enhance(image, _luma(image) * _EVERY_COLOUR, draw.amount)
+@jit
+def _add_grain(images: Batch, acts: Acts, pattern: NDArray[float32]) -> None:
+    side = len(pattern)
+    grain = np.empty_like(images[0, 0], float32)
+    for act in acts:
+        columns = (int(act["u"] * side) + np.arange(grain.shape[1])) % side
+        for y in range(len(grain)):
+            row = pattern[(int(act["v"] * side) + y) % side]
+            for x, column in enumerate(columns):
+                grain[y, x] = row[np.uint64(column)] * float32(255 * act["amount"])
+        for colour in range(images.shape[1]):
+            values = images[act["image"], colour].ravel()
+            for place, added in enumerate(grain.ravel()):
+                values[place] = value_of(level_of(values[place]) + added, values[place])
 
 
-def contrast(image: Words, draw: Draw) -> Words:
-    mean = round(int(_luma(image).sum(dtype=np.int64)) / image.size)
-    return _enhance(image, np.full(image.shape, mean * _EVERY_COLOUR, int32), draw.amount)
+@jit
+def solarize(images: Batch, acts: Acts, originals: Batch) -> None:
+    for act in acts:
+        values = images[act["image"]].ravel()
+        threshold = int32(math.ceil(256 - act["amount"]))
+        for place in range(len(values)):
+            value = values[place]
+            inverted = value_of(WHITE - level_of(value), value)
+            values[place] = inverted if int32(whole_level_of(value)) >= threshold else value
 
 
-def sharpness(image: Words, draw: Draw) -> Words:
-    return _enhance(image, _smooth(image), draw.amount)
+@jit
+def posterize(images: Batch, acts: Acts, originals: Batch) -> None:
+    for act in acts:
+        values = images[act["image"]].ravel()
+        kept = np.uint8(256 - (1 << math.ceil(act["amount"])))
+        for place in range(len(values) if act["amount"] else 0):
+            values[place] = value_of(float32(np.uint8(whole_level_of(values[place]) & kept)), values[place])
 
 
-def mix_colours(mix: camera.Mix, image: Words, draw: Draw) -> Words:
-    return _mix(image, mix(draw.amount).astype(float32))
+@jit
+def invert(images: Batch, acts: Acts, originals: Batch) -> None:
+    for act in acts:
+        _spread(images[act["image"]].ravel(), WHITE / float32(2), -2.0)
 
 
-def stain(image: Words, draw: Draw) -> Words:
-    return _mix_densities(image, camera.stain(draw.amount, draw.u, draw.v).astype(float32))
+@jit
+def autocontrast(images: Batch, acts: Acts, originals: Batch) -> None:
+    for act in acts:
+        for colour in range(images.shape[1]):
+            _stretch(images[act["image"], colour].ravel())
 
 
-def gamma(image: Words, draw: Draw) -> Words:
-    table = (255 * _LEVELS**2**-draw.amount + 0.5).astype(np.uint8)
-    return _look_up(image, table[None].repeat(3, 0))
+@jit
+def _stretch(values: Values) -> None:
+    least = most = values[0]
+    for place in range(len(values)):
+        least = min(least, values[place])
+        most = max(most, values[place])
+    low = level_of(least)
+    span = level_of(most) - low
+    if span >= 0.5:  # rounding noise from an earlier step is no contrast to stretch
+        for place in range(len(values)):
+            values[place] = value_of((level_of(values[place]) - low) * WHITE / span, least)
 
 
-def blur(image: Words, draw: Draw) -> Words:
-    sharp = Image.frombytes("RGBX", image.shape[::-1], image.tobytes())
-    blurred = sharp.filter(ImageFilter.GaussianBlur(draw.amount * min(image.shape)))
-    return np.frombuffer(bytearray(blurred.tobytes()), int32).reshape(image.shape)
+@jit
+def equalize(images: Batch, acts: Acts, originals: Batch) -> None:
+    counts = np.empty(256, int32)
+    table = np.empty(256, images.dtype)
+    for act in acts:
+        for colour in range(images.shape[1]):
+            _equalize(images[act["image"], colour].ravel(), counts, table)
 
 
-def noise(image: Words, draw: Draw) -> Words:
-    top = int(draw.v * camera.NOISE_SIDE)
-    left = int(draw.u * camera.NOISE_SIDE)
-    return _add_grain(image, camera.noise(), top, left, 255 * draw.amount)
+@jit
+def _equalize(values: Values, counts: NDArray[int32], table: Values) -> None:
+    """As in Pillow, the brightest level doesn't count, and a plane with under 255 other pixels stays as it is."""
+    counts.fill(0)
+    for place in range(len(values)):
+        counts[whole_level_of(values[place])] += 1
+    brightest = 255
+    while not counts[brightest]:
+        brightest -= 1
+    step = (len(values) - counts[brightest]) // 255
+    if not step:
+        return
+    darker = 0
+    for level in range(256):
+        darker, counts[level] = darker + counts[level], darker
+    for level in range(256):
+        table[level] = value_of(float32(int32((counts[level] + step // 2) / step)), values[0])
+    _look_up(values, table)
 
 
-def solarize(image: Words, draw: Draw) -> Words:
-    levels = image.view(np.uint8)
-    return (levels ^ (levels >= math.ceil(256 - draw.amount)) * np.uint8(255)).view(int32)
+@jit
+def cutout(images: Batch, acts: Acts, originals: Batch) -> None:
+    _, _, height, width = images.shape
+    grey = value_of(float32(GREY), images[0, 0, 0, 0])
+    for act in acts:
+        side = round(act["amount"] * min(height, width))
+        left = round(act["u"] * width - side / 2)
+        top = round(act["v"] * height - side / 2)
+        for colour in range(images.shape[1]):
+            plane = images[act["image"], colour]
+            for y in range(max(top, 0), min(top + side, height)):
+                plane[y, max(left, 0) : left + side] = grey
 
 
-def posterize(image: Words, draw: Draw) -> Words:
-    return image & (256 - 2 ** math.ceil(draw.amount)) * _EVERY_COLOUR
-
-
-def invert(image: Words, draw: Draw) -> Words:
-    return ~image
-
-
-def autocontrast(image: Words, draw: Draw) -> Words:
-    return _look_up(image, _stretching(_histograms(image)))
-
-
-def equalize(image: Words, draw: Draw) -> Words:
-    return _look_up(image, _equalizing(_histograms(image)))
-
-
-def cutout(image: Words, draw: Draw) -> Words:
-    height, width = image.shape
-    side = round(draw.amount * min(height, width))
-    left = round(draw.u * width - side / 2)
-    top = round(draw.v * height - side / 2)
-    cut = image.copy()
-    cut[max(top, 0) : top + side, max(left, 0) : left + side] = GREY * _EVERY_COLOUR
-    return cut
-
-
-def sample_pairing(image: Words, draw: Draw) -> Words:
-    return _enhance(image, draw.partner, -draw.amount)
+@jit
+def sample_pairing(images: Batch, acts: Acts, originals: Batch) -> None:
+    for act in acts:
+        _enhance(images[act["image"]].ravel(), originals[act["partner"]].ravel(), -act["amount"])

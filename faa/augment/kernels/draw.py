@@ -9,25 +9,30 @@ from torch import Tensor
 
 Fill = Literal["grey", "reflect"]
 GREY = 128
-Words = NDArray[np.int32]  # 8-bit pixels, as packed.py lays them out; (H, W) for one image
+Batch = NDArray[Any]  # (n, C, H, W), contiguous: uint8, or float32 in [0, 1]
 
 # Maps an amount (a float or an array), a width and a height to (a, b, c, d, e, f): the output pixel at (x, y) from
 # the centre shows the input at (ax + by + c, dx + ey + f).
 Affine = Callable[[Any, int, int], tuple[Any, Any, Any, Any, Any, Any]]
 
-
-class Draw(NamedTuple):
-    """One operation's chance for one image."""
-
-    amount: float  # sign × magnitude × the operation's limit
-    u: float  # u and v are uniform in [0, 1): where to cut, how often to turn, whom to pair with
-    v: float
-    fill: Fill
-    partner: Words  # another image of the batch; a single image is its own
+# One operation's chance for one image
+ACT = np.dtype(
+    [
+        ("image", np.int64),
+        ("operation", np.int64),
+        ("amount", np.float64),  # sign × magnitude × the operation's limit
+        ("u", np.float64),  # u and v are uniform in [0, 1): where to cut, how often to turn, whom to pair with
+        ("v", np.float64),
+        ("partner", np.int64),  # another image of the batch; a single image is its own
+        ("grey", np.bool_),  # the fill
+    ],
+    align=True,
+)
+Acts = NDArray[np.void]
 
 
 class Draws(NamedTuple):
-    """The same for n images. The (n,) tensors stay on the CPU, so that reading them never stalls a GPU."""
+    """Acts for torch's kernels. The (n,) tensors stay on the CPU, so that reading them never stalls a GPU."""
 
     amount: Tensor
     u: Tensor

@@ -1,0 +1,32 @@
+"""Compiling with Numba."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import numba
+from numba.core.caching import FunctionCache
+
+
+class _ForgivingCache(FunctionCache):
+    """Numba's own fails for ever on a damaged file, and on a full disk."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(sig, target_context)
+        except Exception:  # unpickling can raise anything
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(Exception):
+            super().save_overload(sig, data)
+
+
+def jit(function: Callable[..., Any]) -> Any:
+    """Compile at first use. With no fast-math, every CPU rounds alike."""
+    compiled: Any = numba.njit(function, nogil=True, error_model="numpy")
+    with suppress(RuntimeError):  # there is no folder that Numba may write to
+        compiled._cache = _ForgivingCache(function)  # as `cache=True` does
+    return compiled
