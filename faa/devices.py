@@ -8,6 +8,8 @@ import torch
 
 from faa.errors import InputError, RunError
 
+_OUT_OF_MEMORY = re.compile("out of memory|can't allocate memory|not enough memory")
+
 
 def pick_device(name: str = "auto") -> torch.device:
     """Return the named device if it is there; for "auto", CUDA, else an Apple GPU, else the CPU."""
@@ -16,7 +18,24 @@ def pick_device(name: str = "auto") -> torch.device:
     available += ["mps", "cpu"] if torch.backends.mps.is_available() else ["cpu"]
     if name != "auto" and name not in available:
         raise InputError(f"--device {name} is not available here. Choose from auto, {', '.join(available)}.")
-    return torch.device(available[0] if name == "auto" else name)
+    device = torch.device(available[0] if name == "auto" else name)
+    if device.type == "cuda":
+        with enough_memory():
+            _check_kernels(device)
+    return device
+
+
+def _check_kernels(device: torch.device) -> None:
+    """PyPI's torch has none for a V100, a P100 or a GTX 10xx, and itself only warns."""
+    try:
+        torch.ones(1, device=device).add_(1).item()
+    except RuntimeError as error:
+        if _OUT_OF_MEMORY.search(str(error)):
+            raise
+        raise InputError(
+            f"torch {torch.__version__} can't compute on this GPU: {str(error).splitlines()[0]}\n"
+            "For an older card, install torch's build for CUDA 12.6 (cu126). Or pass --device cpu."
+        ) from error
 
 
 def send(values: torch.Tensor, device: torch.device) -> torch.Tensor:
@@ -31,7 +50,7 @@ def has_fast_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         with torch.cuda.device(device):
             return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 @contextmanager
@@ -41,7 +60,7 @@ def enough_memory() -> Iterator[None]:
         yield
     except (RuntimeError, MemoryError) as error:
         # Only CUDA has an error class for this.
-        if not isinstance(error, MemoryError) and not re.search("out of memory|can't allocate memory", str(error)):
+        if not isinstance(error, MemoryError) and not _OUT_OF_MEMORY.search(str(error)):
             raise
         raise RunError(
             f"Memory ran out ({str(error).partition('. ')[0]}). Lower --workers, --width or --image-size, or stop "

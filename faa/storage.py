@@ -128,5 +128,9 @@ def write_output(path: Path, content: str | bytes, progress: Progress) -> None:
         progress.say(f"What was in {path} is now in {kept}.")
 
 
+def json_of(content: Any) -> bytes:
+    return _encoded(json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
+
+
 def write_json(path: Path, content: Any) -> None:
-    write_atomically(path, json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
+    write_atomically(path, json_of(content))

@@ -10,18 +10,24 @@ import pytest
 from faa import InputError, search_policy, train_model
 from faa.commands.settings import TrainSettings
 from faa.models.classifier import Classifier
+from faa.search.quantised import Quantised
 
 
 @pytest.fixture
 def clock(monkeypatch):
     """A training image takes 3 ms and any other 1 ms, or `slowdown` times that after the first third of a minute."""
-    state, forward = {"now": 1000.0, "slowdown": 1}, Classifier.raw_logits
+    state = {"now": 1000.0, "slowdown": 1}
 
-    def timed(self, images, *beta):
-        state["now"] += len(images) * (0.003 if self.training else 0.001) * state["slowdown"] ** (state["now"] > 1020)
-        return forward(self, images, *beta)
+    def timed(forward):
+        def call(self, images, *beta):
+            each = 0.003 if getattr(self, "training", False) else 0.001
+            state["now"] += len(images) * each * state["slowdown"] ** (state["now"] > 1020)
+            return forward(self, images, *beta)
 
-    monkeypatch.setattr(Classifier, "raw_logits", timed)
+        return call
+
+    monkeypatch.setattr(Classifier, "raw_logits", timed(Classifier.raw_logits))
+    monkeypatch.setattr(Quantised, "__call__", timed(Quantised.__call__))
     for name in ("time", "perf_counter"):
         monkeypatch.setattr(time, name, lambda: state["now"])
     return state

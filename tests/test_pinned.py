@@ -11,7 +11,17 @@ from faa import search_policy, train_model
 PINNED = json.loads(Path(__file__).with_name("pinned.json").read_text())
 DATA = {"imbalance": "step:3", "subset": 400, "device": "cpu", "run": "run"}
 SEARCHES = {
-    "default": {"folds": 2, "rounds": 1, "trials": 24, "top": 3, "epochs": 2, "width": 8, "slice": 64},
+    # Not the `small` model: its integers would magnify another CPU's rounding.
+    "default": {
+        "model": "resnet18",
+        "folds": 2,
+        "rounds": 1,
+        "trials": 24,
+        "top": 3,
+        "epochs": 2,
+        "width": 8,
+        "slice": 64,
+    },
     "paper": {"preset": "paper", "folds": 1, "rounds": 2, "trials": 4, "top": 1, "epochs": 1, "width": 4},
 }
 TRAININGS = {

@@ -191,10 +191,10 @@ def test_a_small_mark_at_the_edge_survives_the_policy_and_its_crop():
 
 def test_a_feature_that_thumbnails_lose_is_looked_for_at_a_larger_size(heard):
     # Lines of one pixel, across or down, which are an even grey at half of the size
-    lines = (torch.arange(64) % 2).expand(64, 64)
+    fading = torch.hann_window(64)  # where lines end abruptly, a thumbnail shows a trace of them
+    lines = torch.outer(fading, fading * (torch.arange(64) % 2 - 0.5))
     labels = torch.arange(80) % 2
-    images = 0.3 + 0.2 * torch.stack([lines, lines.T])[labels, None] + 0.3 * torch.rand(80, 1, 64, 64)
-    images[..., :3, :] = images[..., -3:, :] = images[..., :3] = images[..., -3:] = 0.5
+    images = 0.35 + 0.3 * torch.stack([lines, lines.T])[labels, None] + 0.3 * torch.rand(80, 1, 64, 64)
     policy = search_policy((images, labels), width=8, epochs=15, progress=heard, **FOLD)
     screen = Screen.read(Path("run"))
     assert "Trying 64 px" in heard.text

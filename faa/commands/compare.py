@@ -88,7 +88,9 @@ class Benchmark:
                 open_pool(settings, settings.device, len(missing), settings.network.per_gpu, self.run.path) as pool,
                 progress.stage(f"{len(missing)} training(s)", total, advice=advice) as advance,
             ):
-                shared = _Shared(self.plan, self.data.train.loaded(), self.data.test.loaded(), pool.device)
+                shared = _Shared(
+                    self.plan, pool.shareable(self.data.train), pool.shareable(self.data.test), pool.device
+                )
                 pool.run(_train_and_predict, shared, missing, _store, advance)
         return {key: np.array(read_stored(file, list[int], REDO)) for key, file in files.items()}
 
@@ -113,7 +115,7 @@ def compare_policy(settings: CompareSettings) -> Comparison:
     augmentation = resolve(settings.policy, settings.seed, settings.exclude)
     sources: dict[str, PolicyLike] = {"policy": settings.policy}
     if augmentation.policy:
-        sources["symmetries"] = augmentation.policy.model_copy(update={"sub_policies": ()})
+        sources["symmetries"] = augmentation.policy.only_symmetries()
     sources |= {name: name for name in RIVALS}
     dataset = settings.dataset
     if dataset is None:

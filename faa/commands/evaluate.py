@@ -8,14 +8,14 @@ import numpy as np
 from faa.commands.results import TrainResult, builder_for
 from faa.commands.settings import EvaluateSettings
 from faa.commands.signatures import takes
+from faa.devices import pick_device
+from faa.evaluation.stored import stored_or_scored
 from faa.evaluation.sweep import Evaluation, score_model
-from faa.report import plots
-from faa.report.evaluation import evaluation_plot
 from faa.runs.folder import digest
-from faa.runs.models import betas_to_score, read_model
+from faa.runs.models import check_model, read_model
 from faa.runs.record import TrainRecord
 from faa.runs.test_images import TestImages, find_test_images
-from faa.storage import check_writable, write_json
+from faa.storage import check_writable, json_of, write_atomically
 
 
 @takes(EvaluateSettings)
@@ -31,31 +31,47 @@ def evaluate_and_store(settings: EvaluateSettings) -> tuple[Evaluation, Path]:
     evaluation = _score(settings)
     asked = [_betas(settings) or None, settings.dataset]
     plot = folder / (f"eval-{digest(asked)}.png" if any(asked) else "eval.png")
-    write_json(plot.with_suffix(".json"), evaluation.record())
-    plots.save(evaluation_plot(evaluation), plot)
+    figures = plot.with_suffix(".json")
+    content = json_of(evaluation.record())
+    if not (plot.exists() and figures.exists() and figures.read_bytes() == content):
+        from faa.report import plots  # matplotlib takes longer to import than a stored evaluation to read
+        from faa.report.evaluation import evaluation_plot
+
+        plots.save(evaluation_plot(evaluation), plot)
+        write_atomically(figures, content)
     return evaluation, plot
 
 
 def _score(settings: EvaluateSettings) -> Evaluation:
     run = settings.run
-    classifier = read_model(run, builder_for(run, settings.model), settings.device)
-    betas = betas_to_score(classifier, _betas(settings))
+    progress = settings.progress
     record = TrainRecord.read(run)
+    builder = builder_for(run, settings.model)
+    check_model(record, builder)
+    pick_device(settings.device)
     if isinstance(run, TrainResult) and settings.dataset is None:
         test = TestImages(run.data.test, len(run.data.left_out))
     else:
-        test = find_test_images(record, settings.dataset, settings, settings.progress)
-    counts = np.array(record.counts)
-    return score_model(
-        classifier,
-        test,
-        record.classes,
-        counts,
-        settings.progress,
-        betas=betas,
-        normal=record.normal,
-        batch_size=settings.batch_size,
-    )
+        test = find_test_images(record, settings.dataset, settings, progress)
+    betas = _betas(settings)
+
+    def score() -> Evaluation:
+        return score_model(
+            read_model(run, builder, settings.device),
+            test,
+            record.classes,
+            np.array(record.counts),
+            progress,
+            betas=betas,
+            normal=record.normal,
+            batch_size=settings.batch_size,
+        )
+
+    # We can't see whether a user's function has changed.
+    evaluation = score() if builder else stored_or_scored(record, test, betas, score)
+    if only := evaluation.only_answer():
+        progress.warn(f"The model calls every image {only}. Train it for more --epochs, or at a lower --lr.")
+    return evaluation
 
 
 def _betas(settings: EvaluateSettings) -> list[float]:

@@ -11,14 +11,16 @@ from scipy.special import softmax
 from faa.commands.results import builder_for
 from faa.commands.settings import PredictSettings
 from faa.commands.signatures import takes
-from faa.data.decoding import Pixels, files_at_once
-from faa.data.image_files import Broken, read_in_parallel, report_broken
+from faa.data.decoding import Pixels
+from faa.data.image_files import Broken, read_ahead, report_broken
 from faa.data.images import Images
 from faa.data.unlabelled import image_files
 from faa.report.spreadsheet import to_csv
 from faa.runs.models import FoldedModel, load_folded
 from faa.storage import check_output, write_output
 from faa.training.inference import predict
+
+_FILES_AT_ONCE = 64
 
 
 class Prediction(NamedTuple):
@@ -50,17 +52,16 @@ def predict_files(settings: PredictSettings) -> Predictions:
     folded = load_folded(settings.run, settings.beta, builder, settings.device, progress)
     paths = [settings.paths] if isinstance(settings.paths, str | os.PathLike) else settings.paths
     files = list(image_files(paths, settings.only, progress))
-    step = files_at_once(folded.decoding.side)
     predictions = Predictions()
     broken: dict[str, str] = {}
     with progress.stage("Predicting", len(files)) as advance:
-        for chunk in (files[start : start + step] for start in range(0, len(files), step)):
-            decoded = list(zip(chunk, read_in_parallel(folded.decoding.read, chunk), strict=True))
+        for chunk in read_ahead(folded.decoding.read, files, _FILES_AT_ONCE):
+            decoded = list(zip(chunk.paths, chunk.results, strict=True))
             broken |= {file: result.reason for file, result in decoded if isinstance(result, Broken)}
             whole = [(file, result) for file, result in decoded if not isinstance(result, Broken)]
             if whole and (settings.skip_broken or not broken):
                 predictions += _labelled(folded, whole, settings.probabilities)
-            advance(len(chunk))
+            advance(len(decoded))
     report_broken(broken, settings.skip_broken, progress, most=len(broken))
     if settings.out:
         columns = [f"p_{name}" for name in folded.classes] if settings.probabilities else []

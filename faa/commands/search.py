@@ -18,6 +18,7 @@ from faa.data.sources import name_of
 from faa.data.unlabelled import load_target
 from faa.models.architecture import stem_stride
 from faa.parallel.pool import check_device, open_pool
+from faa.parallel.units import Pool
 from faa.progress import Progress, Quiet
 from faa.report.page import write_search_page
 from faa.runs.folder import Run, check_run_folder
@@ -88,13 +89,13 @@ def _find(
         algorithm = algorithm.for_large_images()
     units = settings.folds * settings.rounds
     with open_pool(settings, settings.device, units, settings.network.per_gpu, folder) as pool:
-        context = SearchContext(data.train.loaded(), plan, algorithm, pool.device, target)
+        context = SearchContext(pool.shareable(data.train), plan, algorithm, pool.device, target)
         if budget:
             context = sized(context, pool, budget, folder)
         progress.say(_announcement(context))
-        steps = Search(context, data.classes, folder, pool, progress, budget, _enlarged(settings, context))
-        policy = steps.fast_autoaugment()
-        sites = sites_in_words(steps.leave_sites_out())
+        first = Search(context, data.classes, folder, pool, progress, budget, _enlarged(settings, context, pool))
+        policy, context = first.fast_autoaugment()
+        sites = sites_in_words(first.leave_sites_out())
     screen = screen_in_words(Screen.read(folder), context) if settings.method.screens else []
     provenance = {
         "dataset": data.record(),
@@ -115,7 +116,7 @@ def _find(
     return policy.model_copy(update={"provenance": provenance})
 
 
-def _enlarged(settings: SearchSettings, context: SearchContext) -> Iterator[SearchContext]:
+def _enlarged(settings: SearchSettings, context: SearchContext, pool: Pool) -> Iterator[SearchContext]:
     """The same search on ever larger images, as far as they have more to show."""
     if settings.image_size or settings.time_budget:
         return
@@ -131,7 +132,7 @@ def _enlarged(settings: SearchSettings, context: SearchContext) -> Iterator[Sear
         architecture = replace(plan.architecture, stride=stem_stride(size // 2))
         yield replace(
             context,
-            images=data.train.loaded(),
+            images=pool.shareable(data.train),
             plan=replace(plan, architecture=architecture),
             settings=context.settings.for_large_images(),
             target=_target(settings, data, quiet),

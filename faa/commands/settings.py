@@ -11,8 +11,9 @@ from faa.budget import BudgetSettings
 from faa.data.settings import DatasetLike, DataSettings, FileSettings, LayoutSettings
 from faa.parallel.settings import WorkerSettings
 from faa.progress import Progress
-from faa.search.settings import AlgorithmSettings
+from faa.search.settings import FULL_STRENGTH_EPOCHS, AlgorithmSettings
 from faa.settings import ARGUMENT, NOT_IDENTITY, PYTHON_ONLY, AsGiven, Count, Few, Location, PathLike, Seed, Settings
+from faa.training.recipes import Recipe
 from faa.training.settings import Device, ModelSettings, TrainingSettings
 
 _DATASET = (
@@ -97,6 +98,12 @@ class CompareSettings(ModelSettings, AugmentSettings, DataSettings, WorkerSettin
     seeds: Annotated[Few, NOT_IDENTITY] = 3
     """Trainings of each arm."""
     subset: Count | None = Field(default=4000, description=_SUBSET)
+
+    def recipe(self, images: int) -> Recipe:
+        """The `small` network is a quick stand-in. It trains just long enough for a searched policy's full strength."""
+        if self.network.name == "small" and self.epochs is None:
+            return self.model_copy(update={"epochs": FULL_STRENGTH_EPOCHS}).recipe(images)
+        return super().recipe(images)
 
     def identity(self) -> dict[str, Any]:
         """Each training's file is named for its own augmentation and seed, so that comparisons can share them."""

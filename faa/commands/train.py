@@ -10,6 +10,7 @@ from typing import Any
 from faa.augment.baselines import Augmentation, reference_augmentation, resolve
 from faa.augment.files import policy_to_json
 from faa.budget import Budget
+from faa.commands.evaluate import evaluate
 from faa.commands.results import TrainResult
 from faa.commands.settings import TrainSettings
 from faa.commands.signatures import takes
@@ -24,7 +25,6 @@ from faa.data.unlabelled import load_target
 from faa.devices import pick_device
 from faa.errors import InputError
 from faa.evaluation.metrics import minor_classes
-from faa.evaluation.sweep import score_model
 from faa.models.classifier import save_weights
 from faa.models.dial import Dial
 from faa.progress import Progress
@@ -35,7 +35,6 @@ from faa.runs.models import WEIGHTS, read_model
 from faa.runs.provenance import dataset_behind, moved_to, relative_path, target_behind
 from faa.runs.record import Origin
 from faa.runs.split_record import write_split_record
-from faa.runs.test_images import TestImages
 from faa.storage import write_atomically
 from faa.training.distributed import is_follower, join_process_group
 from faa.training.plan import Plan, training_sides
@@ -47,10 +46,7 @@ def train_model(settings: TrainSettings) -> TrainResult:
     result = train(settings)
     data = result.data
     if not is_follower() and not page.is_current(result.run, data):
-        test = TestImages(data.test, len(data.left_out))
-        evaluation = score_model(
-            result.model, test, data.classes, data.counts, settings.progress, normal=settings.normal
-        )
+        evaluation = evaluate(result, device=settings.device, progress=settings.progress)
         notes = [
             BetaChoice.read(result.run).in_words() if settings.yoto else None,
             parts_of(data, settings).threshold_note,

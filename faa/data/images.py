@@ -54,6 +54,10 @@ class Images:
         """The same images, in memory if they fit."""
         return replace(self, pixels=np.asarray(self.pixels)) if np.prod(self.pixels.shape) <= IN_MEMORY else self
 
+    def sample(self, most: int) -> Self:
+        """At even steps."""
+        return self[:: len(self) // most + 1]
+
     def uint8_tensors(self, device: torch.device) -> tuple[torch.Tensor, torch.Tensor]:
         """Return the images as uint8, and the labels."""
         return send(torch.tensor(np.asarray(self.pixels)), device), send(torch.tensor(self.labels), device)

@@ -107,7 +107,10 @@ def _manual_download(name: str, data_dir: Path) -> tuple[Path, list[str]]:
 
 
 def _images(arrays: _Arrays, decoding: Decoding) -> Images:
-    pixels = [
-        decoding.pixels(Image.fromarray(image)) for image in np.asarray(arrays.pixels).astype(np.uint8, copy=False)
-    ]
+    stored = np.asarray(arrays.pixels).astype(np.uint8, copy=False)
+    pixels: Any
+    if stored.shape[1] == decoding.side and decoding.channels == 3:  # decoding would change no value
+        pixels = stored.transpose(0, 3, 1, 2) if stored.ndim == 4 else stored[:, None].repeat(3, 1)
+    else:
+        pixels = [decoding.pixels(Image.fromarray(image)) for image in stored]
     return Images(np.ascontiguousarray(pixels), np.asarray(arrays.labels).astype(np.int64))

@@ -57,6 +57,11 @@ class Evaluation:
         """The ends of the sweep, and the shown β."""
         return sorted({min(self.sweep), self.shown_beta, max(self.sweep)})
 
+    def only_answer(self) -> str | None:
+        """The class that the model calls every image, if it does so wrongly."""
+        (answers,) = np.nonzero(np.sum(self.confusion, 0))
+        return self.classes[answers[0]] if len(answers) == 1 < np.count_nonzero(self.test_counts) else None
+
     def record(self) -> dict[str, Any]:
         return vars(self) | {
             "sweep": [{"beta": beta, **vars(scores)} for beta, scores in self.sweep.items()],
@@ -90,10 +95,6 @@ def score_model(
     shown = classifier.chosen_beta if classifier.chosen_beta in betas else betas[-1]
     predictions = logits[shown].argmax(1)
     log_probabilities = log_softmax(logits[shown].astype(float), axis=1)
-    if len(set(predictions)) == 1 < len(set(test.labels)):
-        progress.warn(
-            f"The model calls every image {classes[predictions[0]]}. Train it for more --epochs, or at a lower --lr."
-        )
     auc = auc_by_class(test.labels, log_probabilities)
     measured = [area for area in auc if area is not None]
     return Evaluation(

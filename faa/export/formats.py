@@ -2,13 +2,14 @@
 
 import io
 import json
-import os
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch.export import ExportedProgram
+
+from faa.onnx_runtime import onnx_session
 
 Runner = Callable[[np.ndarray], np.ndarray]
 
@@ -25,10 +26,7 @@ def _write_onnx(program: ExportedProgram, about: dict[str, Any]) -> bytes:
 
 
 def _open_onnx(content: bytes) -> Runner:
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # onnxruntime reports to Microsoft from the moment of its import
-    import onnxruntime
-
-    session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
+    session = onnx_session(content)
     return lambda images: session.run(None, {"images": images})[0]
 
 

@@ -48,6 +48,7 @@ class Capacity(NamedTuple):
     device: torch.device
     threads: int
     gpu_share: float
+    is_private: bool = False  # we have started it, so it has no other node
 
     @property
     def needs(self) -> dict[str, float]:
@@ -145,12 +146,13 @@ def local(workers: int, threads: int, device: torch.device) -> Iterator[Capacity
     if gpus and device.index is not None:
         raise InputError(f"--device {device} needs --workers 1. To share one GPU, name it in CUDA_VISIBLE_DEVICES.")
     with ExitStack() as stack:
-        if not _running():
+        if is_private := not _running():
             stack.enter_context(guarded())
             import ray
 
             ray.init(address="local", num_cpus=workers * threads, num_gpus=gpus, **NODE, **_QUIET)
-        yield Capacity(workers, device, threads, gpu_share=1 / math.ceil(workers / gpus) if gpus else 0)
+        gpu_share = 1 / math.ceil(workers / gpus) if gpus else 0
+        yield Capacity(workers, device, threads, gpu_share, is_private)
 
 
 @contextmanager

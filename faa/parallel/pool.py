@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from faa.data.images import Images
 from faa.devices import pick_device
 from faa.parallel.settings import WorkerSettings
 from faa.parallel.units import Pool, Receiver, Unit, drop, run_unit
@@ -21,6 +22,9 @@ class _InProcess:
     device: torch.device
     threads: int
     workers: int = 1
+
+    def shareable(self, images: Images) -> Images:
+        return images.loaded()
 
     def run(
         self,

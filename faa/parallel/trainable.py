@@ -1,5 +1,6 @@
 """The worker's side of Ray Tune: a trial that runs one unit."""
 
+import gc
 from collections import deque
 from concurrent.futures import Future, wait
 from threading import Event, Thread
@@ -8,8 +9,6 @@ from typing import Any, NamedTuple
 
 import ray
 from ray.tune import Trainable
-
-from faa.parallel.units import run_unit
 
 UPDATE = "faa_update"  # the key of a result's part that is for us, and not for loggers
 _REPORT_SECONDS = 0.5  # each report is a round trip to the driver
@@ -31,6 +30,7 @@ class UnitTrainable(Trainable):
     """The unit runs in a thread, which leaves the actor free to answer Tune."""
 
     def setup(self, config: dict[str, Any]) -> None:
+        gc.set_threshold(50_000)  # as the command line does, for the sake of torch's imports
         self._reports = deque[tuple[float, Any]]()
         self._metrics = {"progress": 0.0}
         self._cancelled = Event()
@@ -66,6 +66,8 @@ class UnitTrainable(Trainable):
 
     def _work(self, reference: Any) -> None:
         try:
+            from faa.parallel.units import run_unit  # and torch with it, so only after `setup`
+
             unit, shared, job, threads = ray.get(reference)
             self._outcome.set_result(run_unit(unit, ray.get(shared), job, self._report, threads))
         except BaseException as error:

@@ -9,15 +9,18 @@ import os
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from queue import Empty
 from threading import Thread
 from typing import Any, Self
 
+import numpy as np
 import ray
 from ray import tune
 
+from faa.data.images import Images
 from faa.errors import RunError
 from faa.parallel.cluster import Capacity
 from faa.parallel.trainable import UnitTrainable, Update
@@ -48,6 +51,10 @@ class TunePool:
         self._exchange.closed = True
         if self._tuner.is_alive():
             self._tuner.join()
+
+    def shareable(self, images: Images) -> Images:
+        """Other nodes can't read our cache. Ray's object store holds one copy on each, and spills to its disk."""
+        return images.loaded() if self._capacity.is_private else replace(images, pixels=np.asarray(images.pixels))
 
     def run(
         self,

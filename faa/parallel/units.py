@@ -5,6 +5,7 @@ from typing import Any, Protocol
 
 import torch
 
+from faa.data.images import Images
 from faa.devices import enough_memory
 from faa.progress import Advance
 
@@ -32,6 +33,9 @@ class Pool(Protocol):
 
     @property
     def device(self) -> torch.device: ...
+
+    def shareable(self, images: Images) -> Images:
+        """In a form that every worker can read."""
 
     def run(
         self,

@@ -21,18 +21,22 @@ from faa.settings import PathLike
 WEIGHTS = "model.safetensors"  # written last, so it marks a finished training
 
 
-def read_model(run: PathLike, builder: ModelBuilder | None, device: str) -> Classifier:
-    """In evaluation mode."""
-    record = TrainRecord.read(run)
+def check_model(record: TrainRecord, builder: ModelBuilder | None) -> None:
     if not (record.folder / WEIGHTS).exists():
         raise InputError(
             f"The training in {record.folder} hasn't finished, so it has no model. Run its `faa train` again."
         )
-    stored = record.architecture
-    if str(stored["model"]).startswith("custom-") and builder is None:
+    if record.has_custom_network and builder is None:
         raise InputError(
             f"{record.folder} holds your own network. Open it from Python, with model=<the function that builds it>."
         )
+
+
+def read_model(run: PathLike, builder: ModelBuilder | None, device: str) -> Classifier:
+    """In evaluation mode."""
+    record = TrainRecord.read(run)
+    check_model(record, builder)
+    stored = record.architecture
     try:
         classifier = TypeAdapter(Architecture).validate_python(stored | {"model": builder or stored["model"]}).build()
         weights = safetensors.torch.load_file(record.folder / WEIGHTS)

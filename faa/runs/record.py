@@ -54,6 +54,10 @@ class TrainRecord(BaseModel):
         with reading_stored(run.path / "run.json", REMEDY):
             return cls(**upgraded_settings(run.settings, run.version), folder=run.path, version=run.version)
 
+    @property
+    def has_custom_network(self) -> bool:
+        return str(self.architecture["model"]).startswith("custom-")
+
     @field_validator("classes")
     @classmethod
     def _printable(cls, classes: list[Any]) -> list[str]:

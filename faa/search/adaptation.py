@@ -22,8 +22,10 @@ _ROWS = 200
 
 
 def adaptation_recipe(context: SearchContext) -> Recipe:
+    """The wide range of a new site takes longer to get used to."""
     recipe = context.plan.recipe
-    return replace(recipe, epochs=max(recipe.epochs // 2, 1), learning_rate=recipe.learning_rate / 2)
+    epochs = recipe.epochs if context.target else max(recipe.epochs // 2, 1)
+    return replace(recipe, epochs=epochs, learning_rate=recipe.learning_rate / 2)
 
 
 def adapt_fold(context: SearchContext, fold: Fold, report: Report) -> bytes:

@@ -51,13 +51,14 @@ class Search:
     budget: Budget | None = None
     larger: Iterator[SearchContext] = field(default_factory=lambda: iter(()))  # the same, with ever larger images
 
-    def fast_autoaugment(self) -> Policy:
+    def fast_autoaugment(self) -> tuple[Policy, SearchContext]:
+        """The context that found the policy has larger images if the first ones showed too little."""
         settings = self.context.settings
         folds = self.train(self.split())
         sub_policies = OBJECTIVES[settings.objective].sub_policies
         if not settings.method.screens:
             kept = self.best_in(SubPolicySpace.of_paper(settings.exclude, sub_policies), folds, best)
-            return merge_as_published(kept, settings)
+            return merge_as_published(kept, settings), self.context
 
         sight = Sight.of(folds)
         if not sight.is_clear and (enlarged := self.enlarged(sight)):
@@ -65,8 +66,9 @@ class Search:
         folds = folds if sight.too_weak else self.adapt(folds)
         screen = self.screen(folds, sight)
         if self.context.target:
-            return merge_matches(self.best_matches(folds), screen, settings.seed)
-        return merge(self.best_in(SubPolicySpace.of_screen(screen, sub_policies), folds, best_varied), screen)
+            return merge_matches(self.best_matches(folds), screen, settings.seed), self.context
+        kept = self.best_in(SubPolicySpace.of_screen(screen, sub_policies), folds, best_varied)
+        return merge(kept, screen), self.context
 
     def split(self) -> list[Fold]:
         """A model that is judged on whole other sites would seem blind."""

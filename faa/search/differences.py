@@ -28,7 +28,7 @@ def differences(train: Images, target: Images) -> dict[str, float]:
 
 def _measures(images: Images) -> dict[str, Values]:
     """Logarithms, one for each image. A cast or an exposure moves only its own."""
-    pixels = np.asarray(images[:: len(images) // _IMAGES + 1].pixels, np.float32) + _DARK
+    pixels = np.asarray(images.sample(_IMAGES).pixels, np.float32) + _DARK
     red, green, blue = np.log(np.broadcast_to(pixels, (len(pixels), 3, *pixels.shape[2:]))).swapaxes(0, 1)
     warmth = red - blue
     tint = (red + blue) / 2 - green

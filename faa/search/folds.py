@@ -67,7 +67,8 @@ class Fold:
         architecture = context.plan.architecture
         is_biased = context.settings.method.balances_classes
         counts = np.bincount(context.images.labels[self.d_m], minlength=architecture.classes) if is_biased else None
-        return FrozenModel(model, context.images[rows], counts, architecture.uses_bfloat16(context.device))
+        bfloat16 = architecture.uses_bfloat16(context.device)
+        return FrozenModel(model, context.images[rows], counts, bfloat16, context.settings.method.quantises)
 
     def size(self, limit: int | None) -> int:
         return min(limit or len(self.d_a), len(self.d_a))

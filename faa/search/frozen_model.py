@@ -1,5 +1,7 @@
 """A frozen fold model looking at augmented images. Nothing is trained here."""
 
+from collections.abc import Callable
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -10,9 +12,11 @@ from faa.augment.program import Program
 from faa.data.images import Images, Indices
 from faa.devices import send
 from faa.models.classifier import Classifier
+from faa.search.quantised import Quantised, can_quantise
 
 _CPU_BATCH = 2**16  # pixels: 64 images of 32 px. With more, malloc returns the feature maps' pages after each pass
 _GPU_BATCH = 2**21
+_CALIBRATION = 32  # images
 _STEP = 8  # images. oneDNN and cuDNN plan anew for every batch size and keep the plan, so sizes are multiples of this
 
 
@@ -24,11 +28,21 @@ class FrozenModel:
     """
 
     def __init__(
-        self, model: Classifier, images: Images, train_counts: Indices | None = None, bfloat16: bool = False
+        self,
+        model: Classifier,
+        images: Images,
+        train_counts: Indices | None = None,
+        bfloat16: bool = False,
+        int8: bool = False,
     ) -> None:
+        """`int8` holds where the model and its device allow it."""
         self.model = model
-        self._bfloat16 = bfloat16
         self.pixels, self.labels = images.uint8_tensors(model.mean.device)
+        self._bfloat16 = bfloat16
+        self._forward: Callable[[Tensor], Tensor] = model
+        if int8 and can_quantise(model):
+            self._forward = Quantised(model, images.sample(_CALIBRATION).tensors(model.mean.device)[0])
+            self._bfloat16 = False
         self.weights = torch.ones_like(self.labels, dtype=torch.float32)  # of each image; they sum to 1
         self._log_prior: Tensor | float = 0.0
         if train_counts is not None:
@@ -45,7 +59,7 @@ class FrozenModel:
             pixels = F.pad(pixels, (0,) * 7 + (missing,))
         batches = pixels.split(max(batch // pixels.shape[2:].numel(), step))
         with torch.no_grad(), torch.autocast(pixels.device.type, torch.bfloat16, enabled=self._bfloat16):
-            logits = torch.cat([self.model(images.float().div_(255)) for images in batches])
+            logits = torch.cat([self._forward(images.float().div_(255)) for images in batches])
         return (logits[:count].float() - self._log_prior).log_softmax(1)
 
     def augmented(self, steps: SubPolicy, fill: Fill, stream: torch.Generator) -> Tensor:

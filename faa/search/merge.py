@@ -10,9 +10,8 @@ from faa.augment.wide import WIDE, widened
 from faa.search.chain import Trial
 from faa.search.probes import FILL
 from faa.search.screen import Screen
-from faa.search.settings import AlgorithmSettings
+from faa.search.settings import FULL_STRENGTH_EPOCHS, AlgorithmSettings
 
-FULL_STRENGTH_EPOCHS = 50
 _SCALE_SPREAD = 0.25  # size often tells classes apart
 
 

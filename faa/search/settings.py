@@ -1,7 +1,7 @@
 """What a search can be told."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
@@ -9,12 +9,14 @@ from pydantic import Field, model_validator
 from faa.augment.settings import AugmentSettings, OperationNames
 from faa.budget import BudgetSettings
 from faa.settings import Few, Length, Location
-from faa.training.recipes import FROM_SCRATCH, PAPER, SGD, Recipe
+from faa.training.recipes import ADAMW, FROM_SCRATCH, PAPER, SGD, Recipe
 from faa.training.settings import ModelSettings, RecipeSettings
 
 ObjectiveName = Literal["budgeted", "mean-loss", "any-of-five"]
 D_A_SHARE = 0.4
-_FOLD_IMAGES_SEEN = 24_000
+FULL_STRENGTH_EPOCHS = 50  # of a training with a searched policy
+_FOLD_IMAGES_SEEN = 9600
+_FOLD_RECIPE = replace(FROM_SCRATCH, learning_rate=0.1)  # so short a training gains from a high rate
 _FOR_LARGE_IMAGES = {"rounds": 1, "trials": 50, "slice": 48}
 
 
@@ -25,6 +27,8 @@ class SearchPreset:
     screens: bool = True  # else the space and the merge are the paper's
     balances_classes: bool = True
     shares_draws: bool = True  # all candidates meet the same coins and signs, so they differ by merit and not by luck
+    drops_early: bool = True  # a candidate that does badly on a few images meets no others
+    quantises: bool = True
 
 
 SEARCH_PRESETS = {
@@ -36,6 +40,8 @@ SEARCH_PRESETS = {
         screens=False,
         balances_classes=False,
         shares_draws=False,
+        drops_early=False,
+        quantises=False,
     ),
 }
 
@@ -83,9 +89,13 @@ class AlgorithmSettings(ModelSettings, AugmentSettings, BudgetSettings):
 
     def recipe(self, images: int) -> Recipe:
         """Of the fold models. Ours see about the same number of images whatever the size of the data set."""
-        epochs = min(max(int(_FOLD_IMAGES_SEEN / ((1 - D_A_SHARE) * images)), 10), 60)
-        recipe = FROM_SCRATCH if self.network.recipe == "from-scratch" else SGD
-        return self.applied_to(self.method.fold_recipe or recipe.lasting(epochs))
+        epochs = min(max(int(_FOLD_IMAGES_SEEN / ((1 - D_A_SHARE) * images)), 4), 60)
+        if self.network.recipe == "from-scratch":
+            recipe = _FOLD_RECIPE.lasting(epochs)
+        else:  # the other optimisers need more steps
+            recipe = ADAMW if self.network.recipe == "adamw" else SGD
+            recipe = recipe.lasting(min(round(2.5 * epochs), 60))
+        return self.applied_to(self.method.fold_recipe or recipe)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

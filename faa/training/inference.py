@@ -8,6 +8,7 @@ from torch import Tensor
 
 from faa.augment.views import View
 from faa.data.images import Images
+from faa.devices import enough_memory
 from faa.models.classifier import Classifier
 from faa.progress import Advance, ignore
 
@@ -33,8 +34,9 @@ def raw_logits(
     views = views or model.views
     step = max(batch_size // len(views), 1)
     logits = []
-    for start in range(0, len(images), step):
-        pixels, _ = images[start : start + step].tensors(model.mean.device)
-        logits.append(model.raw_logits(pixels, betas, views))
-        advance(len(pixels))
+    with enough_memory():
+        for start in range(0, len(images), step):
+            pixels, _ = images[start : start + step].tensors(model.mean.device)
+            logits.append(model.raw_logits(pixels, betas, views))
+            advance(len(pixels))
     return torch.cat(logits, 1)

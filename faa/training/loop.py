@@ -16,6 +16,7 @@ from faa.devices import enough_memory, send
 from faa.errors import RunError
 from faa.models.architecture import Architecture
 from faa.models.classifier import Classifier
+from faa.models.layout import moved_for_training
 from faa.models.timm_networks import freeze_early_blocks
 from faa.parallel.units import Report
 from faa.progress import Advance, ignore
@@ -24,7 +25,7 @@ from faa.training.batches import BatchStage, DeviceDataset, epoch_batches
 from faa.training.cuda_graph import CudaGraphStep
 from faa.training.distributed import SINGLE_PROCESS, ProcessGroup
 from faa.training.loss import BalancedLoss
-from faa.training.optimisers import build_optimisers, take_step
+from faa.training.optimisers import build_optimisers, set_rate
 from faa.training.recipes import Recipe
 from faa.training.settings import LossForm
 from faa.training.starting_point import fit_head, untrained, whiten_stem
@@ -44,7 +45,10 @@ class Epoch:
 
 @dataclass(frozen=True)
 class ForwardBackward:
-    """Leaves a batch's gradients on the weights, and returns its loss and accuracy."""
+    """All of a step that a CUDA graph can hold. It returns the batch's loss and accuracy.
+
+    That includes Muon, whose hundreds of small kernels take longer to launch than the rest takes to run.
+    """
 
     model: nn.Module
     loss: BalancedLoss
@@ -58,6 +62,8 @@ class ForwardBackward:
         for optimiser in self.optimisers:
             optimiser.zero_grad()
         loss.backward()
+        for muon in self.optimisers[1:]:
+            muon.step()
         return torch.stack([loss.detach(), (logits.argmax(1) == targets.argmax(1)).float().mean()])
 
 
@@ -88,7 +94,7 @@ class Trainer:
         counts = torch.from_numpy(images.counts(architecture.classes)).clamp(min=1)
         loss = BalancedLoss(form, counts, recipe.label_smoothing, recipe.oversampling, dial.largest if dial else beta)
         with self._seeded(seed):
-            self.model = untrained(architecture, self.images, loss).to(device)
+            self.model = moved_for_training(untrained(architecture, self.images, loss), device, architecture.image_size)
         self.model.chosen_beta = None if dial else beta
         self.model.views = augmentation.views
         self._whitening = whiten_stem(self.model, self.images) if recipe.whitens else None
@@ -100,7 +106,8 @@ class Trainer:
         exact = torch.device("cpu") if device.type == "mps" else device  # β needs float64, which Apple's GPUs lack
         self._loss = replace(loss, counts=counts.to(exact))
         self._beta = torch.tensor(beta, dtype=torch.float64, device=exact)
-        self._dataset = DeviceDataset(self.images, device, loss.sampling_weights)
+        with enough_memory():
+            self._dataset = DeviceDataset(self.images, device, loss.sampling_weights)
         step = ForwardBackward(group.data_parallel(self.model), self._loss, self.optimisers, self._bfloat16)
         graphed = device.type == "cuda" and static and group.size == 1
         self._forward_backward = CudaGraphStep(step, device) if graphed else step
@@ -137,8 +144,9 @@ class Trainer:
         self._enter_training_mode()
         with self._seeded(seed_of(self.seed, epoch, 2, group.rank)):
             for step, (images, targets) in enumerate(islice(self._batches(epoch), steps)):
+                set_rate(self.optimisers, recipe.rate_of_step(epoch * steps + step, recipe.epochs * steps))
                 totals += self._forward_backward(images, targets, self._betas(len(images)))
-                take_step(self.optimisers, recipe.rate_of_step(epoch * steps + step, recipe.epochs * steps))
+                self.optimisers[0].step()
                 if (steps - 1 - step) % _CHECK_EVERY == 0 and not math.isfinite(total := float(totals[0])):
                     raise RunError(
                         f"Training diverged: the loss became {total} in epoch {epoch + 1}. "

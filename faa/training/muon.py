@@ -50,12 +50,12 @@ class Muon(torch.optim.Optimizer):
                 if weight.grad is not None:
                     self._move(weight, weight.grad, group["lr"])
 
-    def _move(self, weight: Tensor, gradient: Tensor, rate: float) -> None:
+    def _move(self, weight: Tensor, gradient: Tensor, rate: Tensor | float) -> None:
         if weight not in self.state:
             self.state[weight]["momentum"] = torch.zeros_like(weight)
         momentum = self.state[weight]["momentum"].mul_(_MOMENTUM).add_(gradient)
         nesterov = gradient.add(momentum, alpha=_MOMENTUM).movedim(1, -1)  # as channels-last weights lie in memory
         direction = orthogonalised(nesterov.flatten(1).to(self._dtype)).reshape(nesterov.shape).movedim(-1, 1)
         norm = weight.norm()
-        weight.addcmul_(direction, norm, value=-rate / len(weight) ** 0.5)
+        weight.addcmul_(direction, rate * norm, value=-(len(weight) ** -0.5))
         weight.mul_(norm / weight.norm().clamp(min=1e-12))

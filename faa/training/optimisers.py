@@ -16,7 +16,7 @@ _HEAD_FILM_RATE = 0.2  # it starts near its optimum, and its wide layer adds eve
 
 
 def build_optimisers(model: Classifier, recipe: Recipe, *, fused_sgd: bool, bfloat16: bool) -> list[Optimizer]:
-    """Each group has an `lr_scale`, by which the schedule's rate is multiplied."""
+    """The main one, and then perhaps Muon. Each group has an `lr_scale`, by which the schedule's rate is multiplied."""
     heads = list(heads_of(model.network, model.classes).values())
     by_muon = _inner_convolutions(model.network, heads) if recipe.muon else []
     in_heads = [weight for head in heads for weight in head.parameters()]
@@ -41,7 +41,8 @@ def build_optimisers(model: Classifier, recipe: Recipe, *, fused_sgd: bool, bflo
         )
     if not by_muon:
         return [main]
-    return [main, Muon([{"params": by_muon, "lr_scale": recipe.muon}], torch.bfloat16 if bfloat16 else torch.float32)]
+    group = {"params": by_muon, "lr": by_muon[0].new_zeros(()), "lr_scale": recipe.muon}
+    return [main, Muon([group], torch.bfloat16 if bfloat16 else torch.float32)]
 
 
 def _inner_convolutions(network: nn.Module, heads: list[Head]) -> list[torch.Tensor]:
@@ -50,8 +51,10 @@ def _inner_convolutions(network: nn.Module, heads: list[Head]) -> list[torch.Ten
     return [layer.weight for layer in layers[1:] if layer.groups == 1 and layer.weight.requires_grad]
 
 
-def take_step(optimisers: list[Optimizer], rate: float) -> None:
+def set_rate(optimisers: list[Optimizer], rate: float) -> None:
     for optimiser in optimisers:
         for group in optimiser.param_groups:
-            group["lr"] = group["lr_scale"] * rate
-        optimiser.step()
+            if isinstance(group["lr"], torch.Tensor):  # where a CUDA graph reads it
+                group["lr"].fill_(group["lr_scale"] * rate)
+            else:
+                group["lr"] = group["lr_scale"] * rate

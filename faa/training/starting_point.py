@@ -35,7 +35,7 @@ def untrained(architecture: Architecture, images: Images, loss: BalancedLoss) ->
 
 
 def _sample(images: Images, enough: int) -> Tensor:
-    return images[:: len(images) // enough + 1].tensors(torch.device("cpu"))[0]
+    return images.sample(enough).tensors(torch.device("cpu"))[0]
 
 
 def _scaling(images: Images) -> tuple[Tensor, Tensor]:

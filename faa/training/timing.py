@@ -4,7 +4,7 @@ import time
 from dataclasses import replace
 from typing import NamedTuple
 
-from faa.training.inference import predict
+from faa.training.inference import BATCH_SIZE, predict
 from faa.training.loop import Trainer
 from faa.training.recipes import Recipe
 
@@ -30,6 +30,7 @@ def measure_step_times(trainer: Trainer, seconds: float) -> StepTimes:
         steps = 2 * steps
         took = time.perf_counter() - began
     sample = trainer.images[: min(32 * done, 512)]
+    predict(trainer.model, sample[:BATCH_SIZE], beta=0)  # a first call plans its kernels
     began = time.perf_counter()
     predict(trainer.model, sample, beta=0)
     return StepTimes(took / done, (time.perf_counter() - began) / len(sample))

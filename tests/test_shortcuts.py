@@ -1,0 +1,121 @@
+"""Work that faa saves itself must not change the answer."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from conftest import load, write_folder, write_photos
+
+from faa import Policy, Step, evaluate, load_policy, predict_files, search_policy, train_model
+from faa.augment.baselines import resolve
+from faa.data.decoding import Decoding
+from faa.data.images import to_pillow
+from faa.data.named import _Arrays, _images
+from faa.models.architecture import Architecture
+from faa.models.classifier import Classifier
+from faa.search.frozen_model import FrozenModel
+from faa.search.quantised import can_quantise
+from faa.training.loop import Trainer
+from faa.training.recipes import FROM_SCRATCH
+
+TINY = {"model": "small", "width": 4, "epochs": 2, "device": "cpu", "run": "run"}
+
+
+@pytest.fixture
+def passes(monkeypatch):
+    """The size of each batch that a classifier has met."""
+    seen, forward = [], Classifier.raw_logits
+
+    def counted(self, images, *others):
+        seen.append(len(images))
+        return forward(self, images, *others)
+
+    monkeypatch.setattr(Classifier, "raw_logits", counted)
+    return seen
+
+
+@pytest.mark.parametrize(("side", "stride"), [(8, 1), (27, 1), (64, 2)])
+def test_a_quantised_fold_model_answers_as_the_float_one(side, stride):
+    images = load("digits", image_size=side, subset=400).train
+    architecture = Architecture(model="small", width=16, classes=10, channels=3, image_size=side, stride=stride)
+    model = Trainer(
+        architecture, images, resolve("none"), FROM_SCRATCH.lasting(8), seed=0, device=torch.device("cpu")
+    ).fit()
+    exact, quantised = (FrozenModel(model, images, int8=int8) for int8 in (False, True))
+    for pixels in (exact.pixels, exact.pixels.flip(2), 255 - exact.pixels):
+        expected = exact.log_probabilities(pixels)
+        assert 0 < (quantised.log_probabilities(pixels) - expected).abs().mean() < 0.1 * expected.std()
+
+    model.network[1].weight.detach()[0] = -1
+    assert not can_quantise(model)
+
+
+def test_most_candidates_meet_few_images_and_the_best_meet_all(monkeypatch):
+    sizes, view_of = [], FrozenModel.view_of
+    options = {"folds": 1, "rounds": 1, "trials": 80, "slice": 200, "width": 16, "epochs": 10, "workers": 1}
+    search_policy("digits", run="run", **options)
+    raced = pd.read_csv("run/trials.csv")
+    for name in ("policy.json", "chains/0-0.json"):
+        Path("run", name).unlink()
+    monkeypatch.setattr(FrozenModel, "view_of", lambda self, batch: sizes.append(len(batch)) or view_of(self, batch))
+    search_policy("digits", run="run", **options)
+    assert sizes.count(24) == 80
+    assert 0 < sizes.count(200) <= sizes.count(80) < 50
+
+    trials = np.split(sizes, np.flatnonzero(np.equal(sizes, 24))[1:])
+    assert trials[raced.score.idxmin()][-1] == 200
+
+
+def test_a_scored_run_is_not_scored_again_until_its_images_or_weights_change(passes, faa):
+    write_folder(Path("photos/train"), {"a": 12, "b": 5})
+    write_folder(Path("photos/test"), {"a": 4, "b": 4}, seed=1)
+    train_model("photos", yoto=True, **TINY)
+    passes.clear()
+    first = evaluate("run")
+    assert json.loads(faa("eval", "run", "--json")[1]) == json.loads(json.dumps(first.record()))
+    assert not passes
+
+    for stored in Path("run/scores").iterdir():
+        stored.write_text("{")
+    assert evaluate("run") == first
+    assert sum(passes) == 8
+
+    Path("photos/test/a/0.png").rename("photos/test/b/9.png")
+    assert evaluate("run").test_counts == [3, 5]
+    assert json.loads(faa("eval", "run", "--json")[1]) == json.loads(Path("run/eval.json").read_bytes())
+
+    train_model("photos", yoto=True, **TINY | {"run": "other", "seed": 1})
+    Path("other/model.safetensors").replace("run/model.safetensors")
+    passes.clear()
+    evaluate("run")
+    assert sum(passes) == 8
+
+
+def test_reading_ahead_keeps_each_label_with_its_file(monkeypatch):
+    train_model(write_folder(Path("photos"), {"a": 12, "b": 12}), **TINY)
+    files = sorted(write_photos(Path("new"), [f"{index}.png" for index in range(11)], side=140).iterdir())
+    one_by_one = [predict_files("run", file)[0] for file in files]
+    monkeypatch.setattr("faa.commands.predict._FILES_AT_ONCE", 3)
+    together = predict_files("run", files)
+    assert [found.path for found in together] == [found.path for found in one_by_one]
+    assert [found.confidence for found in together] == pytest.approx([found.confidence for found in one_by_one])
+
+
+def test_a_policy_whose_only_symmetry_is_the_mirror_shares_its_trainings_with_crop_flip():
+    assert resolve(load_policy("cifar10").only_symmetries()).fingerprint() == resolve("crop-flip").fingerprint()
+    mirror = Step(op="FlipX", p=0.5, magnitude=0)
+    limited = Policy(always=[mirror], classes={"a": {"FlipX": 0, "Hue": 0.5}, "b": {}}, sub_policies=[[]])
+    assert limited.only_symmetries().classes == {"a": {"FlipX": 0}, "b": {}}
+
+
+@pytest.mark.parametrize("shape", [(4, 9, 9), (4, 9, 9, 3)])
+def test_named_images_of_the_right_size_skip_pillow_and_come_out_the_same(shape):
+    stored = np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
+    decoding = Decoding(side=9)
+    pictures = [to_pillow(image.reshape(9, 9, -1).transpose(2, 0, 1)) for image in stored]
+    np.testing.assert_array_equal(
+        _images(_Arrays(stored, range(4)), decoding).pixels, list(map(decoding.pixels, pictures))
+    )
