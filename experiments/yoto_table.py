@@ -79,7 +79,7 @@ def searched(name: str, scaled: bool, workers: int | None) -> Policy:
 
 
 def measure(
-    name: str, arm: str, seed: int, scaled: bool, epochs: int | None, workers: int | None
+    name: str, arm: str, seed: int, scaled: bool, sizes: dict[str, int], workers: int | None
 ) -> Iterator[dict[str, Any]]:
     """A row for each β of a model and, for a plain one, for each τ of post-hoc adjustment."""
     case = CASES[name]
@@ -92,7 +92,7 @@ def measure(
     options = ARMS[arm] | (
         {"width": 16, "epochs": 30 if name == "case1" else 20} if scaled else {"epochs": case.epochs}
     )
-    options["epochs"] = epochs or options["epochs"]
+    options |= sizes
     if options.get("policy") == SEARCHED:
         options["policy"] = searched(name, scaled, workers)
     trained = train(
@@ -152,22 +152,22 @@ def main() -> None:
     parser.add_argument("--arms", nargs="+", choices=[*ARMS, PROBE], default=[*ARMS, PROBE])
     parser.add_argument("--seeds", nargs="+", type=int, help="default: 0 1 2 for case1, and 0 for the others")
     parser.add_argument("--epochs", type=int, help="in place of the case's own; the rows go to a file of their own")
+    parser.add_argument("--width", type=int, help="likewise")
     parser.add_argument("--workers", type=int, help="of the searches")
     parser.add_argument("--results", type=Path)
     arguments = parser.parse_args()
-    stem = f"yoto_{arguments.size}" + (f"_{arguments.epochs}_epochs" if arguments.epochs else "")
+    sizes = {name: value for name in ("epochs", "width") if (value := getattr(arguments, name))}
+    stem = f"yoto_{arguments.size}" + "".join(f"_{value}_{name}" for name, value in sizes.items())
     file = arguments.results or Path(__file__).parent / "results" / f"{stem}.csv"
     for name in arguments.cases:
         for seed in arguments.seeds or range(3 if name == "case1" else 1):
             for arm in arguments.arms:
                 if not file.exists() or (name, arm, seed) not in pd.read_csv(file, index_col=[0, 1, 2]).index.tolist():
-                    rows = pd.DataFrame(
-                        measure(name, arm, seed, arguments.size == "scaled", arguments.epochs, arguments.workers)
-                    )
+                    rows = pd.DataFrame(measure(name, arm, seed, arguments.size == "scaled", sizes, arguments.workers))
                     rows.to_csv(file, mode="a", header=not file.exists(), index=False)
     results = pd.read_csv(file)
     print(markdown(results))
-    if (results.case == "case1").any() and not arguments.epochs:
+    if (results.case == "case1").any() and not sizes:
         save(curve(results), file.with_suffix(".png"))
 
 

@@ -1,9 +1,9 @@
-"""The speed table of docs/results.md: faa beside its peers and baselines, measured in one run.
+"""The speed table of docs/results.md: faa beside its last release, its peers and bare networks, measured in one run.
 
     pip install -e '.[benchmarks]'
     python experiments/speed
 
-Needs cifar10 in $FAA_DATA, Linux, and a quiet machine. It takes about 20 minutes on two cores.
+Needs a clone with its history, cifar10 in $FAA_DATA, Linux, and a quiet machine. It takes half an hour on two cores.
 """
 
 import argparse
@@ -17,21 +17,24 @@ from pathlib import Path
 
 import commands
 import peers
-import searches
+import photos
+import scaling
 import steps
 import torch
 import trials
-from stopwatch import Row
 
 from faa.devices import has_fast_bfloat16
 
 PARTS = {
-    "search": searches.rows,
+    "search": commands.search_rows,
     "trial": trials.rows,
+    "compare": commands.compare_rows,
+    "eval": commands.eval_rows,
+    "network": steps.rows,
     "policy": peers.rows,
-    "training": steps.rows,
-    "help": commands.help_rows,
-    "gpu": commands.gpu_rows,
+    "predict": photos.rows,
+    "import": commands.start_rows,
+    "scaling": scaling.rows,
 }
 LIBRARIES = ("torch", "torchvision", "numba", "pillow", "timm", "kornia", "albumentations")
 
@@ -43,10 +46,6 @@ def machine() -> str:
     return f"{len(os.sched_getaffinity(0))} cores of {name[1] if name else 'a CPU'}, in {precision}; {libraries}."
 
 
-def line(row: Row) -> str:
-    return f"| {row.work} | {row.measured} | {row.target} | {({True: 'Yes', False: '**No**', None: ''})[row.met]} |"
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
@@ -54,12 +53,12 @@ def main() -> None:
     if "FAA_DATA" not in os.environ:
         sys.exit("Set FAA_DATA to the folder that holds cifar10.")
     os.environ["FAA_DATA"] = str(Path(os.environ["FAA_DATA"]).resolve())
-    print(f"{machine()}\n\n| Work | Measured | Target | Met |\n|---|---|---|---|")
+    print(f"{machine()}\n\n| Work | Version 0.2.0 | Now |\n|---|---|---|")
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
-        os.environ["FAA_CACHE"] = str(Path(folder, "cache"))  # so that the first search finds it empty
+        os.environ["FAA_CACHE"] = str(Path(folder, "cache"))
         for part in parts:
             for row in PARTS[part]():
-                print(line(row), flush=True)
+                print(f"| {' | '.join(row)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,24 +1,25 @@
 """Applying a policy on one thread, beside the libraries that offer AutoAugment."""
 
+import json
 import os
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import kornia
 import numpy as np
 import timm.data
 import torch
+from checkouts import both
 from PIL import Image
-from stopwatch import Ratio, Row, race
+from stopwatch import Ratio, Row, cifar, race
 from torchvision.transforms import v2
 from torchvision.transforms.v2.functional import pil_to_tensor, to_pil_image
 
 from faa import Policy, PolicyTransform, Step
 from faa.augment.operations import OPERATIONS
-from faa.data.loading import load_data
-from faa.data.settings import DataSettings
-from faa.progress import Progress
 
 Peers = dict[str, tuple[Callable[[Any], Any], Sequence[Any]]]  # each transform, and the images in its own form
 
@@ -67,48 +68,51 @@ def each(transform: Callable[[Any], Any], inputs: Sequence[Any]) -> None:
         transform(item)
 
 
-def compared(inputs: Sequence[Any], count: int, peers: Peers) -> tuple[str, float, float]:
-    """Return the figures in words, and our speed over torchvision's and over the fastest peer's.
-
-    faa runs both its own CIFAR-10 policy and torchvision's, and the slower of the two counts.
-    """
+def compared(inputs: Sequence[Any], count: int, peers: Peers) -> list[str]:
+    """Our lead on each peer. faa runs both its own CIFAR-10 policy and torchvision's, and the slower counts."""
     rivals = peers | {"shipped": (PolicyTransform("cifar10"), inputs), "same": (PolicyTransform(AUTOAUGMENT), inputs)}
     seconds = race({name: partial(each, *rival) for name, rival in rivals.items()})
     ours = max(seconds["shipped"], seconds["same"], key=np.median)
-    ratios = {name: Ratio.of(seconds[name], ours) for name in peers}
-    others = ", ".join(f"{ratio.median:.1f}× {name}" for name, ratio in ratios.items() if name != "torchvision")
-    words = f"{ratios['torchvision']:.1f} torchvision, {others}: {count / np.median(ours):,.0f} images/s"
-    return words, ratios["torchvision"].median, min(ratios.values()).median
+    first, *others = peers
+    return [
+        f"{Ratio.of(seconds[first], ours):.1f} {first}",
+        *(f"{Ratio.of(seconds[name], ours).median:.1f}× {name}" for name in others),
+        f"{count / np.median(ours):,.0f} images/s",
+    ]
 
 
-def rows() -> Iterator[Row]:
+def measured(thumbnails: torch.Tensor) -> Iterator[tuple[str, list[str]]]:
     torch.manual_seed(0)
-    levels, _ = load_data("cifar10", DataSettings(subset=32 * BATCH), Progress()).train.uint8_tensors(
-        torch.device("cpu")
-    )
-    pictures = [to_pil_image(image) for image in levels]
-    floats = (levels / 255).split(BATCH)
     timms = timm.data.auto_augment_transform("original", {})
     albumentations = albumentations_autoaugment()
     kornias = kornia.augmentation.auto.AutoAugment("cifar10")
-
-    peers: Peers = {
-        "torchvision": (TORCHVISION, pictures),
-        "timm": (timms, pictures),
-        "kornia": (kornias, floats),
-        "albumentations": (albumentations, [np.asarray(picture) for picture in pictures]),
-    }
-    words, lead, least = compared(levels.split(BATCH), len(levels), peers)
-    yield Row("A policy on 32 px uint8 batches", words, "8×, and ahead of all", lead >= 8 and least > 1)
-    yield Row("The same on floats, which take torch's kernels", compared(floats, len(levels), peers)[0])
-
-    for side, count in ((32, 2048), (224, 1024)):
-        singles = [picture.resize((side, side)) for picture in pictures[:count]]
-        peers = {
-            "torchvision": (TORCHVISION, singles),
-            "timm": (timms, singles),
-            "kornia": (lambda image: to_pil_image(kornias(pil_to_tensor(image)[None] / 255)[0]), singles),
-            "albumentations": (lambda image: Image.fromarray(albumentations(np.asarray(image))), singles),
+    for side, count in ((32, 16 * BATCH), (224, 4 * BATCH)):
+        pictures = [to_pil_image(image).resize((side, side)) for image in thumbnails[:count]]
+        levels = torch.stack([pil_to_tensor(picture) for picture in pictures])
+        floats = (levels / 255).split(BATCH)
+        on_pillow: Peers = {"torchvision": (TORCHVISION, pictures), "timm": (timms, pictures)}
+        peers = on_pillow | {
+            "torchvision on tensors": (TORCHVISION, list(levels)),
+            "kornia": (kornias, floats),
+            "albumentations": (albumentations, [np.asarray(picture) for picture in pictures]),
         }
-        words, lead, _ = compared(singles, count, peers)
-        yield Row(f"A policy on single PIL images, {side} px", words, "1.5×", lead >= 1.5)
+        yield f"A policy on uint8 batches, {side} px", compared(levels.split(BATCH), count, peers)
+        if side == 32:
+            yield f"A policy on float batches, {side} px", compared(floats, count, peers)
+        peers = on_pillow | {
+            "kornia": (lambda image: to_pil_image(kornias(pil_to_tensor(image)[None] / 255)[0]), pictures),
+            "albumentations": (lambda image: Image.fromarray(albumentations(np.asarray(image))), pictures),
+        }
+        yield f"A policy on single PIL images, {side} px", compared(pictures, count, peers)
+
+
+def rows() -> Iterator[Row]:
+    file = Path("thumbnails.npy").absolute()
+    np.save(file, np.asarray(cifar(16 * BATCH).pixels))
+    before, now = (json.loads(checkout.python(__file__, str(file)).output) for checkout in both())
+    for work, leads in now.items():
+        yield Row(work, before[work][0], ", ".join(leads))
+
+
+if __name__ == "__main__":
+    print(json.dumps(dict(measured(torch.from_numpy(np.load(sys.argv[1]))))))

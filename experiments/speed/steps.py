@@ -1,22 +1,21 @@
-"""Training with a policy and YOTO, against a bare step on tensors that are ready."""
+"""Training with a policy and YOTO, and scoring all along the dial, against the bare network."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
 import torch.nn.functional as F
-from stopwatch import Ratio, Row, race
+from stopwatch import Ratio, Row, cifar, race
 
 from faa.augment.baselines import resolve
 from faa.data.images import Images
-from faa.data.loading import load_data
-from faa.data.settings import DataSettings
 from faa.models.architecture import Architecture
 from faa.models.dial import Dial
-from faa.progress import Progress
+from faa.training.inference import raw_logits
 from faa.training.loop import Trainer
-from faa.training.optimisers import build_optimisers, take_step
+from faa.training.optimisers import build_optimisers, set_rate
 from faa.training.recipes import FROM_SCRATCH
 
 CPU = torch.device("cpu")
@@ -29,6 +28,7 @@ def bare_epoch(architecture: Architecture, images: Images) -> Callable[[], None]
     (pixels, labels) = images.tensors(CPU)
     pixels = pixels.contiguous(memory_format=torch.channels_last)
     optimisers = build_optimisers(model, FROM_SCRATCH, fused_sgd=True, bfloat16=bfloat16)
+    set_rate(optimisers, 0.01)
 
     def epoch() -> None:
         for x, y in zip(pixels.split(FROM_SCRATCH.batch_size), labels.split(FROM_SCRATCH.batch_size), strict=True):
@@ -36,20 +36,22 @@ def bare_epoch(architecture: Architecture, images: Images) -> Callable[[], None]
                 loss = F.cross_entropy(model.network(x), y)
             model.zero_grad()
             loss.backward()
-            take_step(optimisers, 0.01)
+            for optimiser in optimisers:
+                optimiser.step()
 
     return epoch
 
 
 def rows() -> Iterator[Row]:
     for width, steps in ((64, 4), (16, 32)):
-        images = load_data("cifar10", DataSettings(subset=steps * FROM_SCRATCH.batch_size), Progress()).train.loaded()
+        images = cifar(steps * FROM_SCRATCH.batch_size)
         plain = Architecture(model="resnet18", width=width, classes=10, channels=3, image_size=32)
         trainer = Trainer(replace(plain, dial=Dial()), images, resolve("cifar10"), FROM_SCRATCH, seed=0, device=CPU)
         seconds = race({"ours": trainer.run_epoch, "bare": bare_epoch(plain, images)}, rounds=25, threads=None)
         ratio = Ratio.of(seconds["bare"], seconds["ours"])
         measured = f"{ratio:.0%} of the bare step: {len(images) / np.median(seconds['ours']):,.0f} images/s"
-        if width == 64:
-            yield Row("Training ResNet18 with a policy and YOTO", measured, "90%", ratio.median >= 0.9)
-        else:
-            yield Row(f"The same at `--width {width}`", measured)
+        yield Row(f"Training ResNet18 at width {width}, with a policy and YOTO", "", measured)
+
+    sweep = partial(raw_logits, trainer.model, images)
+    seconds = race({"nine": partial(sweep, Dial().stops()), "one": partial(sweep, [0.99])}, threads=None)
+    yield Row("Scoring at nine values of β", "", f"{Ratio.of(seconds['nine'], seconds['one']):.2f} one pass")

@@ -2,17 +2,19 @@
 
 import time
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import torch
 
+if TYPE_CHECKING:
+    from faa.data.images import Images
+
 
 class Row(NamedTuple):
     work: str
-    measured: str
-    target: str = ""
-    met: bool | None = None
+    release: str
+    now: str
 
 
 class Ratio(NamedTuple):
@@ -29,6 +31,14 @@ class Ratio(NamedTuple):
     def __format__(self, spec: str) -> str:
         unit = "" if spec.endswith("%") else "×"
         return f"{self.median:{spec}}{unit} ({self.low:{spec}} to {self.high:{spec}})"
+
+
+def cifar(count: int) -> "Images":
+    from faa.data.loading import load_data  # not at the top, since the release imports this file too
+    from faa.data.settings import DataSettings
+    from faa.progress import Progress
+
+    return load_data("cifar10", DataSettings(subset=count), Progress()).train.loaded()
 
 
 def race(rivals: Mapping[str, Callable[[], object]], rounds: int = 5, threads: int | None = 1) -> dict[str, np.ndarray]:

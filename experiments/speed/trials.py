@@ -72,25 +72,21 @@ def rows() -> Iterator[Row]:
     seconds = race(
         {
             "ours": partial(chain_of, context, folds[0], space),
-            "whole": partial(full_scores, frozen, sample),
             "textbook": lambda: [textbook.trial(frozen.model, d_a, trial.candidate[0]) for trial in sample],
         },
         rounds=3,
     )
     ours = seconds["ours"] / settings.trials
-    (whole, theirs) = (seconds[k] / len(sample) for k in ("whole", "textbook"))
+    theirs = seconds["textbook"] / len(sample)
     ratio = Ratio.of(theirs, ours)
     yield Row(
         "One trial, with TPE, against the textbook's",
-        f"{ratio:.0f}: {1000 * np.median(ours):.0f} ms against {np.median(theirs):.2f} s. "
-        f"On all of D_A with five draws, {Ratio.of(theirs, whole):.1f}",
-        "15×",
-        ratio.median >= 15,
+        "",
+        f"{ratio:.0f}: {1000 * np.median(ours):.0f} ms against {np.median(theirs):.2f} s",
     )
     ranks = [rank_of_our_best(context, fold, trials) for fold, trials in zip(folds, chains, strict=True)]
     yield Row(
         "Mean rank of our top tenth of 200, by the full score",
+        "",
         f"Top {np.mean(ranks):.0%} ({min(ranks):.0%} to {max(ranks):.0%} over {FOLDS} chains)",
-        "Top 25%",
-        bool(np.mean(ranks) <= 0.25),
     )
