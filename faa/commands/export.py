@@ -31,8 +31,9 @@ def export_model(settings: ExportSettings) -> ExportResult:
     builder = builder_for(settings.run, settings.model)
     folded = load_folded(settings.run, settings.beta, builder, "cpu", settings.progress)
     beta = folded.model.chosen_beta
-    content, runner = exported(folded, format)
-    difference = largest_difference(runner, read_model(settings.run, builder, "cpu"), beta, folded.decoding)
+    content, runner = exported(folded, format, settings.static)
+    trained = read_model(settings.run, builder, "cpu")
+    difference = largest_difference(runner, trained, beta, folded.decoding, settings.static)
     if not difference <= TOLERANCE:
         raise RunError(f"The export's probabilities are off by up to {difference:.3g}, so {file} was not written.")
     write_output(file, content, settings.progress)

@@ -11,12 +11,18 @@ from faa.models.classifier import Classifier
 
 
 @torch.inference_mode()
-def largest_difference(runner: Runner, trained: Classifier, beta: float | None, decoding: Decoding) -> float:
-    """Against the model as it was trained, FiLM and Pillow included, on random pictures of several shapes."""
+def largest_difference(
+    runner: Runner, trained: Classifier, beta: float | None, decoding: Decoding, static: bool
+) -> float:
+    """Against the model as it was trained, FiLM and Pillow included, on random pictures that it takes."""
     side = decoding.side
     differences = []
-    for count, size in ((8, (side, side)), (1, (2 * side + 1, 3 * side)), (3, (side + 1, side // 2 + 1))):
-        inputs = random_inputs(decoding, count, size)
+    squares = random_inputs(decoding, 8, (side, side))
+    others = (
+        random_inputs(decoding, 1, (2 * side + 1, 3 * side)),
+        random_inputs(decoding, 3, (side + 1, side // 2 + 1)),
+    )
+    for inputs in squares[:, None] if static else (squares, *others):
         frames = inputs if decoding.deep_channels else [to_pillow(image.transpose(2, 0, 1)) for image in inputs]
         expected = trained(torch.from_numpy(np.stack([decoding.pixels(frame) for frame in frames])) / 255, beta)
         differences.append(np.abs(runner(inputs) - expected.softmax(1).numpy()).max())

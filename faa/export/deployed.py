@@ -7,24 +7,33 @@ from faa.data.decoding import PADDING, Decoding
 from faa.models.classifier import Classifier
 
 
-def describe_input(decoding: Decoding) -> str:
+def describe_input(decoding: Decoding, static: bool) -> str:
+    shape = f"1, {decoding.side}, {decoding.side}" if static else "N, H, W"
+    images = f"an upright image, made square by {decoding.fit}" if static else "upright images of any one size"
     if channels := decoding.deep_channels:
-        return f"float32 (N, H, W, {channels}): upright images of any one size, with their values as stored"
-    return f"uint8 (N, H, W, {decoding.channels}): upright images of any one size, RGB unless they have one channel"
+        return f"float32 ({shape}, {channels}): {images}, with values as stored"
+    return f"uint8 ({shape}, {decoding.channels}): {images}, RGB unless there is one channel"
 
 
 class Deployed(nn.Module):
     """Maps images as Pillow gives them to class probabilities (N, classes)."""
 
-    def __init__(self, classifier: Classifier, decoding: Decoding) -> None:
+    def __init__(self, classifier: Classifier, decoding: Decoding, static: bool = False) -> None:
+        """A `static` one takes images that have the model's size already."""
         super().__init__()
+        self.static = static
         self.classifier = classifier
         self.decoding = decoding
 
     def forward(self, images: Tensor) -> Tensor:
-        pixels = images.permute(0, 3, 1, 2).float()
+        pixels = images.float().permute(0, 3, 1, 2)
         if self.decoding.deep_channels and (levels := self.decoding.levels):
             pixels = (255 * ((pixels - levels.black) / (levels.white - levels.black)).clamp(0, 1)).round()
+        if not self.static:
+            pixels = self._square(pixels)
+        return self.classifier(pixels.expand(-1, self.decoding.channels, -1, -1) / 255).softmax(1)
+
+    def _square(self, pixels: Tensor) -> Tensor:
         rows, columns = (torch.arange(length) for length in pixels.shape[2:])
         across, within_width = self._bicubic(columns, rows)
         down, within_height = self._bicubic(rows, columns)
@@ -33,7 +42,7 @@ class Deployed(nn.Module):
         pixels = (down @ pixels + 0.5).floor().clamp(0, 255)
         if self.decoding.fit == "pad":
             pixels = torch.where(within_height[:, None] & within_width, pixels, PADDING)
-        return self.classifier(pixels.expand(-1, self.decoding.channels, -1, -1) / 255).softmax(1)
+        return pixels
 
     def _bicubic(self, line: Tensor, other_line: Tensor) -> tuple[Tensor, Tensor]:
         """Pillow's weights (side, length) for scaling a line of pixels, and which of the results aren't padding.

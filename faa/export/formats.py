@@ -13,15 +13,24 @@ from faa.onnx_runtime import onnx_session
 
 Runner = Callable[[np.ndarray], np.ndarray]
 
+# onnxruntime 1.17, as Android apps and older servers have it, reads these.
+_OPSET = 18
+_IR_VERSION = 9
+
 
 def _write_onnx(program: ExportedProgram, about: dict[str, Any]) -> bytes:
-    exported = torch.onnx.export(program, input_names=["images"], output_names=["probabilities"], verbose=False)
+    exported = torch.onnx.export(
+        program, input_names=["images"], output_names=["probabilities"], opset_version=_OPSET, verbose=False
+    )
     assert exported
     model = exported.model_proto
+    model.ir_version = _IR_VERSION
     for key, value in about.items():
         model.metadata_props.add(key=key, value=json.dumps(value))
-    for node in model.graph.node:
-        del node.metadata_props[:]  # stack traces, with the paths of this machine
+    # These came with IR version 10, and hold stack traces with the paths of this machine.
+    graph = model.graph
+    for part in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
+        del part.metadata_props[:]
     return model.SerializeToString()
 
 

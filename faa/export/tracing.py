@@ -12,10 +12,11 @@ from faa.errors import RunError
 from faa.export.check import random_inputs
 from faa.export.deployed import Deployed, describe_input
 from faa.export.formats import Format, Runner
+from faa.export.opencv import FOR_OPENCV
 from faa.runs.models import FoldedModel
 
 
-def exported(folded: FoldedModel, format: Format) -> tuple[bytes, Runner]:
+def exported(folded: FoldedModel, format: Format, static: bool) -> tuple[bytes, Runner]:
     """Return the file's content, and a function that runs it as a user's program would."""
     model, classes, decoding, normal = folded
     about = {
@@ -28,13 +29,18 @@ def exported(folded: FoldedModel, format: Format) -> tuple[bytes, Runner]:
         "image_size": decoding.side,
         "fit": decoding.fit,
         "levels": decoding.levels,
-        "input": describe_input(decoding),
+        "input": describe_input(decoding, static),
     }
-    deployed = Deployed(model.to(memory_format=torch.contiguous_format), decoding).eval().requires_grad_(False)
-    example = torch.from_numpy(random_inputs(decoding, 2, (decoding.side + 5, decoding.side + 3)))
+    model = model.to(memory_format=torch.contiguous_format)
+    deployed = Deployed(model, decoding, static).eval().requires_grad_(False)
+    side = decoding.side
+    example = random_inputs(decoding, 1, (side, side)) if static else random_inputs(decoding, 2, (side + 5, side + 3))
+    shapes = None if static else [dict.fromkeys(range(3), Dim.DYNAMIC)]
     with _quiet():
         try:
-            program = torch.export.export(deployed, (example,), dynamic_shapes=[dict.fromkeys(range(3), Dim.DYNAMIC)])
+            program = torch.export.export(deployed, (torch.from_numpy(example),), dynamic_shapes=shapes)
+            if static:
+                program = program.run_decompositions(FOR_OPENCV)
             content = format.write(program, about)
         except RuntimeError as error:
             raise RunError(f"torch can't export this network: {str(error).strip().splitlines()[0]}") from error

@@ -30,6 +30,10 @@ class Dial:
     def largest(self) -> float:
         return 1 - self.narrowest
 
+    def nearest(self, beta: float) -> float:
+        """The β that acts when `beta` is asked for."""
+        return min(max(beta, round(1 - self.widest, 12)), round(self.largest, 12))
+
     def condition(self, gap: Tensor) -> Tensor:
         """Scale log(1 − β) to [−1, 1]. Beyond the dial, that is its nearer end."""
         low = math.log(self.narrowest)

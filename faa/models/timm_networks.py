@@ -73,8 +73,10 @@ def timm_network(
         options["global_pool"] = "max"
     if not pretrained:
         return timm.create_model(name, **options)
+    # Some ViTs would send any file to their loader for .npz files.
+    overlay = {"file": str(file), "custom_load": False} if file else None
     try:
-        return timm.create_model(name, True, pretrained_cfg_overlay={"file": str(file)} if file else None, **options)
+        return timm.create_model(name, True, pretrained_cfg_overlay=overlay, **options)
     except Exception as error:  # the hub's client, torch and safetensors each have errors of their own
         cause = " ".join(str(error).split())[:300]
         if file:

@@ -85,4 +85,6 @@ def load_folded(
             f"The threshold for {record.normal} was set at β = {classifier.chosen_beta:.12g}, and at {beta:.12g} it "
             "catches another share. `faa eval` with this --beta measures it."
         )
+    if beta is not None and classifier.dial:
+        beta = classifier.dial.nearest(beta)
     return FoldedModel(fold_film(classifier, beta), record.classes, record.decoding, record.normal)
