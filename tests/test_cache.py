@@ -27,6 +27,31 @@ def test_only_new_and_changed_files_are_decoded_again(tmp_path, monkeypatch):
     assert (np.asarray(first.train.pixels) == pixels).all()  # a run that is under way keeps its images
 
 
+def test_a_deleted_photo_leaves_the_cache_at_every_size_and_one_that_is_only_left_out_stays(tmp_path):
+    root = write_folder(tmp_path / "set", {"a": 5, "b": 5})
+    sizes = [load(root, image_size=side).train for side in (12, 9)]
+    name = sizes[0].names[0]
+    photo(12, 12).save(root / name)
+    secrets = [np.asarray(train.pixels)[0].tobytes()[:99] for train in (*sizes, load(root).train)]
+
+    def cached():
+        content = b"".join(file.read_bytes() for file in (tmp_path / "cache").rglob("*.sqlite*"))
+        return [secret in content for secret in secrets]
+
+    load(root, only=f"!{name}")
+    assert cached() == [True] * 3
+    (root / name).unlink()
+    load(root)
+    assert cached() == [False] * 3
+
+
+def test_clearing_the_cache_keeps_the_record_of_the_split_and_all_other_files(tmp_path, faa):
+    load(write_folder(tmp_path / "set", {"a": 5, "b": 5}))
+    (tmp_path / "cache/datasets/mine.sqlite").touch()
+    assert faa("clear-cache")[0] == 0
+    assert sorted(file.name[-11:] for file in (tmp_path / "cache/datasets").iterdir()) == ["-split.json", "mine.sqlite"]
+
+
 def test_streaming_from_the_cache_trains_the_same_weights(tmp_path, monkeypatch):
     root = write_folder(tmp_path / "set", {"a": 50, "b": 50})
     train_model(root, model="small", epochs=2, run="memory", device="cpu")

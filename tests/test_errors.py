@@ -72,9 +72,7 @@ def test_a_damaged_record_of_the_split_is_named(faa, dataset):
     assert_stops(faa(*TRAIN.split()), file.name, "Delete it")
 
 
-KERNEL = (
-    "import numpy; from faa.augment.kernels.packed import pack; print(pack(numpy.ones((1, 3, 1, 1), 'uint8')).item())"
-)
+KERNEL = "from faa.augment.kernels.levels import lerp; print(lerp(1.0, 3.0, 0.5))"
 
 
 @pytest.mark.parametrize("suffix", ["nbi", "nbc"])

@@ -142,4 +142,4 @@ def test_a_search_and_a_comparison_start_from_pretrained_weights_too(weights, tm
         search_policy(root, epochs=1, **options)
     compare_policy(root, policy, seeds=1, epochs=1, **options)
     assert policy.provenance["dataset"]["image_size"] == 96
-    assert [torch.equal(layer, next(weights.parameters())) for layer in first_layers] == [True] * 5
+    assert [torch.equal(layer, next(weights.parameters())) for layer in first_layers] == [True] * 6

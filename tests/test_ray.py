@@ -14,6 +14,7 @@ import pandas as pd
 import psutil
 import pytest
 import torch
+from conftest import write_folder
 
 from faa import load_policy, search_policy
 from faa.parallel.cluster import tune_environment
@@ -225,6 +226,28 @@ except faa.InputError as error:
 
 def test_a_ray_that_was_imported_unconfined_is_not_started():
     assert "Call faa.confine_ray() before importing it" in python(TOO_LATE)
+
+
+LARGE_SPLIT = """
+import faa, torch
+faa.confine_ray()
+from faa.data import images
+from faa.data.loading import load_data
+from faa.data.settings import DataSettings
+from faa.parallel.cluster import Capacity
+from faa.parallel.tune import TunePool
+from faa.progress import Progress
+
+images.IN_MEMORY = 0
+train = load_data("set", DataSettings(), Progress()).train
+for is_private in (True, False):
+    print(type(TunePool(Capacity(1, torch.device("cpu"), 1, 0, is_private), (), None).shareable(train).pixels).__name__)
+"""
+
+
+def test_only_a_private_rays_workers_read_a_large_split_from_our_cache():
+    write_folder(Path("set"), {"a": 5, "b": 5})
+    assert python(LARGE_SPLIT).split() == ["Cached", "ndarray"]
 
 
 def test_one_worker_needs_no_ray():

@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from faa.search.evidence import Evidence
 from faa.search.probes import TONES
 from faa.search.screen import Screen
 from faa.search.settings import AlgorithmSettings
+from faa.search.sight import Sight
 from faa.seeds import generator
 from faa.training.batches import BatchStage, Generators
 from faa.training.recipes import FROM_SCRATCH
@@ -201,6 +203,18 @@ def test_a_feature_that_thumbnails_lose_is_looked_for_at_a_larger_size(heard):
     assert (screen.image_size, screen.too_weak, screen.always) == (64, False, ["FlipX", "FlipY"])
     assert policy.crop in ("shrink", "none")
     assert all(step.op in TONES and step.magnitude <= 0.35 for step in searched(policy))
+
+
+@pytest.mark.parametrize(
+    ("support", "swapped", "confused"), [(80, 0.34, []), (80, 0.48, [2, 3]), (800, 0.34, [2, 3]), (80, 0.1, [])]
+)
+def test_two_rare_classes_count_as_confused_only_beyond_doubt(support, swapped, confused):
+    right = 0.8 * swapped if swapped > 0.3 else 0.8
+    others = 1 - right - swapped
+    confusion = np.diag([800, 800, 0, 0])
+    confusion[2:] = support * np.array([[others, 0, right, swapped], [0, others, swapped, right]])
+    sight = Sight.of([SimpleNamespace(confusion=lambda: confusion)])
+    assert (sight.confused, sight.is_clear) == (confused, swapped < 0.3)
 
 
 def test_two_classes_that_the_models_confuse_are_not_flipped_and_nothing_is_cut(heard):

@@ -2,19 +2,23 @@
 
 import csv
 import json
+import os
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import cv2
 import numpy as np
+import onnx
 import pytest
 import torch
 from conftest import photo, write_folder
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
-from faa import RunError, evaluate, export_model, predict_files, train_model
+from faa import Policy, RunError, evaluate, export_model, predict_files, train_model
+from faa.augment.policy import SYMMETRIES
 from faa.data.decoding import Decoding
 from faa.export.deployed import Deployed
 
@@ -83,6 +87,27 @@ def test_onnxruntime_gives_the_labels_of_predict(run, faa):
     np.testing.assert_allclose(probabilities.max(1), [row.confidence for row in expected], atol=1e-4)
     assert about["beta"] == 0.99
     assert sys.prefix.encode() not in Path("m.onnx").read_bytes()
+    model = onnx.load("m.onnx")
+    assert (model.ir_version, model.opset_import[0].version) == (9, 18)  # onnxruntime 1.17 reads no later IR
+
+
+@pytest.mark.parametrize(("model", "side"), [("small", 12), ("test_vit", 32)])
+def test_opencv_runs_a_static_export_with_all_of_its_views(model, side):
+    policy = Policy(always=list(SYMMETRIES.values()), sub_policies=[])
+    folder = write_folder(Path("set"), {"a": 10, "b": 6})
+    trained = train_model(folder, policy, model=model, image_size=side, views=8, yoto=True, epochs=1, device="cpu")
+    assert export_model(trained, "m.onnx", beta=1, static=True).beta == trained.model.dial.stops()[-1]
+    photo(side, side).save("one.png")
+    network = cv2.dnn.readNetFromONNX("m.onnx")
+    network.setInput(np.array(photo(side, side))[None])
+    (expected,) = predict_files(trained, "one.png", 1, probabilities=True)
+    np.testing.assert_allclose(network.forward()[0], list(expected.probabilities.values()), atol=1e-4)
+
+
+@pytest.mark.parametrize("command", ["--help", "train --help", "eval {run}"])
+def test_a_console_that_has_no_beta_gets_an_escape(run, command):
+    arguments = [sys.executable, "-m", "faa", *(word.format(run=run) for word in command.split())]
+    assert b"\\u03b2" in subprocess.check_output(arguments, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
 
 
 WITHOUT_FAA = """
@@ -124,6 +149,13 @@ def test_the_pages_slider_moves_each_classs_recall_in_a_browser(run):
         for key, scores in (("Home", sweep[0]), ("End", sweep[-1])):
             page.locator("#beta").press(key)
             assert page.locator(".recall").all_inner_texts() == [f"{100 * value:.1f}" for value in scores.recall]
+        mistakes = evaluate(run).mistakes
+        for label in {mistake.label for mistake in mistakes}:
+            page.locator("#class").select_option(str(label))
+            assert page.locator("figure:visible").count() == sum(mistake.label == label for mistake in mistakes)
+        assert page.locator(".glow:visible").count()
+        page.locator("#looked").uncheck()
+        assert not page.locator(".glow:visible").count()
         assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
     assert sweep[0].recall != sweep[-1].recall
     assert events == [(run / "report.html").as_uri()]

@@ -91,7 +91,7 @@ def _explain(error: ValidationError) -> str:
 
 
 def save_policy(policy: Policy, path: str | os.PathLike[str]) -> Path | None:
-    """Write `policy`. Any other content at `path` is kept as `<name>.<number>.json`, whose path is returned."""
+    """Write `policy`. Any other content at `path` is kept under a numbered name, whose path is returned."""
     return write_keeping(Path(path), policy_to_json(policy))
 
 

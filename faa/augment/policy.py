@@ -8,8 +8,21 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validat
 from faa.augment.crop_names import Crop
 from faa.augment.kernels.draw import Fill
 from faa.augment.operations import OPERATIONS, Sign, canonical_name
+from faa.augment.uses import uses_of
+from faa.notebook import render
 
 _DEEPEST = 200
+_HTML = """
+<b>Policy</b> of {{ policy.sub_policies | length }} sub-policies
+{%- if policy.common_limits() %}, with less {{ policy.common_limits() | join(", ") }} for some classes{% endif %}
+<table><tr><th>Operation</th><th colspan="2">Per 100 images</th><th colspan="2">Mean magnitude</th></tr>
+{% for use in uses %}<tr><td>{{ use.op }}</td>
+<td>{{ "%.1f" | format(100 * use.rate) }}</td>
+<td><div style="height: .8em; background: #2a76b5; width: {{ 10 * use.rate / uses[0].rate }}em"></div></td>
+<td>{{ "%.2f" | format(use.mean) if use.mean else "" }}</td>
+<td><div style="height: .8em; background: #e58324; width: {{ 10 * (use.mean or 0) }}em"></div></td></tr>
+{% endfor %}</table>
+"""
 OperationName = Annotated[str, AfterValidator(canonical_name)]
 Fraction = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False, strict=True)]
 
@@ -87,6 +100,14 @@ class Policy(BaseModel):
         """Short. `sub_policies` has them all."""
         always = [step.op for step in self.always]
         return [("sub_policies", len(self.sub_policies)), ("always", always), ("fill", self.fill)]
+
+    def _repr_html_(self) -> str:
+        steps = [(step.op, step.p, step.magnitude) for step in self.always]
+        steps += [
+            (step.op, step.p / len(self.sub_policies), step.magnitude) for row in self.sub_policies for step in row
+        ]
+        acting = (step for step in steps if step[2] or not OPERATIONS[step[0]].limit)
+        return render(_HTML, policy=self, uses=uses_of(acting))
 
     def strength(self, epochs: int) -> float:
         """By how much a training of that length multiplies the sub-policies' probabilities."""

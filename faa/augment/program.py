@@ -17,6 +17,7 @@ from faa.augment.kernels.draw import ACT, Acts, Draws, Fill
 from faa.augment.kernels.pillow import from_pillow, to_pillow
 from faa.augment.operations import OPERATIONS, Operation
 from faa.augment.policy import Limits, Policy, Step, SubPolicy
+from faa.augment.uses import Use, uses_of
 from faa.devices import send
 
 UNKNOWN = -1  # as a label
@@ -43,13 +44,6 @@ class Instruction(NamedTuple):
         limit = OPERATIONS[step.op].limit
         idle = limit > 0 and step.magnitude == 0
         return cls.of(step.op, 0.0 if idle else step.p, step.magnitude * limit, step.sign)
-
-
-class Use(NamedTuple):
-    op: str
-    rate: float  # applications per image
-    mean: float | None  # magnitude; None for an operation that has none
-    largest: float | None
 
 
 class Program:
@@ -101,21 +95,8 @@ class Program:
         return hashlib.sha256(f"{self.fill}{rows}{limits or ''}".encode()).hexdigest()[:8]
 
     def uses(self) -> list[Use]:
-        """How often and how hard each operation acts, the most frequent first."""
-        operations, p, amounts, _ = self._table.reshape(-1, 4).astype(float).T
-        uses = []
-        for index in np.unique(operations[p > 0]):
-            operation = _OPERATIONS[int(index)]
-            chosen = (operations == index) & (p > 0)
-            rate = float(p[chosen].sum()) / len(self._table)
-            mean = None
-            largest = None
-            if operation.limit:
-                magnitudes = amounts[chosen] / operation.limit
-                mean = float(magnitudes @ p[chosen] / p[chosen].sum())
-                largest = float(magnitudes.max())
-            uses.append(Use(operation.name, rate, mean, largest))
-        return sorted(uses, key=lambda use: -use.rate)
+        steps = ((_OPERATIONS[int(index)], p, amount) for index, p, amount, _ in self._table.reshape(-1, 4).tolist())
+        return uses_of((op.name, p / len(self._table), amount / (op.limit or 1)) for op, p, amount in steps)
 
     def load_kernels(self) -> None:
         """Compile or load now what would otherwise be at its first use."""

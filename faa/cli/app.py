@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import sys
 import time
 from importlib import import_module
@@ -22,10 +23,11 @@ COMMANDS = {
     "eval": "Score a trained model on the test split, along its β dial.",
     "predict": "Label images with a trained model.",
     "export": "Write a model that runs without faa, with β, the preprocessing and the class names built in.",
+    "clear-cache": "Delete the decoded copies of your images that faa keeps. Test splits stay as they are.",
 }
 
 
-def _app(arguments: list[str]) -> typer.Typer:
+def build_app(arguments: list[str]) -> typer.Typer:
     """Only a command that is named gets its flags, since making those takes as long as the rest of `--help`."""
     app = typer.Typer(
         help="Find the right image augmentation for a data set, and train a classifier that copes with rare classes.",
@@ -35,7 +37,7 @@ def _app(arguments: list[str]) -> typer.Typer:
     )
     app.callback()(_root)
     for name, summary in COMMANDS.items():
-        command = import_module(f"faa.cli.{name}").command if name in arguments else lambda: None
+        command = import_module(f"faa.cli.{name.replace('-', '_')}").command if name in arguments else lambda: None
         app.command(name, help=summary)(command)
     return app
 
@@ -44,8 +46,10 @@ def main() -> None:
     # Torch's imports make a million objects. Python would spend seconds looking for garbage among them.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # redirected on Windows, it has no β
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        _app(sys.argv[1:])(prog_name="faa", obj=time.time())  # a time budget includes the imports
+        build_app(sys.argv[1:])(prog_name="faa", obj=time.time())  # a time budget includes the imports
     except (InputError, RunError, OSError) as error:
         from faa.cli.terminal import TerminalProgress
 

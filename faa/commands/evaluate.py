@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from faa.commands.results import TrainResult, builder_for
+from faa.commands.results import EvaluateResult, TrainResult, builder_for
 from faa.commands.settings import EvaluateSettings
 from faa.commands.signatures import takes
 from faa.devices import pick_device
@@ -19,7 +19,7 @@ from faa.storage import check_writable, json_of, write_atomically
 
 
 @takes(EvaluateSettings)
-def evaluate(settings: EvaluateSettings) -> Evaluation:
+def evaluate(settings: EvaluateSettings) -> EvaluateResult:
     """Score a trained model on its test images, at `betas` or else all along its dial."""
     return _score(settings)
 
@@ -34,15 +34,12 @@ def evaluate_and_store(settings: EvaluateSettings) -> tuple[Evaluation, Path]:
     figures = plot.with_suffix(".json")
     content = json_of(evaluation.record())
     if not (plot.exists() and figures.exists() and figures.read_bytes() == content):
-        from faa.report import plots  # matplotlib takes longer to import than a stored evaluation to read
-        from faa.report.evaluation import evaluation_plot
-
-        plots.save(evaluation_plot(evaluation), plot)
+        write_atomically(plot, evaluation.plot())
         write_atomically(figures, content)
     return evaluation, plot
 
 
-def _score(settings: EvaluateSettings) -> Evaluation:
+def _score(settings: EvaluateSettings) -> EvaluateResult:
     run = settings.run
     progress = settings.progress
     record = TrainRecord.read(run)
@@ -71,7 +68,7 @@ def _score(settings: EvaluateSettings) -> Evaluation:
     evaluation = score() if builder else stored_or_scored(record, test, betas, score)
     if only := evaluation.only_answer():
         progress.warn(f"The model calls every image {only}. Train it for more --epochs, or at a lower --lr.")
-    return evaluation
+    return EvaluateResult(**vars(evaluation))
 
 
 def _betas(settings: EvaluateSettings) -> list[float]:

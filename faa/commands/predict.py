@@ -12,18 +12,30 @@ from faa.commands.results import builder_for
 from faa.commands.settings import PredictSettings
 from faa.commands.signatures import takes
 from faa.data.decoding import Pixels
-from faa.data.image_files import Broken, read_ahead, report_broken
+from faa.data.image_files import Broken, read_ahead, read_each, report_broken
 from faa.data.images import Images
 from faa.data.unlabelled import image_files
+from faa.notebook import render
+from faa.report.pictures import thumbnail_uri
 from faa.report.spreadsheet import to_csv
 from faa.runs.models import FoldedModel, load_folded
 from faa.storage import check_output, write_output
 from faa.training.inference import predict
 
 _FILES_AT_ONCE = 64
+_DRAWN = 12  # in a notebook
+_HTML = """
+<p>{{ shown | length }} of {{ count }} predictions</p>
+{% for prediction, uri in shown %}<figure style="display: inline-block; margin: .3em; width: 10em; vertical-align: top">
+<img src="{{ uri }}" title="{{ prediction.path }}" style="width: 100%">
+<figcaption>{{ prediction.label }} ({{ "%.0f" | format(100 * prediction.confidence) }}%)</figcaption></figure>
+{% endfor %}
+"""
 
 
 class Prediction(NamedTuple):
+    """One file's label. With `probabilities=True` it also has that field, by class."""
+
     path: str
     label: str
     confidence: float  # the label's softmax probability
@@ -40,6 +52,12 @@ class Predictions(list[Prediction | FullPrediction]):
     def __repr__(self) -> str:
         more = f", … {len(self) - 3:,} more" if len(self) > 3 else ""
         return f"[{', '.join(map(repr, self[:3]))}{more}]"
+
+    def _repr_html_(self) -> str:
+        first = self[:_DRAWN]
+        pictures = read_each(thumbnail_uri, [prediction.path for prediction in first])
+        shown = [(prediction, uri) for prediction, uri in zip(first, pictures, strict=True) if isinstance(uri, str)]
+        return render(_HTML, shown=shown, count=len(self))
 
 
 @takes(PredictSettings)

@@ -159,3 +159,5 @@ class ExportSettings(_ReadsRun):
     format: Literal["onnx", "torch"] | None = Field(default=None, kw_only=False)
     """By default the one that the suffix of --out implies."""
     beta: float | None = Field(default=None, kw_only=False, description=_BETA)
+    static: bool = False
+    """Take one image of the model's own size, for runtimes that need fixed shapes, such as OpenCV's."""

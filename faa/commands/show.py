@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from faa.augment.baselines import resolve
-from faa.augment.program import Use
+from faa.augment.uses import Use
 from faa.commands.settings import ShowSettings
 from faa.commands.signatures import takes
 from faa.data.decoding import Sides

@@ -51,7 +51,8 @@ def train_model(settings: TrainSettings) -> TrainResult:
             BetaChoice.read(result.run).in_words() if settings.yoto else None,
             parts_of(data, settings).threshold_note,
         ]
-        page.write_training_page(result.run, data, result.augmentation, evaluation, [note for note in notes if note])
+        said = [note for note in notes if note]
+        page.write_training_page(result.run, data, result.augmentation, evaluation, result.model, said)
     return result
 
 

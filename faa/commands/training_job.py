@@ -19,6 +19,7 @@ from faa.devices import pick_device
 from faa.errors import InputError
 from faa.evaluation.beta_choice import choose_beta
 from faa.evaluation.calibration import calibrate
+from faa.evaluation.sweep import MOST_MISTAKES
 from faa.evaluation.validation import quick_score, to_watch
 from faa.models.classifier import Classifier
 from faa.runs import choice as choices
@@ -107,7 +108,8 @@ class TrainingJob:
         if self.group.on_main(file.exists):
             trainer = self._restored(images, file)  # with the length that it has recorded, whatever the budget
         elif self.budget:
-            recipe, end = self._sized(self.budget, images, len(self.data.test) + len(validation or ()), share)
+            to_score = len(self.data.test) + len(validation or ()) + min(len(self.data.test), MOST_MISTAKES)
+            recipe, end = self._sized(self.budget, images, to_score, share)
             trainer = self._trainer(images, recipe)
             deadline = Deadline(time.time(), end, slack=self.budget.seconds / 20, most_epochs=self.settings.epochs)
         else:
@@ -193,11 +195,12 @@ class TrainingJob:
         count = len(trainer.images)
         loss = f"β = {settings.beta}" if settings.beta else "plain cross-entropy"
         devices = f"{trainer.device} × {self.group.size}" if self.group.size > 1 else trainer.device
+        policy = "policy" if self.augmentation.name == "policy" else f"{self.augmentation.name} policy"
         continuing = f" Continuing after epoch {len(trainer.history)}." if trainer.history else ""
         settings.progress.say(
             f"Training {'your model' if callable(network) else network} on {count:,} images for "
             f"{trainer.recipe.epochs} epochs of {trainer.recipe.steps_per_epoch(count)} steps on {devices}, with "
-            f"{'YOTO' if settings.yoto else loss} and the {self.augmentation.name} policy, "
+            f"{'YOTO' if settings.yoto else loss} and the {policy}, "
             f"into {self.folder}.{continuing}"
         )
 

@@ -1,7 +1,7 @@
 """Decoded images on disk: one SQLite file for each data set and decoding.
 
-A file is decoded again when its size or its timestamps change. Pixels are only ever added, so a run that streams from
-the cache is not disturbed by another that updates it.
+A file is decoded again when its size or its timestamps change. Its old pixels stay, so that a run which streams from
+the cache is not disturbed by another that updates it. They all go once the file has been deleted.
 """
 
 import hashlib
@@ -24,17 +24,30 @@ from faa.data.signatures import SIGNATURE, Signatures, signatures_of
 from faa.errors import InputError
 from faa.progress import Advance
 
-_VERSION = 2  # raise it when decoding changes
+_VERSION = 3  # raise it when decoding changes
 _SCHEMA = """
-CREATE TABLE IF NOT EXISTS pixels (id INTEGER PRIMARY KEY, hash BLOB, data BLOB);
+CREATE TABLE IF NOT EXISTS pixels (id INTEGER PRIMARY KEY, path BLOB, hash BLOB, data BLOB);
+CREATE INDEX IF NOT EXISTS pixels_by_path ON pixels (path);
 CREATE TABLE IF NOT EXISTS files (path BLOB PRIMARY KEY, stamp TEXT, id INTEGER, hash BLOB, signature BLOB);
 """
 
 
+def _folder() -> Path:
+    return Path(os.environ.get("FAA_CACHE") or platformdirs.user_cache_dir("faa")).expanduser().absolute() / "datasets"
+
+
 def cache_file(dataset: Path, suffix: str) -> Path:
     """Where something is kept about a folder or a manifest. Nothing is ever written beside the user's images."""
-    folder = Path(os.environ.get("FAA_CACHE") or platformdirs.user_cache_dir("faa")).expanduser().absolute()
-    return folder / "datasets" / f"{hashlib.sha256(os.fsencode(dataset.resolve())).hexdigest()[:16]}-{suffix}"
+    return _folder() / f"{hashlib.sha256(os.fsencode(dataset.resolve())).hexdigest()[:16]}-{suffix}"
+
+
+def clear_cache() -> int:
+    """Delete all decoded images, and return the bytes that they took. The records of test splits stay."""
+    files = list(_folder().glob(f"{'?' * 16}-*.sqlite*"))
+    size = sum(file.stat().st_size for file in files)
+    for file in files:
+        file.unlink()
+    return size
 
 
 @contextmanager
@@ -79,6 +92,11 @@ class Cached:
                 image.reshape(-1)[:] = np.frombuffer(row[0], np.uint8)
         return pixels
 
+    def paths(self) -> list[str]:
+        with _connect(self.file) as database:
+            rows = (database.execute("SELECT path FROM pixels WHERE id = ?", (key,)) for key in self.ids.tolist())
+            return [os.fsdecode(path) for row in rows for (path,) in row]
+
 
 class Decoded(NamedTuple):
     pixels: Cached  # a row for every file; that of a broken one must not be read
@@ -114,7 +132,25 @@ def read_through_cache(dataset: Path, paths: Sequence[str], decoding: Decoding, 
                     pixels.hashes[row] = entry.hash
                     signatures[row] = np.frombuffer(entry.signature, SIGNATURE)[0]
             advance(len(chunk))
+    _forget_deleted(dataset, [path for row, path in enumerate(paths) if row not in broken])
     return Decoded(pixels, signatures, broken)
+
+
+def _forget_deleted(dataset: Path, listed: Sequence[str]) -> None:
+    """At every size. Files that merely weren't listed this time stay."""
+    pattern = cache_file(dataset, "*-v?.sqlite")
+    for file in pattern.parent.glob(pattern.name):
+        version = int(file.stem.rpartition("-v")[2])
+        if version < _VERSION:
+            file.unlink(missing_ok=True)
+        elif version == _VERSION:
+            with _connect(file) as database, database:
+                database.executescript(_SCHEMA)
+                known = {path for (path,) in database.execute("SELECT path FROM files")}
+                gone = [(path,) for path in known.difference(map(os.fsencode, listed)) if not os.path.isfile(path)]
+                database.execute("PRAGMA secure_delete = ON")  # or their bytes would stay in the file
+                database.executemany("DELETE FROM pixels WHERE path = ?", gone)
+                database.executemany("DELETE FROM files WHERE path = ?", gone)
 
 
 def _fetch(database: sqlite3.Connection, paths: Sequence[str], decoding: Decoding) -> list[_Stored | Broken]:
@@ -156,7 +192,8 @@ def _store(database: sqlite3.Connection, path: str, stamp: str, data: bytes, sig
     digest = hashlib.sha256(data).digest()
     # A file that was only touched keeps its pixels.
     same = database.execute("SELECT id FROM files WHERE path = ? AND hash = ?", (os.fsencode(path), digest)).fetchone()
-    key = same[0] if same else database.execute("INSERT INTO pixels VALUES (NULL, ?, ?)", (digest, data)).lastrowid
+    insert = "INSERT INTO pixels VALUES (NULL, ?, ?, ?)"
+    key = same[0] if same else database.execute(insert, (os.fsencode(path), digest, data)).lastrowid
     entry = _Stored(key, digest, signature)  # type: ignore[arg-type]
     database.execute("REPLACE INTO files VALUES (?, ?, ?, ?, ?)", (os.fsencode(path), stamp, *entry))
     return entry

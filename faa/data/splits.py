@@ -8,8 +8,8 @@ import numpy as np
 from faa.data.images import Images, Indices, first_equal
 
 
-def _ranks(labels: Indices, lots: np.ndarray) -> Indices:
-    """Each image's place within its class, in the order of their random lots."""
+def ranks_in_class(labels: Indices, lots: np.ndarray) -> Indices:
+    """Each image's place within its class, in the order of their lots."""
     order = np.lexsort((lots, labels))
     ranks = np.empty_like(labels)
     ranks[order] = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])
@@ -28,7 +28,7 @@ def hold_out(images: Images, share: float, lots: np.ndarray, fewest: int = 2) ->
         distinct = np.unique(families)
         counts = np.bincount(labels[distinct])
         quota = np.minimum(np.maximum(np.round(share * counts), 1), counts - 1) * (counts >= fewest)
-        ranks = _ranks(labels[distinct], lots[distinct])
+        ranks = ranks_in_class(labels[distinct], lots[distinct])
         held = np.isin(families, distinct[ranks < quota[labels[distinct]]])
         # A copy under another label goes where its twin goes, and may be all that its class has.
         held &= ~np.isin(families, families[~np.isin(labels, labels[~held])])
@@ -62,7 +62,7 @@ def _whole_groups(labels: Indices, families: Indices, share: float, lots: np.nda
 
 def proportional_subset(labels: Indices, size: int, rng: np.random.Generator, floor: int = 10) -> Indices:
     """At most `size` images in the classes' proportions, except that each class first gets up to `floor`."""
-    ranks = _ranks(labels, rng.random(len(labels)))
+    ranks = ranks_in_class(labels, rng.random(len(labels)))
     priority = np.where(ranks < floor, ranks - floor, ranks / np.bincount(labels)[labels])
     return np.sort(np.argsort(priority, kind="stable")[:size])
 
@@ -70,7 +70,7 @@ def proportional_subset(labels: Indices, size: int, rng: np.random.Generator, fl
 def even_subset(labels: Indices, size: int, rng: np.random.Generator) -> Indices:
     """At most `size` images, as nearly the same number from each class as their sizes allow."""
     lots = rng.random(len(labels))
-    return np.sort(np.lexsort((lots, _ranks(labels, lots)))[:size])
+    return np.sort(np.lexsort((lots, ranks_in_class(labels, lots)))[:size])
 
 
 def thin(labels: Indices, imbalance: str, rng: np.random.Generator) -> Indices:
@@ -84,4 +84,4 @@ def thin(labels: Indices, imbalance: str, rng: np.random.Generator) -> Indices:
     else:
         quota = np.where(index % 2 == 1 if shape == "step" else index >= len(counts) // 2, counts / ratio, counts)
     quota = np.maximum(np.floor(quota + 1e-9), 1)  # the small term keeps 49.999… from becoming 49
-    return np.flatnonzero(_ranks(labels, rng.random(len(labels))) < quota[labels])
+    return np.flatnonzero(ranks_in_class(labels, rng.random(len(labels))) < quota[labels])

@@ -50,6 +50,8 @@ class Arm:
 
 @dataclass(frozen=True, repr=False)
 class Comparison:
+    """What `compare_policy` returns: an `Arm` for the policy, and one for each rival."""
+
     arms: list[Arm]  # the policy, then its rivals
     seeds: list[int]
     file: Path
@@ -58,6 +60,10 @@ class Comparison:
 
     def record(self) -> dict[str, Any]:
         return {"seeds": self.seeds, "arms": [vars(arm) for arm in self.arms]}
+
+    def _repr_png_(self) -> bytes | None:
+        plot = self.file.with_suffix(".png")
+        return plot.read_bytes() if plot.exists() else None
 
     def __repr__(self) -> str:
         means = ", ".join(f"{arm.name}={arm.mean:.3f}" for arm in self.arms)

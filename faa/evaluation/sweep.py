@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import log_softmax
 
 from faa.data.images import Indices
+from faa.data.splits import ranks_in_class
 from faa.evaluation.alarms import Alarms
 from faa.evaluation.metrics import Scores, auc_by_class, confusion_matrix, minor_classes, score
 from faa.models.classifier import Classifier
@@ -18,6 +19,8 @@ from faa.training.inference import BATCH_SIZE, raw_logits
 
 TAUS = (0.0, 0.25, 0.5, 0.75, 1.0, 1.25, 1.5)
 _MISTAKES = 24
+_MISTAKES_OF_EACH_CLASS = 6
+MOST_MISTAKES = 96
 
 
 class Mistake(NamedTuple):
@@ -29,6 +32,8 @@ class Mistake(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Evaluation:
+    """What `evaluate` returns. `sweep` has the `Scores` by β, and `post_hoc` by τ."""
+
     classes: list[str]
     train_counts: list[int]
     test_counts: list[int]
@@ -44,7 +49,7 @@ class Evaluation:
     macro_auc: float | None
     alarms: Alarms | None  # if the model has a normal class
     confusion: list[list[int]]  # true classes down, predicted ones across
-    mistakes: list[Mistake]  # the most confident ones
+    mistakes: list[Mistake]  # the most confident ones of all, and of each class
 
     def __repr__(self) -> str:
         scores = self.sweep[self.shown_beta]
@@ -117,5 +122,10 @@ def score_model(
 
 
 def _surest_mistakes(labels: Indices, predictions: Indices, confidence: np.ndarray) -> list[Mistake]:
-    wrong = sorted(np.flatnonzero(predictions != labels).tolist(), key=lambda row: -confidence[row])
-    return [Mistake(row, int(labels[row]), int(predictions[row]), float(confidence[row])) for row in wrong[:_MISTAKES]]
+    wrong = np.flatnonzero(predictions != labels)
+    wrong = wrong[np.argsort(-confidence[wrong], kind="stable")]
+    in_class = ranks_in_class(labels[wrong], -confidence[wrong])
+    priority = np.where(np.arange(len(wrong)) < _MISTAKES, -1, in_class)
+    chosen = np.argsort(priority, kind="stable")[: min(np.sum(priority < _MISTAKES_OF_EACH_CLASS), MOST_MISTAKES)]
+    rows = wrong[np.sort(chosen)].tolist()
+    return [Mistake(row, int(labels[row]), int(predictions[row]), float(confidence[row])) for row in rows]

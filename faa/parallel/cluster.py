@@ -2,7 +2,7 @@
 
 A plain `ray.init()` requests cloud metadata addresses, listens on every interface and joins any cluster that it
 finds. `guarded` prevents all three. It replaces a private function, so setup.cfg admits only the Ray versions
-with which that was traced (2.61).
+with which that was traced (2.58 to 2.61).
 """
 
 import logging

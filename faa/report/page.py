@@ -1,31 +1,33 @@
 """A run as one HTML page that needs no other file."""
 
-import base64
-import io
 from importlib import resources
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import numpy as np
 import pandas as pd
 import torch
 from matplotlib.figure import Figure
-from PIL import Image
-from torch import Tensor
 
 from faa.augment.baselines import Augmentation, resolve
 from faa.augment.policy import Policy
+from faa.data.close_ups import close_ups
 from faa.data.images import Images
 from faa.data.loading import Data
 from faa.evaluation.comparison import Comparison
+from faa.evaluation.saliency import saliency
 from faa.evaluation.sweep import Evaluation
+from faa.models.classifier import Classifier
+from faa.notebook import render
 from faa.report import plots
+from faa.report.pictures import THUMBNAIL, data_uri, glow_uri, picture_uri, strip_uri
 from faa.report.policy import before_and_after, beside_the_target
 from faa.search.algorithm import read_trials
 from faa.storage import reading_stored, write_atomically
 
 PAGE = "report.html"
+_MISTAKE_SIDE = 512
+_CPU = torch.device("cpu")
 
 
 def write_search_page(folder: Path, data: Data, policy: Policy, target: Images | None) -> None:
@@ -41,7 +43,7 @@ def write_search_page(folder: Path, data: Data, policy: Policy, target: Images |
         trials=plot,
         policy="searched",
         differences=policy.provenance["target"]["differences"] if target else None,
-        matched=[(label, _picture(_side_by_side(row))) for label, row in rows.items()],
+        matched=[(label, strip_uri(row)) for label, row in rows.items()],
     )
 
 
@@ -52,10 +54,13 @@ def is_current(folder: Path, data: Data) -> bool:
 
 
 def write_training_page(
-    folder: Path, data: Data, augmentation: Augmentation, evaluation: Evaluation, notes: list[str]
+    folder: Path,
+    data: Data,
+    augmentation: Augmentation,
+    evaluation: Evaluation,
+    model: Classifier,
+    notes: list[str],
 ) -> None:
-    test = data.test
-    pixels, _ = test[np.array([mistake.row for mistake in evaluation.mistakes], np.int64)].tensors(torch.device("cpu"))
     _write(
         folder / PAGE,
         "Training",
@@ -65,12 +70,28 @@ def write_training_page(
         notes=notes,
         stops=[vars(scores) | {"beta": f"{beta:.12g}"} for beta, scores in evaluation.sweep.items()],
         start=list(evaluation.sweep).index(evaluation.shown_beta),
-        mistakes=[
-            (mistake, test.name_of(mistake.row), _picture(image))
-            for mistake, image in zip(evaluation.mistakes, pixels, strict=True)
-        ],
+        mistakes=_mistakes(data, evaluation, model),
         curves=_figure(plots.history_plot(_history(folder))),
     )
+
+
+def _mistakes(data: Data, evaluation: Evaluation, model: Classifier) -> list[dict[str, Any]]:
+    mistakes = evaluation.mistakes
+    images = data.test[np.array([mistake.row for mistake in mistakes], np.int64)]
+    pixels, labels = images.tensors(_CPU)
+    predicted = torch.tensor([mistake.predicted for mistake in mistakes])
+    heats = saliency(model, pixels, predicted, labels, evaluation.shown_beta)
+    pictures, _ = close_ups(images, data.decoding, _MISTAKE_SIDE).tensors(_CPU)
+    return [
+        mistake._asdict()
+        | {
+            "name": data.test.name_of(mistake.row),
+            "picture": picture_uri(picture),
+            "is_thumbnail": picture.shape[-1] <= THUMBNAIL,
+            "glow": glow_uri(heat),
+        }
+        for mistake, picture, heat in zip(mistakes, pictures, heats, strict=True)
+    ]
 
 
 def _history(folder: Path) -> pd.DataFrame:
@@ -96,29 +117,12 @@ def _write(file: Path, kind: str, data: Data, augmentation: Augmentation, **sect
         "screen": screen if isinstance(screen, list) else [],
         "policy": augmentation.name,
         "uses": augmentation.program.uses(),
-        "strips": [(label, _picture(_side_by_side(row))) for label, row in zip(labels, versions, strict=True)],
+        "strips": [(label, strip_uri(row)) for label, row in zip(labels, versions, strict=True)],
+        "has_thumbnails": versions.shape[-1] <= THUMBNAIL,
     }
     source = resources.files("faa.report").joinpath("page.html").read_text(encoding="utf-8")
-    write_atomically(file, jinja2.Template(source, autoescape=True).render(common | sections))
-
-
-def _side_by_side(images: Tensor) -> Tensor:
-    return torch.cat(list(torch.nn.functional.pad(images, (0, images.shape[-1] // 24 + 1), value=1)), 2)
-
-
-def _picture(image: Tensor) -> str:
-    """From floats (C, H, W)."""
-    picture = Image.fromarray((255 * image).round().byte().permute(1, 2, 0).squeeze(2).numpy())
-    buffer = io.BytesIO()
-    kind = "png" if picture.height <= 64 else "jpeg"
-    picture.thumbnail((2000, 160))
-    picture.save(buffer, kind, quality=85)
-    return _uri(kind, buffer.getvalue())
+    write_atomically(file, render(source, **common | sections))
 
 
 def _figure(figure: Figure) -> str:
-    return _uri("png", plots.png(figure))
-
-
-def _uri(kind: str, content: bytes) -> str:
-    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+    return data_uri("png", plots.png(figure))

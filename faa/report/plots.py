@@ -10,6 +10,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from faa.errors import InputError
+from faa.report.fonts import use_fitting_fonts
 from faa.settings import PathLike
 from faa.storage import check_output, write_atomically
 
@@ -19,8 +20,9 @@ if TYPE_CHECKING:
 
 def png(figure: Figure) -> bytes:
     buffer = io.BytesIO()
+    use_fitting_fonts(figure)
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # matplotlib's font lacks some scripts
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # which has been said once, with a remedy
         figure.savefig(buffer, format="png", dpi=110)
     return buffer.getvalue()
 

@@ -6,14 +6,18 @@ from matplotlib.figure import Figure
 
 from faa.augment.baselines import Augmentation, resolve
 from faa.augment.policy import Policy
+from faa.data.close_ups import close_ups
 from faa.data.findings import listed
 from faa.data.images import Images
 from faa.data.loading import Data
 from faa.data.splits import even_subset
+from faa.report.pictures import THUMBNAIL
 from faa.seeds import generator
 
 _ROWS = 8
 _VERSIONS = 9
+_VERSIONS_OF_PHOTOS = 3
+_PHOTO_SIDE = 320
 
 
 def limits_in_words(policy: Policy) -> list[str]:
@@ -27,13 +31,16 @@ def limits_in_words(policy: Policy) -> list[str]:
     return lines
 
 
-def before_and_after(augmentation: Augmentation, data: Data, seed: int) -> tuple[list[str], torch.Tensor]:
+def before_and_after(
+    augmentation: Augmentation, data: Data, seed: int, largest: int = _PHOTO_SIDE
+) -> tuple[list[str], torch.Tensor]:
     """The classes of a few training images, and (images, 1 + versions, C, H, W): each as it is, and then augmented."""
     images = data.train[even_subset(data.train.labels, _ROWS, np.random.default_rng(seed))]
-    before, _ = images.uint8_tensors(torch.device("cpu"))
+    before, _ = close_ups(images, data.decoding, largest).uint8_tensors(torch.device("cpu"))
+    versions = _VERSIONS if before.shape[-1] <= THUMBNAIL else _VERSIONS_OF_PHOTOS
     stream = generator(seed)
     program = augmentation.for_classes(data.classes).program
-    after = [program.on_batch(before, program.draw(len(before), stream), images.labels) for _ in range(_VERSIONS)]
+    after = [program.on_batch(before, program.draw(len(before), stream), images.labels) for _ in range(versions)]
     return [data.classes[label] for label in images.labels], torch.stack([before, *after], 1) / 255
 
 
@@ -42,28 +49,33 @@ def beside_the_target(augmentation: Augmentation, data: Data, target: Images) ->
     assert augmentation.policy
     policy = augmentation.policy
     matching = policy.model_copy(update={"always": (), "sub_policies": tuple(filter(None, policy.sub_policies))})
-    _, versions = before_and_after(resolve(matching), data, seed=0)
+    _, versions = before_and_after(resolve(matching), data, seed=0, largest=0)
     shown, _ = target[:: max(len(target) // _ROWS, 1)][:_ROWS].tensors(torch.device("cpu"))
     return {"Training images": versions[:, 0], "Augmented": versions[:, 1], "Again": versions[:, 2], "Target": shown}
 
 
 def policy_plot(augmentation: Augmentation, data: Data, seed: int) -> Figure:
-    """A row for each of a few training images, before and after, beside how often and how hard each operation acts."""
-    figure = Figure(figsize=(13, 6.2), layout="constrained")
-    pictures, often, hard = figure.subplots(1, 3, width_ratios=[7, 2, 2])
-
+    """A row for each of a few training images, before and after, above how often and how hard each operation acts."""
     labels, rows = before_and_after(augmentation, data, seed)
+    uses = augmentation.program.uses()
+    columns = rows.shape[1]
+    heights = [11.5 * len(rows) / (columns + 0.1), 1 + 0.2 * len(uses)]  # inches
+    figure = Figure(figsize=(13, sum(heights) + 0.4), layout="constrained")
+    grid = figure.add_gridspec(2, 1, height_ratios=heights)
+    pictures = figure.add_subfigure(grid[0]).subplots()
+    often, hard = figure.add_subfigure(grid[1]).subplots(1, 2)
+
+    interpolation = "nearest" if rows.shape[-1] <= THUMBNAIL else "antialiased"
     for row, versions in enumerate(rows):
         for column, image in enumerate(versions):
-            left = column + 0.3 * (column > 0)
+            left = column + 0.1 * (column > 0)
             pixels = image.expand(3, -1, -1).permute(1, 2, 0).numpy()
-            pictures.imshow(pixels, extent=(left, left + 0.94, row + 0.94, row), interpolation="nearest")
-    pictures.set(xlim=(0, _VERSIONS + 1.3), ylim=(len(rows), 0), frame_on=False)
-    pictures.set_xticks([0.47, 1.3 + _VERSIONS / 2], ["Before", "After"])
+            pictures.imshow(pixels, extent=(left, left + 0.96, row + 0.96, row), interpolation=interpolation)
+    pictures.set(xlim=(0, columns + 0.1), ylim=(len(rows), 0), frame_on=False)
+    pictures.set_xticks([0.47, 0.6 + columns / 2], ["Before", "After"])
     pictures.set_yticks(np.arange(len(rows)) + 0.47, labels, parse_math=False)
     pictures.tick_params(length=0, labeltop=True, labelbottom=False)
 
-    uses = augmentation.program.uses()
     often.barh([use.op for use in uses], [100 * use.rate for use in uses])
     often.set(xlabel="Uses per 100 images", title="How often")
     hard.barh(range(len(uses)), [use.largest or 0 for use in uses], color="lightgrey")

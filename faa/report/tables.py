@@ -10,7 +10,7 @@ from rich.text import Text
 from faa.report.words import printable
 
 if TYPE_CHECKING:
-    from faa.augment.program import Use
+    from faa.augment.uses import Use
     from faa.data.inspection import Inspection
     from faa.evaluation.comparison import Comparison
     from faa.evaluation.sweep import Evaluation

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from faa.evaluation.metrics import minor_classes
 from faa.search.folds import Fold
 
 _ENOUGH = 20  # predictions for a class, to say that it is mistaken for another
@@ -18,6 +19,7 @@ class Sight:
     accuracy: float  # balanced, on clean D_A
     too_weak: bool
     confused: list[int]  # classes that the models can't tell from some other
+    is_clear: bool  # else larger images are worth a try
 
     @classmethod
     def of(cls, folds: Iterable[Fold]) -> Self:
@@ -29,9 +31,10 @@ class Sight:
         swapped = shares + shares.T - 2 * np.diag(recall)
         blind = (swapped >= 2 * _OFTEN) & (swapped >= _COIN_TOSS * np.add.outer(recall, recall))
         blind &= np.minimum.outer(support, support) >= _ENOUGH
-        # The geometric middle between chance and perfection
-        return cls(accuracy, accuracy < len(recall) ** -0.5, np.flatnonzero(blind.any(1)).tolist())
-
-    @property
-    def is_clear(self) -> bool:
-        return not (self.too_weak or self.confused)
+        # Two rare classes that look alike are often mixed up for want of examples, though the models see them well.
+        variance = shares * (1 - shares) / support.clip(min=1)[:, None]
+        is_sure = swapped - 1.96 * np.sqrt(variance + variance.T) >= 2 * _OFTEN
+        is_rare = minor_classes(support.clip(min=1))
+        confused = blind & (is_sure | ~np.logical_and.outer(is_rare, is_rare))
+        too_weak = accuracy < len(recall) ** -0.5  # the geometric middle between chance and perfection
+        return cls(accuracy, too_weak, np.flatnonzero(confused.any(1)).tolist(), not (too_weak or blind.any()))

@@ -1,0 +1,56 @@
+"""Where a model looked: features times their gradient, at the last layer that has places (Draelos and Carin, 2020)."""
+
+import math
+from collections import deque
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from faa.models.classifier import Classifier
+
+_SMALLEST_GRID = 3
+_CANDIDATES = 16  # layers. A transformer's answer doesn't depend on the patches of its last few
+_BATCH = 8
+
+
+def saliency(model: Classifier, images: Tensor, predicted: Tensor, labels: Tensor, beta: float) -> list[Tensor]:
+    """For each float image, a grid from 0 to 1 of what speaks for the predicted class and against its label."""
+    batches = zip(*(values.to(model.mean.device).split(_BATCH) for values in (images, predicted, labels)), strict=True)
+    return [grid for batch in batches for grid in _of_batch(model, beta, *batch).cpu()] if len(images) else []
+
+
+@torch.enable_grad()
+def _of_batch(model: Classifier, beta: float, images: Tensor, predicted: Tensor, labels: Tensor) -> Tensor:
+    images = images.clone().requires_grad_()
+    outputs = deque[Tensor](maxlen=_CANDIDATES)
+
+    def keep(layer: nn.Module, inputs: Any, output: Any) -> None:
+        is_map = isinstance(output, Tensor) and output.requires_grad and output.shape[:1] == images.shape[:1]
+        if is_map and _as_grid(output) is not None and not (outputs and outputs[0] is output):
+            outputs.appendleft(output)
+
+    hooks = [layer.register_forward_hook(keep) for layer in model.network.modules()]
+    try:
+        logits = model.raw_logits(images, [beta], ["Original"])[0]
+    finally:
+        for hook in hooks:
+            hook.remove()
+    lead = (logits.gather(1, predicted[:, None]) - logits.gather(1, labels[:, None])).sum()
+    for features in (*outputs, images) if lead.requires_grad else ():
+        (gradient,) = torch.autograd.grad(lead, features, retain_graph=True, allow_unused=True)
+        grid = None if gradient is None else _as_grid(features.detach() * gradient)
+        if grid is not None and grid.any():
+            heat = grid.sum(1).relu()
+            return heat / heat.amax((1, 2), keepdim=True).clamp(min=1e-12)
+    return torch.zeros(len(images), 1, 1)
+
+
+def _as_grid(features: Tensor) -> Tensor | None:
+    """(n, channels, side, side), from that, from channels last, or from tokens whose last ones are the patches."""
+    if features.ndim == 3:
+        side = math.isqrt(features.shape[1])
+        features = features[:, features.shape[1] - side**2 :].unflatten(1, (side, side)).movedim(3, 1)
+    elif features.ndim == 4 and features.shape[1] == features.shape[2] != features.shape[3]:
+        features = features.movedim(3, 1)
+    return features if features.ndim == 4 and features.shape[2] == features.shape[3] >= _SMALLEST_GRID else None

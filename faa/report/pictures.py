@@ -1,0 +1,47 @@
+"""Images as addresses that hold them, for pages that need no other file."""
+
+import base64
+import io
+
+import torch
+import torch.nn.functional as F
+from PIL import Image
+from torch import Tensor
+
+from faa.data.decoding import Decoding
+from faa.data.images import to_pillow
+
+THUMBNAIL = 64  # pixels. Up to this, each of them is shown as it is
+_GLOW = (255, 70, 0)
+
+
+def data_uri(kind: str, content: bytes) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def _uri(picture: Image.Image) -> str:
+    kind = "png" if picture.height <= THUMBNAIL or picture.has_transparency_data else "jpeg"
+    buffer = io.BytesIO()
+    picture.save(buffer, kind, quality=90)
+    return data_uri(kind, buffer.getvalue())
+
+
+def picture_uri(image: Tensor) -> str:
+    """From floats (C, H, W)."""
+    return _uri(to_pillow((255 * image).round().byte().numpy()))
+
+
+def strip_uri(images: Tensor) -> str:
+    """From floats (n, C, H, W), side by side."""
+    return picture_uri(torch.cat(list(F.pad(images, (0, images.shape[-1] // 32 + 1), value=1)), 2))
+
+
+def thumbnail_uri(path: str) -> str:
+    return _uri(to_pillow(Decoding(side=160, fit="pad").read(path)))
+
+
+def glow_uri(heat: Tensor) -> str:
+    """An overlay, from values (h, w) in [0, 1]. The browser enlarges it."""
+    overlay = Image.new("RGBA", (heat.shape[1], heat.shape[0]), _GLOW)
+    overlay.putalpha(Image.fromarray((170 * heat).byte().numpy()))
+    return _uri(overlay)

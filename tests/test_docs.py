@@ -1,0 +1,95 @@
+"""The manual's snippets run as written, on tiny generated data and with tiny sizes slipped in."""
+
+import os
+import re
+import runpy
+import shlex
+from pathlib import Path
+
+import pytest
+import timm
+from conftest import photo, write_folder, write_photos
+
+from faa.commands.settings import CompareSettings, SearchSettings, TrainSettings
+from faa.models.classifier import save_weights
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+# These install, take hours, or need several machines.
+NOT_RUN = re.compile(r"(git|cd|pip|make|torchrun|python (experiments|docs)/\S+) |.* --ray-address ")
+NEEDS_RAY = "confine_ray"  # tests/test_ray.py runs the same in a process of its own
+TINY_SEARCH = {"folds": 1, "rounds": 1, "trials": 2, "top": 1, "workers": 1}
+
+
+def snippets(page):
+    return BLOCK.findall(page.read_text(encoding="utf-8"))
+
+
+@pytest.fixture
+def tiny(monkeypatch):
+    """What a reader has to hand. timm's smallest network stands in for a download."""
+    Path("weights.safetensors").write_bytes(save_weights(timm.create_model("test_resnet")))
+    data = Path(os.environ["FAA_DATA"])
+    for folder in (Path("clothing"), Path("photos"), Path("our-lab"), data / "cifar10", data / "cifar100"):
+        for seed, (split, counts) in enumerate({"train": (40, 24), "test": (4, 4)}.items()):
+            write_folder(folder / split, dict(zip(("good", "bad"), counts, strict=True)), seed, side=16)
+    write_folder(Path("their-lab-labelled"), {"good": 3, "bad": 3}, seed=3)
+    for folder in ("their-lab", "new-photos"):
+        write_photos(Path(folder), [f"{number}.png" for number in range(8)])
+    photo(50, 40).save("one.jpg")
+
+    def shrink(settings, more):
+        def shrunk(self, initialise=settings.__init__, **given):
+            if given.get("pretrained"):
+                given |= {"model": "test_resnet", "weights": "weights.safetensors", "image_size": 32}
+            elif not callable(given.get("model")):
+                given["width"] = 4
+            if not (given.get("pretrained") and settings is SearchSettings):
+                given["epochs"] = 1
+            initialise(self, **given | more | {"device": "cpu"})
+
+        monkeypatch.setattr(settings, "__init__", shrunk)
+
+    shrink(SearchSettings, TINY_SEARCH)
+    shrink(CompareSettings, {"seeds": 1, "workers": 1})
+    shrink(TrainSettings, {})
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")  # of other libraries' imports
+@pytest.mark.parametrize("page", [page for page in PAGES if snippets(page)], ids=lambda page: page.name)
+def test_a_pages_snippets_run_in_their_order(page, tiny, faa, monkeypatch):
+    monkeypatch.setenv("NO_ALBUMENTATIONS_UPDATE", "1")
+    names = {}
+    for language, text in snippets(page):
+        if language == "python":
+            code = compile(text, page.name, "exec")
+            if NEEDS_RAY not in text:
+                exec(code, names)
+            continue
+        for line in text.splitlines():
+            program, *arguments = shlex.split(line, comments=True) or [""]
+            if program == "python":
+                assert (ROOT / arguments[0]).exists(), line
+            if program and not NOT_RUN.match(f"{line} "):
+                assert program == "faa", line
+                code, _, errors = faa(*arguments)
+                assert code == 0, f"{line}\n{errors}"
+
+
+def test_the_reference_is_that_of_the_code():
+    script = runpy.run_path(str(ROOT / "docs/make_reference.py"))
+    assert script["FILE"].read_text(encoding="utf-8") == script["reference"](), "Run python docs/make_reference.py"
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        file = page.parent / target if target else page
+        assert file.exists(), target
+        assert not anchor or anchor in anchors(file), f"{target}#{anchor}"
