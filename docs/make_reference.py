@@ -11,6 +11,7 @@ from pydantic import BaseModel
 
 import faa
 from faa.cli.app import COMMANDS, build_app
+from faa.commands.export import ExportResult
 from faa.commands.predict import Prediction
 from faa.commands.results import TrainResult
 from faa.evaluation.comparison import Arm, Comparison
@@ -27,7 +28,7 @@ FUNCTIONS = {
     "predict_files": "predict",
     "export_model": "export",
 }
-RESULTS = (TrainResult, Classifier, Evaluation, Scores, Comparison, Arm, Prediction)
+RESULTS = (TrainResult, Classifier, Evaluation, Scores, Comparison, Arm, Prediction, ExportResult)
 HEAD = """# Reference
 
 `python docs/make_reference.py` makes this page from the code. [The glossary](glossary.md) explains its words.
@@ -67,6 +68,7 @@ def call_of(name: str, function: Any) -> str:
         f"{name}{inspect.Signature(parameters)}{arrow}".replace("pathlib.", "")
         .replace("_local.", "")
         .replace("EvaluateResult", "Evaluation")
+        .replace("Predictions", "list[Prediction]")
     )
 
 

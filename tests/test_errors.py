@@ -84,7 +84,7 @@ def test_a_damaged_numba_cache_is_mended(tmp_path, suffix):
     sizes = {file: file.stat().st_size for file in Path("numba").rglob(f"*.{suffix}")}
     for file in sizes:
         truncate(file)
-    assert int(run()) == 0x010101
+    assert float(run()) == 2
     assert sizes and all(file.stat().st_size > 0.9 * size for file, size in sizes.items())
 
 

@@ -42,6 +42,17 @@ def test_results_draw_themselves_and_names_stay_text():
         assert Image.open(io.BytesIO(result._repr_png_())).width > 500
 
 
+def test_eval_says_when_the_report_is_of_other_test_images(heard):
+    write_folder(Path("set/train"), {"a": 8, "b": 8})
+    write_folder(Path("set/test"), {"a": 3, "b": 3}, seed=1)
+    train_model("set", run="run", **TINY)
+    evaluate("run", progress=heard)
+    assert "report.html" not in heard.text
+    Path("set/test/a/0.png").unlink()
+    evaluate("run", progress=heard)
+    assert "have changed since report.html" in heard.text
+
+
 def test_a_class_whose_mistakes_are_all_unsure_still_gets_some_listed():
     labels = np.repeat([0, 1, 2], [100, 10, 3])
     found = _surest_mistakes(labels, labels + 1, np.linspace(1, 0.5, len(labels)))
@@ -52,17 +63,19 @@ def test_saliency_points_at_the_mark_that_decides():
     network = nn.Sequential(nn.Conv2d(1, 2, 4, 4), nn.ReLU(), nn.AdaptiveMaxPool2d(1), nn.Flatten())
     nn.init.zeros_(network[0].bias)
     network[0].weight.detach().copy_(torch.tensor([0.0, 1]).view(2, 1, 1, 1))
-    images = torch.zeros(9, 1, 16, 16)
+    images = torch.zeros(9, 1, 32, 32)
     images[:, :, 13, 6] = 1
-    for heat in saliency(Classifier(network, 1, 2).eval(), images, torch.ones(9).long(), torch.zeros(9).long(), 0):
+    model = Classifier(network, 1, 2).eval()
+    model.views = ("Original", "FlipX")
+    for heat in saliency(model, images, torch.ones(9).long(), torch.zeros(9).long(), 0):
         assert heat.nonzero().tolist() == [[3, 1]]
 
 
-@pytest.mark.parametrize(("name", "grid"), [("test_vit", 4), ("test_convnext", 4), ("test_resnet", 4)])
+@pytest.mark.parametrize(("name", "grid"), [("test_vit", 6), ("test_convnext", 6), ("test_resnet", 6)])
 def test_saliency_finds_the_places_in_other_kinds_of_network(name, grid):
-    network = timm.create_model(name, num_classes=2, **({"img_size": 64} if name == "test_vit" else {}))
+    network = timm.create_model(name, num_classes=2, **({"img_size": 96} if name == "test_vit" else {}))
     model = Classifier(network, 3, 2).eval()
-    heats = saliency(model, torch.rand(4, 3, 64, 64), torch.tensor([0, 1, 0, 1]), torch.tensor([1, 0, 1, 0]), 0)
+    heats = saliency(model, torch.rand(4, 3, 96, 96), torch.tensor([0, 1, 0, 1]), torch.tensor([1, 0, 1, 0]), 0)
     assert (heats[0].shape, torch.stack(heats).max()) == ((grid, grid), 1)
     assert all(weight.grad is None for weight in model.parameters())
 

@@ -69,15 +69,14 @@ def each(transform: Callable[[Any], Any], inputs: Sequence[Any]) -> None:
 
 
 def compared(inputs: Sequence[Any], count: int, peers: Peers) -> list[str]:
-    """Our lead on each peer. faa runs both its own CIFAR-10 policy and torchvision's, and the slower counts."""
+    """Our lead on each peer with AutoAugment's policy, and on the first with our shipped one, which warps more."""
     rivals = peers | {"shipped": (PolicyTransform("cifar10"), inputs), "same": (PolicyTransform(AUTOAUGMENT), inputs)}
     seconds = race({name: partial(each, *rival) for name, rival in rivals.items()})
-    ours = max(seconds["shipped"], seconds["same"], key=np.median)
     first, *others = peers
+    same, shipped = (Ratio.of(seconds[first], seconds[name]) for name in ("same", "shipped"))
     return [
-        f"{Ratio.of(seconds[first], ours):.1f} {first}",
-        *(f"{Ratio.of(seconds[name], ours).median:.1f}× {name}" for name in others),
-        f"{count / np.median(ours):,.0f} images/s",
+        f"{same:.1f}; shipped policy {shipped.median:.1f}×",
+        ", ".join(f"{Ratio.of(seconds[name], seconds['same']).median:.1f}× {name}" for name in others),
     ]
 
 
@@ -111,7 +110,8 @@ def rows() -> Iterator[Row]:
     np.save(file, np.asarray(cifar(16 * BATCH).pixels))
     before, now = (json.loads(checkout.python(__file__, str(file)).output) for checkout in both())
     for work, leads in now.items():
-        yield Row(work, before[work][0], ", ".join(leads))
+        yield Row(f"{work}, against torchvision", before[work][0], leads[0])
+        yield Row("Against the others", "", leads[1])
 
 
 if __name__ == "__main__":

@@ -119,8 +119,9 @@ class Program:
         is_8_bit = images.dtype == torch.uint8
         is_plain = is_8_bit or (images.is_cpu and images.dtype == torch.float32 and not images.requires_grad)
         images = images.contiguous()
-        result = images.clone()
-        arrays = (result.numpy(), images.numpy()) if is_plain else None
+        # NumPy asks for huge pages, which makes a large copy several times faster.
+        arrays = (images.numpy().copy(), images.numpy()) if is_plain else None
+        result = torch.from_numpy(arrays[0]) if arrays else images.clone()
         for operation, acts in self._groups(chance, labels, images.shape[1]):
             if arrays and (is_8_bit or not operation.needs_8_bits):
                 operation.on_arrays(arrays[0], acts, arrays[1])

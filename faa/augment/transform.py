@@ -47,6 +47,8 @@ class PolicyTransform(v2.Transform):
         self._program.load_kernels()
 
     def forward(self, *inputs: Any) -> Any:
+        if len(inputs) == 1 and isinstance(inputs[0], Image):  # the usual case needs no sorting of inputs
+            return self._program.on_image(to_8_bit(inputs[0]), self._program.draw(1))
         token = _LABEL.set(self._label_among(inputs) if self._labels else None)
         try:
             return super().forward(*inputs)

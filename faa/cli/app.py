@@ -23,7 +23,7 @@ COMMANDS = {
     "eval": "Score a trained model on the test split, along its β dial.",
     "predict": "Label images with a trained model.",
     "export": "Write a model that runs without faa, with β, the preprocessing and the class names built in.",
-    "clear-cache": "Delete the decoded copies of your images that faa keeps. Test splits stay as they are.",
+    "clear-cache": "Delete the decoded copies of your images that faa keeps. It still knows which are test images.",
 }
 
 

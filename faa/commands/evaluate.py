@@ -11,8 +11,9 @@ from faa.commands.signatures import takes
 from faa.devices import pick_device
 from faa.evaluation.stored import stored_or_scored
 from faa.evaluation.sweep import Evaluation, score_model
-from faa.runs.folder import digest
+from faa.runs.folder import VERSION, digest
 from faa.runs.models import check_model, read_model
+from faa.runs.page import PAGE, page_shows
 from faa.runs.record import TrainRecord
 from faa.runs.test_images import TestImages, find_test_images
 from faa.storage import check_writable, json_of, write_atomically
@@ -50,6 +51,9 @@ def _score(settings: EvaluateSettings) -> EvaluateResult:
         test = TestImages(run.data.test, len(run.data.left_out))
     else:
         test = find_test_images(record, settings.dataset, settings, progress)
+        has_page = settings.dataset is None and record.version == VERSION and (record.folder / PAGE).exists()
+        if has_page and not page_shows(record.folder, test.images):
+            progress.warn(f"The test images have changed since {PAGE} was written. Its `faa train` draws it again.")
     betas = _betas(settings)
 
     def score() -> Evaluation:

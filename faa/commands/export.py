@@ -17,9 +17,11 @@ TOLERANCE = 0.01  # of a probability; scaling may round a few pixels the other w
 
 
 class ExportResult(NamedTuple):
+    """What `export_model` returns. `difference` is the largest that its check found in a probability."""
+
     file: Path
     beta: float | None
-    difference: float  # the largest that the check found in a probability
+    difference: float
 
 
 @takes(ExportSettings)

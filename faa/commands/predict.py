@@ -27,8 +27,9 @@ _DRAWN = 12  # in a notebook
 _HTML = """
 <p>{{ shown | length }} of {{ count }} predictions</p>
 {% for prediction, uri in shown %}<figure style="display: inline-block; margin: .3em; width: 10em; vertical-align: top">
-<img src="{{ uri }}" title="{{ prediction.path }}" style="width: 100%">
-<figcaption>{{ prediction.label }} ({{ "%.0f" | format(100 * prediction.confidence) }}%)</figcaption></figure>
+<img src="{{ uri }}" style="width: 100%">
+<figcaption>{{ prediction.label }} ({{ "%.0f" | format(100 * prediction.confidence) }}%)<br>
+<small style="overflow-wrap: anywhere">{{ prediction.path }}</small></figcaption></figure>
 {% endfor %}
 """
 
@@ -54,9 +55,9 @@ class Predictions(list[Prediction | FullPrediction]):
         return f"[{', '.join(map(repr, self[:3]))}{more}]"
 
     def _repr_html_(self) -> str:
-        first = self[:_DRAWN]
-        pictures = read_each(thumbnail_uri, [prediction.path for prediction in first])
-        shown = [(prediction, uri) for prediction, uri in zip(first, pictures, strict=True) if isinstance(uri, str)]
+        sample = self[:: len(self) // _DRAWN + 1]
+        pictures = read_each(thumbnail_uri, [prediction.path for prediction in sample])
+        shown = [(prediction, uri) for prediction, uri in zip(sample, pictures, strict=True) if isinstance(uri, str)]
         return render(_HTML, shown=shown, count=len(self))
 
 

@@ -12,6 +12,7 @@ from faa.evaluation.sweep import Evaluation
 from faa.models.classifier import Classifier
 from faa.models.registry import ModelBuilder
 from faa.notebook import render
+from faa.runs.page import PAGE
 
 _FRAME = '<iframe sandbox="allow-scripts" style="width: 100%; height: 42em; border: 0" srcdoc="{{ page }}"></iframe>'
 
@@ -53,7 +54,7 @@ class TrainResult(os.PathLike[str]):
 
     def _repr_html_(self) -> str | None:
         """The report, in a frame that keeps its styles and its script from the notebook."""
-        page = self.run / "report.html"
+        page = self.run / PAGE
         return render(_FRAME, page=page.read_text(encoding="utf-8")) if page.exists() else None
 
 

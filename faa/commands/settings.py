@@ -138,7 +138,9 @@ class EvaluateSettings(LayoutSettings, _OnDevice, _ReadsRun):
     """Images that go through the network at once."""
 
 
-_BETA = "The class balance, from 0 to 1. By default the one chosen in training."
+_BETA = (
+    "The class balance, from 0 to 1; beyond the model's range, its nearer end. By default the one chosen in training."
+)
 
 
 class PredictSettings(FileSettings, _OnDevice, _ReadsRun):

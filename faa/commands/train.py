@@ -32,6 +32,7 @@ from faa.report import page
 from faa.runs.choice import BetaChoice
 from faa.runs.folder import Run, check_run_folder, folder_for
 from faa.runs.models import WEIGHTS, read_model
+from faa.runs.page import page_shows
 from faa.runs.provenance import dataset_behind, moved_to, relative_path, target_behind
 from faa.runs.record import Origin
 from faa.runs.split_record import write_split_record
@@ -45,7 +46,7 @@ def train_model(settings: TrainSettings) -> TrainResult:
     """Train a classifier, and store it with its report in a run folder."""
     result = train(settings)
     data = result.data
-    if not is_follower() and not page.is_current(result.run, data):
+    if not is_follower() and not page_shows(result.run, data.test):
         evaluation = evaluate(result, device=settings.device, progress=settings.progress)
         notes = [
             BetaChoice.read(result.run).in_words() if settings.yoto else None,

@@ -74,7 +74,7 @@ REMEMBERED = ("only", "columns", "group_by", "class_level")
 
 class DataSettings(LayoutSettings):
     image_size: Annotated[int | None, Field(ge=4, le=1024), NOT_IDENTITY] = None
-    """Side in pixels. By default the images' own: up to 32 to search, 128 to train, 96 to 224 for timm."""
+    """Side in pixels. By default the images' own: up to 32 to search, 128 to train, 96 to 224 if pretrained."""
     fit: Annotated[Fit | None, NOT_IDENTITY] = None
     """How an image becomes square. By default it is stretched, and so stays whole."""
     imbalance: Annotated[str, AfterValidator(_check_imbalance)] | None = None

@@ -7,9 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from faa.augment.views import VIEWS
 from faa.models.classifier import Classifier
 
-_SMALLEST_GRID = 3
+_SMALLEST_GRID = 6
 _CANDIDATES = 16  # layers. A transformer's answer doesn't depend on the patches of its last few
 _BATCH = 8
 
@@ -17,7 +18,14 @@ _BATCH = 8
 def saliency(model: Classifier, images: Tensor, predicted: Tensor, labels: Tensor, beta: float) -> list[Tensor]:
     """For each float image, a grid from 0 to 1 of what speaks for the predicted class and against its label."""
     batches = zip(*(values.to(model.mean.device).split(_BATCH) for values in (images, predicted, labels)), strict=True)
-    return [grid for batch in batches for grid in _of_batch(model, beta, *batch).cpu()] if len(images) else []
+    return [grid for batch in batches for grid in _over_views(model, beta, *batch).cpu()] if len(images) else []
+
+
+def _over_views(model: Classifier, beta: float, images: Tensor, predicted: Tensor, labels: Tensor) -> Tensor:
+    """A strided network's grid sits off centre, and a mirrored view's the other way. These views undo themselves."""
+    views = [VIEWS[view] for view in model.views[:2] if view not in ("Rotate90", "Rotate270")]
+    heat = torch.stack([view(_of_batch(model, beta, view(images), predicted, labels)) for view in views]).sum(0).relu()
+    return heat / heat.amax((1, 2), keepdim=True).clamp(min=1e-12)
 
 
 @torch.enable_grad()
@@ -41,8 +49,7 @@ def _of_batch(model: Classifier, beta: float, images: Tensor, predicted: Tensor,
         (gradient,) = torch.autograd.grad(lead, features, retain_graph=True, allow_unused=True)
         grid = None if gradient is None else _as_grid(features.detach() * gradient)
         if grid is not None and grid.any():
-            heat = grid.sum(1).relu()
-            return heat / heat.amax((1, 2), keepdim=True).clamp(min=1e-12)
+            return grid.sum(1)
     return torch.zeros(len(images), 1, 1)
 
 

@@ -9,10 +9,10 @@ from faa.models.classifier import Classifier
 
 def describe_input(decoding: Decoding, static: bool) -> str:
     shape = f"1, {decoding.side}, {decoding.side}" if static else "N, H, W"
-    images = f"an upright image, made square by {decoding.fit}" if static else "upright images of any one size"
+    images = f"one upright image, at that size by --fit {decoding.fit}" if static else "upright images of any one size"
     if channels := decoding.deep_channels:
         return f"float32 ({shape}, {channels}): {images}, with values as stored"
-    return f"uint8 ({shape}, {decoding.channels}): {images}, RGB unless there is one channel"
+    return f"uint8 ({shape}, {decoding.channels}): {images}, {'in RGB' if decoding.channels == 3 else 'in grey'}"
 
 
 class Deployed(nn.Module):

@@ -33,13 +33,13 @@ def _trade_off(axes: Axes, evaluation: Evaluation) -> None:
         axes.plot(*points[list(sweep).index(marked)], "o", color=line.get_color(), markersize=13, fillstyle="none")
     least = 100 * min(scores.major_accuracy or 0 for scores in (*evaluation.sweep.values(), evaluation.post_hoc[1]))
     axes.set_xlim(max(axes.get_xlim()[0], least - 10), min(axes.get_xlim()[1], 101))  # a large τ may leave the picture
-    axes.legend(frameon=False)
+    axes.legend(frameon=False, loc="upper center", bbox_to_anchor=(0.5, -0.14))
 
 
 def _along_the_dial(axes: Axes, evaluation: Evaluation) -> None:
     betas = list(evaluation.sweep)
     sweep = list(evaluation.sweep.values())
-    positions = -np.log10(np.maximum(1 - np.array(betas), 1e-12))
+    positions = range(len(betas))
     for label, field, style in (
         ("Major", "major_accuracy", "o-"),
         ("Minor", "minor_accuracy", "o-"),

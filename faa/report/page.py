@@ -20,12 +20,12 @@ from faa.evaluation.sweep import Evaluation
 from faa.models.classifier import Classifier
 from faa.notebook import render
 from faa.report import plots
-from faa.report.pictures import THUMBNAIL, data_uri, glow_uri, picture_uri, strip_uri
+from faa.report.pictures import THUMBNAIL, data_uri, picture_uri, spotlight_uri, strip_uri
 from faa.report.policy import before_and_after, beside_the_target
+from faa.runs.page import PAGE
 from faa.search.algorithm import read_trials
 from faa.storage import reading_stored, write_atomically
 
-PAGE = "report.html"
 _MISTAKE_SIDE = 512
 _CPU = torch.device("cpu")
 
@@ -45,12 +45,6 @@ def write_search_page(folder: Path, data: Data, policy: Policy, target: Images |
         differences=policy.provenance["target"]["differences"] if target else None,
         matched=[(label, strip_uri(row)) for label, row in rows.items()],
     )
-
-
-def is_current(folder: Path, data: Data) -> bool:
-    """Test images may have been added since the page was written."""
-    file = folder / PAGE
-    return file.exists() and data.test.fingerprint().encode() in file.read_bytes()
 
 
 def write_training_page(
@@ -88,7 +82,7 @@ def _mistakes(data: Data, evaluation: Evaluation, model: Classifier) -> list[dic
             "name": data.test.name_of(mistake.row),
             "picture": picture_uri(picture),
             "is_thumbnail": picture.shape[-1] <= THUMBNAIL,
-            "glow": glow_uri(heat),
+            "spotlight": spotlight_uri(heat),
         }
         for mistake, picture, heat in zip(mistakes, pictures, heats, strict=True)
     ]

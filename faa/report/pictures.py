@@ -12,7 +12,6 @@ from faa.data.decoding import Decoding
 from faa.data.images import to_pillow
 
 THUMBNAIL = 64  # pixels. Up to this, each of them is shown as it is
-_GLOW = (255, 70, 0)
 
 
 def data_uri(kind: str, content: bytes) -> str:
@@ -40,8 +39,8 @@ def thumbnail_uri(path: str) -> str:
     return _uri(to_pillow(Decoding(side=160, fit="pad").read(path)))
 
 
-def glow_uri(heat: Tensor) -> str:
-    """An overlay, from values (h, w) in [0, 1]. The browser enlarges it."""
-    overlay = Image.new("RGBA", (heat.shape[1], heat.shape[0]), _GLOW)
-    overlay.putalpha(Image.fromarray((170 * heat).byte().numpy()))
+def spotlight_uri(heat: Tensor) -> str:
+    """An overlay that dims where `heat`, (h, w) in [0, 1], is low. The browser enlarges it."""
+    overlay = Image.new("LA", (heat.shape[1], heat.shape[0]))
+    overlay.putalpha(Image.fromarray((165 * (1 - heat)).byte().numpy()))
     return _uri(overlay)

@@ -59,6 +59,7 @@ def trials_plot(trials: pd.DataFrame) -> Figure:
     for _, chain in trials.groupby(["fold", "round"]):
         axes.plot(chain.trial + 1, chain.score.cummin(), color="C0", alpha=0.5)
     axes.set(xlabel="Trial", title="Each chain's best score so far (lower is better)")
+    axes.locator_params("x", integer=True)
     axes.spines[["top", "right"]].set_visible(False)
     return figure
 

@@ -85,6 +85,7 @@ def load_folded(
             f"The threshold for {record.normal} was set at β = {classifier.chosen_beta:.12g}, and at {beta:.12g} it "
             "catches another share. `faa eval` with this --beta measures it."
         )
-    if beta is not None and classifier.dial:
+    if beta is not None and classifier.dial and classifier.dial.nearest(beta) != beta:
+        progress.say(f"β = {beta:g} is beyond this model's range, and acts as {classifier.dial.nearest(beta):.12g}.")
         beta = classifier.dial.nearest(beta)
     return FoldedModel(fold_film(classifier, beta), record.classes, record.decoding, record.normal)

@@ -81,7 +81,7 @@ class ModelSettings(RecipeSettings):
     weights: Annotated[Location, AfterValidator(_check_file)] = None
     """Fine-tune the timm weights in this file, with no download."""
     seed: Seed = 0
-    """Seeds the weights and every random draw."""
+    """Seeds the weights and every random draw. By default 0."""
     device: Device = "auto"
     """auto, cpu, cuda, cuda:N or mps."""
 
