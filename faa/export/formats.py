@@ -31,7 +31,19 @@ def _write_onnx(program: ExportedProgram, about: dict[str, Any]) -> bytes:
     graph = model.graph
     for part in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
         del part.metadata_props[:]
+    _state_kernel_shapes(graph)
     return model.SerializeToString()
+
+
+def _state_kernel_shapes(graph: Any) -> None:
+    """They follow from the weights, so some of torch's exporters leave them out. OpenCV needs them."""
+    from onnx import helper
+
+    shapes = {weight.name: weight.dims[2:] for weight in graph.initializer}
+    for node in graph.node:
+        is_stated = any(attribute.name == "kernel_shape" for attribute in node.attribute)
+        if node.op_type == "Conv" and node.input[1] in shapes and not is_stated:
+            node.attribute.append(helper.make_attribute("kernel_shape", shapes[node.input[1]]))
 
 
 def _open_onnx(content: bytes) -> Runner:
