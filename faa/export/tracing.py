@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
+from torch import Tensor, nn
 from torch.export import Dim
 
 from faa.errors import RunError
@@ -14,6 +15,13 @@ from faa.export.deployed import Deployed, describe_input
 from faa.export.formats import Format, Runner
 from faa.export.opencv import FOR_OPENCV
 from faa.runs.models import FoldedModel
+
+
+class _GlobalMaxPool(nn.Module):
+    """torch 2.11 can't write an adaptive one as ONNX."""
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return maps.amax((2, 3), keepdim=True)
 
 
 def exported(folded: FoldedModel, format: Format, static: bool) -> tuple[bytes, Runner]:
@@ -32,6 +40,9 @@ def exported(folded: FoldedModel, format: Format, static: bool) -> tuple[bytes, 
         "input": describe_input(decoding, static),
     }
     model = model.to(memory_format=torch.contiguous_format)
+    for name, layer in list(model.named_modules()):
+        if isinstance(layer, nn.AdaptiveMaxPool2d) and layer.output_size in (1, (1, 1)):
+            model.set_submodule(name, _GlobalMaxPool())
     deployed = Deployed(model, decoding, static).eval().requires_grad_(False)
     side = decoding.side
     example = random_inputs(decoding, 1, (side, side)) if static else random_inputs(decoding, 2, (side + 5, side + 3))
@@ -43,8 +54,13 @@ def exported(folded: FoldedModel, format: Format, static: bool) -> tuple[bytes, 
                 program = program.run_decompositions(FOR_OPENCV)
             content = format.write(program, about)
         except RuntimeError as error:
-            raise RunError(f"torch can't export this network: {str(error).strip().splitlines()[0]}") from error
+            raise RunError(f"torch can't export this network: {_root_cause(error)}") from error
         return content, format.open(content)
+
+
+def _root_cause(error: BaseException) -> str:
+    """The exporters' own messages say only at which stage they failed."""
+    return _root_cause(error.__cause__) if error.__cause__ else str(error).strip().partition("\n")[0]
 
 
 @contextmanager
