@@ -21,7 +21,7 @@ SIDE = 224
 
 
 def draw_policy(axes: Axes) -> None:
-    torch.manual_seed(0)
+    torch.manual_seed(4)
     transform = PolicyTransform("cifar10")
     for row, pixels in enumerate(load_sample_images().images):
         photo = ImageOps.fit(Image.fromarray(pixels), (SIDE, SIDE))

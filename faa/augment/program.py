@@ -157,7 +157,7 @@ class Program:
         )
         draws = Draws(amount.float(), u, v, self.fill, partial(_pick, originals, partners))
         rows = send(rows, images.device)
-        images.index_copy_(0, rows, operation.on_tensors(images.index_select(0, rows), draws))
+        images[rows] = operation.on_tensors(images.index_select(0, rows), draws)
 
 
 def _pick(images: Tensor, rows: Tensor) -> Tensor:
