@@ -2,8 +2,9 @@
 
 import gc
 from collections import deque
-from concurrent.futures import Future, wait
-from threading import Event, Thread
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from functools import cache
+from threading import Event
 from time import sleep
 from typing import Any, NamedTuple
 
@@ -26,6 +27,12 @@ class _Cancelled(BaseException):
     pass
 
 
+@cache
+def _unit_thread() -> ThreadPoolExecutor:
+    """One for all units, since malloc and oneDNN keep memory for each thread."""
+    return ThreadPoolExecutor(1)
+
+
 class UnitTrainable(Trainable):
     """The unit runs in a thread, which leaves the actor free to answer Tune."""
 
@@ -34,25 +41,28 @@ class UnitTrainable(Trainable):
         self._reports = deque[tuple[float, Any]]()
         self._metrics = {"progress": 0.0}
         self._cancelled = Event()
-        self._outcome = Future[Any]()
+        self._job = config["job"]
+        self._outcome: Future[Any] | None = None
         self._delivered = False
-        self._thread = Thread(target=self._work, args=[config["job"]], daemon=True)
         self._greeted = False
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         """Take over another trial, without importing torch again."""
         self._cancelled.set()
-        if self._thread.is_alive():
-            self._thread.join()
+        if self._outcome:
+            wait([self._outcome])
         self.setup(new_config)
         return True
+
+    def cleanup(self) -> None:
+        self._cancelled.set()
 
     def step(self) -> dict[str, Any]:
         if not self._greeted:  # so that the driver can tell a unit that kills its worker from one that got a dead one
             self._greeted = True
             return self._metrics | {UPDATE: Update([])}
-        if self._thread.ident is None:
-            self._thread.start()
+        if self._outcome is None:
+            self._outcome = _unit_thread().submit(self._work)
         if self._delivered:
             sleep(_IDLE_SECONDS)
             return self._metrics | {UPDATE: Update([])}
@@ -64,14 +74,11 @@ class UnitTrainable(Trainable):
             update = update._replace(result=self._outcome.result())
         return self._metrics | {UPDATE: update}
 
-    def _work(self, reference: Any) -> None:
-        try:
-            from faa.parallel.units import run_unit  # and torch with it, so only after `setup`
+    def _work(self) -> Any:
+        from faa.parallel.units import run_unit  # and torch with it, so only after `setup`
 
-            unit, shared, job, threads = ray.get(reference)
-            self._outcome.set_result(run_unit(unit, ray.get(shared), job, self._report, threads))
-        except BaseException as error:
-            self._outcome.set_exception(error)
+        unit, shared, job, threads = ray.get(self._job)
+        return run_unit(unit, ray.get(shared), job, self._report, threads)
 
     def _report(self, amount: float, note: Any = None, **metrics: float) -> None:
         if self._cancelled.is_set():

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 import torch
-from torch.utils.flop_counter import FlopCounterMode
 
 from faa.data.decoding import Decoding, Sides
 from faa.data.loading import THUMBNAILS, Data
@@ -45,6 +44,8 @@ def training_sides(network: Network, device: torch.device) -> Sides:
 
 
 def _flops(network: Network, side: int) -> int:
+    from torch.utils.flop_counter import FlopCounterMode  # which loads Triton
+
     with torch.device("meta"), FlopCounterMode(display=False) as counter:
         model = Architecture(model=network.name, pretrained=True, classes=2, channels=3, image_size=side).build()
         model.eval().network(torch.empty(1, 3, side, side))
