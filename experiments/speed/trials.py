@@ -28,7 +28,7 @@ from faa.seeds import generator
 from faa.training.plan import Plan
 
 FOLDS = 3
-TIMED = slice(None, None, 40)  # of a chain's candidates, for the slower rivals
+TIMED = 5  # of a chain's candidates, for the slower rival
 
 
 def chain_of(context: SearchContext, fold: Fold, space: SubPolicySpace) -> list[Trial]:
@@ -68,7 +68,8 @@ def rows() -> Iterator[Row]:
 
     frozen = folds[0].frozen(context, folds[0].model(context), folds[0].d_a)
     d_a = context.images[folds[0].d_a]
-    sample = chains[0][TIMED]
+    with_pillow = [trial for trial in chains[0] if all(step.op in textbook.KERNELS for step in trial.candidate[0])]
+    sample = with_pillow[:TIMED]
     seconds = race(
         {
             "ours": partial(chain_of, context, folds[0], space),
