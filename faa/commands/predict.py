@@ -11,7 +11,7 @@ from scipy.special import softmax
 from faa.commands.results import builder_for
 from faa.commands.settings import PredictSettings
 from faa.commands.signatures import takes
-from faa.data.decoding import Pixels
+from faa.data.decoding import Pixels, files_at_once
 from faa.data.image_files import Broken, read_ahead, read_each, report_broken
 from faa.data.images import Images
 from faa.data.unlabelled import image_files
@@ -71,10 +71,11 @@ def predict_files(settings: PredictSettings) -> Predictions:
     folded = load_folded(settings.run, settings.beta, builder, settings.device, progress)
     paths = [settings.paths] if isinstance(settings.paths, str | os.PathLike) else settings.paths
     files = list(image_files(paths, settings.only, progress))
+    step = min(files_at_once(folded.decoding.side), _FILES_AT_ONCE)
     predictions = Predictions()
     broken: dict[str, str] = {}
     with progress.stage("Predicting", len(files)) as advance:
-        for chunk in read_ahead(folded.decoding.read, files, _FILES_AT_ONCE):
+        for chunk in read_ahead(folded.decoding.read, files, step):
             decoded = list(zip(chunk.paths, chunk.results, strict=True))
             broken |= {file: result.reason for file, result in decoded if isinstance(result, Broken)}
             whole = [(file, result) for file, result in decoded if not isinstance(result, Broken)]
