@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 
 class Projection(nn.Conv2d):
-    """A strided 1×1 convolution that takes its stride beforehand.
+    """A strided 1×1 convolution that, on a CPU, takes its stride beforehand.
 
     With few channels in channels-last order, oneDNN's own strided kernel overruns a buffer in the backward pass, and
     crashes or gives wrong gradients (https://github.com/uxlfoundation/oneDNN/issues/6035).
@@ -16,5 +16,7 @@ class Projection(nn.Conv2d):
         self.every = stride
 
     def forward(self, input: Tensor) -> Tensor:
+        if input.is_cuda:  # where the pooling would be a tenth of a training step
+            return F.conv2d(input, self.weight, stride=self.every)
         # Unlike a slice, pooling keeps the gradient channels-last.
         return super().forward(F.avg_pool2d(input, 1, self.every))

@@ -4,10 +4,13 @@
 """
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
+
+from faa.training.cuda_streams import SideBySide
 
 _MOMENTUM = 0.6
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
@@ -42,15 +45,16 @@ class Muon(torch.optim.Optimizer):
     def __init__(self, groups: Iterable[dict[str, Any]], dtype: torch.dtype) -> None:
         super().__init__(groups, {"lr": 0.0})
         self._dtype = dtype
+        self._side_by_side = SideBySide(self.param_groups[0]["params"][0].device)
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
         for group in self.param_groups:
-            for weight in group["params"]:
-                if weight.grad is not None:
-                    self._move(weight, weight.grad, group["lr"])
+            self._side_by_side(partial(self._move, rate=group["lr"]), group["params"])
 
-    def _move(self, weight: Tensor, gradient: Tensor, rate: Tensor | float) -> None:
+    def _move(self, weight: Tensor, rate: Tensor | float) -> None:
+        if (gradient := weight.grad) is None:
+            return
         if weight not in self.state:
             self.state[weight]["momentum"] = torch.zeros_like(weight)
         momentum = self.state[weight]["momentum"].mul_(_MOMENTUM).add_(gradient)
