@@ -88,6 +88,23 @@ def test_a_damaged_numba_cache_is_mended(tmp_path, suffix):
     assert sizes and all(file.stat().st_size > 0.9 * size for file, size in sizes.items())
 
 
+EVERY_KERNEL = """
+import sys, torch
+from faa.augment.operations import OPERATIONS
+from faa.augment.program import Instruction, Program
+torch.manual_seed(0)
+program = Program([[Instruction.of(name, 1, operation.limit / 2)] for name, operation in OPERATIONS.items()])
+program.load_kernels()
+print(program.on_batch(torch.randint(256, (300, 3, 8, 8)).byte(), program.draw(300)).sum().item())
+print("scipy.linalg" in sys.modules)
+"""
+
+
+def test_cached_kernels_load_without_the_compiler():
+    first, second = (subprocess.check_output([sys.executable, "-c", EVERY_KERNEL], text=True).split() for _ in range(2))
+    assert second == [first[0], "False"]
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
 def test_a_class_folder_whose_name_is_not_utf_8_works_throughout(faa, dataset):
     (dataset / "b").rename(dataset / os.fsdecode(b"caf\xe9"))

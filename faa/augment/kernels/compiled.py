@@ -114,9 +114,18 @@ def color(images: Batch, acts: Acts, originals: Batch) -> None:
 def contrast(images: Batch, acts: Acts, originals: Batch) -> None:
     for act in acts:
         luma = _luma(images[act["image"]])
-        mean = luma.sum() / len(luma)
+        mean = _mean(luma)
         centre = float32(np.rint(mean) if isinstance(luma[0], np.uint8) else 255 * mean)
         _spread(images[act["image"]].ravel(), centre, act["amount"])
+
+
+@jit
+def _mean(values: Values) -> float:
+    """To load a kernel that calls NumPy's, Numba imports SciPy."""
+    total = 0 * values[0]
+    for place in range(len(values)):
+        total += values[place]
+    return total / len(values)
 
 
 @jit

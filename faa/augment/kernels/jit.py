@@ -6,14 +6,19 @@ from typing import Any
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 
 class _ForgivingCache(FunctionCache):
-    """Numba's own fails for ever on a damaged file, and on a full disk."""
+    """Numba's own fails for ever on a damaged file, and on a full disk.
+
+    It also imports the whole compiler before it loads anything, which takes longer than all else that a policy needs.
+    """
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
+        rtsys.initialize(target_context)
         try:
-            return super().load_overload(sig, target_context)
+            return self._load_overload(sig, target_context)
         except Exception:  # unpickling can raise anything
             with suppress(OSError):
                 self.flush()
