@@ -137,7 +137,7 @@ def curve(results: pd.DataFrame) -> Figure:
         means = rows.groupby("setting")[["major", "minor"]].mean()
         style = "o-" if "YOTO" in arm else ".--"
         axes.plot(means.major, means.minor, style, label=arm, markersize=5)
-    axes.set(xlabel="Major classes, %", ylabel="Minor classes, %", xlim=(50, None))
+    axes.set(xlabel="Major classes, %", ylabel="Minor classes, %")
     axes.spines[["top", "right"]].set_visible(False)
     figure.legend(frameon=False, loc="outside right upper")
     return figure

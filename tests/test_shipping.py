@@ -153,9 +153,9 @@ def test_the_pages_slider_moves_each_classs_recall_in_a_browser(run):
         for label in {mistake.label for mistake in mistakes}:
             page.locator("#class").select_option(str(label))
             assert page.locator("figure:visible").count() == sum(mistake.label == label for mistake in mistakes)
-        assert page.locator(".spotlight:visible").count()
+        assert page.locator(".outline:visible").count()
         page.locator("#looked").uncheck()
-        assert not page.locator(".spotlight:visible").count()
+        assert not page.locator(".outline:visible").count()
         assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
     assert sweep[0].recall != sweep[-1].recall
     assert events == [(run / "report.html").as_uri()]

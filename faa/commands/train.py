@@ -48,6 +48,8 @@ def train_model(settings: TrainSettings) -> TrainResult:
     data = result.data
     if not is_follower() and not page_shows(result.run, data.test):
         evaluation = evaluate(result, device=settings.device, progress=settings.progress)
+        scores = evaluation.sweep[evaluation.shown_beta]
+        settings.progress.say(f"Balanced accuracy on {len(data.test):,} test images: {scores.balanced_accuracy:.1%}.")
         notes = [
             BetaChoice.read(result.run).in_words() if settings.yoto else None,
             parts_of(data, settings).threshold_note,

@@ -50,7 +50,7 @@ def _along_the_dial(axes: Axes, evaluation: Evaluation) -> None:
             axes.plot(positions, [100 * getattr(scores, field) for scores in sweep], style, label=label)
     axes.set_xticks(positions, [f"{beta:.12g}" for beta in betas], rotation=45, ha="right")
     axes.set(title="Along the dial", xlabel="β", ylabel="Test accuracy, %")
-    axes.legend(frameon=False, ncols=2)
+    axes.legend(frameon=False, ncols=4, loc="upper center", bbox_to_anchor=(0.5, -0.26))
 
 
 def _by_size(evaluation: Evaluation) -> np.ndarray:

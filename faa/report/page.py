@@ -20,7 +20,7 @@ from faa.evaluation.sweep import Evaluation
 from faa.models.classifier import Classifier
 from faa.notebook import render
 from faa.report import plots
-from faa.report.pictures import THUMBNAIL, data_uri, picture_uri, spotlight_uri, strip_uri
+from faa.report.pictures import THUMBNAIL, data_uri, outline_uri, picture_uri, strip_uri
 from faa.report.policy import before_and_after, beside_the_target
 from faa.runs.page import PAGE
 from faa.search.algorithm import read_trials
@@ -82,7 +82,7 @@ def _mistakes(data: Data, evaluation: Evaluation, model: Classifier) -> list[dic
             "name": data.test.name_of(mistake.row),
             "picture": picture_uri(picture),
             "is_thumbnail": picture.shape[-1] <= THUMBNAIL,
-            "spotlight": spotlight_uri(heat),
+            "outline": outline_uri(heat),
         }
         for mistake, picture, heat in zip(mistakes, pictures, heats, strict=True)
     ]

@@ -12,6 +12,7 @@ from faa.data.decoding import Decoding
 from faa.data.images import to_pillow
 
 THUMBNAIL = 64  # pixels. Up to this, each of them is shown as it is
+_OVERLAY = 256  # pixels
 
 
 def data_uri(kind: str, content: bytes) -> str:
@@ -39,8 +40,11 @@ def thumbnail_uri(path: str) -> str:
     return _uri(to_pillow(Decoding(side=160, fit="pad").read(path)))
 
 
-def spotlight_uri(heat: Tensor) -> str:
-    """An overlay that dims where `heat`, (h, w) in [0, 1], is low. The browser enlarges it."""
-    overlay = Image.new("LA", (heat.shape[1], heat.shape[0]))
-    overlay.putalpha(Image.fromarray((165 * (1 - heat)).byte().numpy()))
-    return _uri(overlay)
+def outline_uri(heat: Tensor) -> str:
+    """An overlay with a white line, edged in black, around the parts where `heat`, (h, w) in [0, 1], is over a half."""
+    enlarged = F.interpolate(heat[None, None], _OVERLAY, mode="bicubic")[0, 0]
+    slope = torch.hypot(*torch.gradient(enlarged)).clamp(min=1e-6)
+    distance = (enlarged - 0.5).abs() / slope  # from the line, in pixels
+    white = (1.25 - distance).clamp(0, 1)
+    opaque = (2 - distance).clamp(0, 1)
+    return _uri(Image.fromarray((255 * torch.stack([white, opaque], 2)).byte().numpy()))
