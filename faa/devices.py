@@ -63,6 +63,6 @@ def enough_memory() -> Iterator[None]:
         if not isinstance(error, MemoryError) and not _OUT_OF_MEMORY.search(str(error)):
             raise
         raise RunError(
-            f"Memory ran out ({str(error).partition('. ')[0]}). Lower --workers, --width or --image-size, or stop "
-            "other programs that use it. What was finished is kept."
+            f"Memory ran out ({str(error).partition('. ')[0]}). Lower --workers, --batch-size, --width or "
+            "--image-size, or stop other programs that use it. What was finished is kept."
         ) from error

@@ -177,17 +177,22 @@ class TrainingJob:
 
     def _sized(self, budget: Budget, images: Images, to_score: int, share: float) -> tuple[Recipe, float]:
         """Return a recipe that fits, and the time at which it should end."""
-        times = measure_step_times(self._trainer(images, self.plan.recipe), min(budget.seconds / 25, 15))
+        batch_size = self._recipe_with(epochs=1).batch_size  # which must not change once a step has been timed
+        timed = replace(self.plan.recipe, batch_size=batch_size)
+        times = measure_step_times(self._trainer(images, timed), min(budget.seconds / 25, 15))
         seconds = share * (budget.left() - to_score * times.inference - _REPORT_SECONDS)
         if seconds < 5 * times.step:
             raise InputError(
                 f"--time-budget {budget.seconds:.0f}s leaves no time to train beside loading and testing. "
                 "Allow more, or lower --width or --image-size."
             )
-        affordable = fitted(self.plan.recipe, len(images), int(seconds / times.step))
+        affordable = fitted(timed, len(images), int(seconds / times.step))
         epochs = min(affordable.epochs, self.settings.epochs or affordable.epochs)
-        recipe = self.settings.model_copy(update={"epochs": epochs}).recipe(len(self.data.train))
+        recipe = self._recipe_with(epochs=epochs, batch_size=batch_size)
         return replace(recipe, most_steps=affordable.most_steps), time.time() + seconds
+
+    def _recipe_with(self, **settings: int) -> Recipe:
+        return self.settings.model_copy(update=settings).recipe(len(self.data.train))
 
     def _announce(self, trainer: Trainer) -> None:
         settings = self.settings
@@ -199,7 +204,7 @@ class TrainingJob:
         continuing = f" Continuing after epoch {len(trainer.history)}." if trainer.history else ""
         settings.progress.say(
             f"Training {'your model' if callable(network) else network} on {count:,} images for "
-            f"{trainer.recipe.epochs} epochs of {trainer.recipe.steps_per_epoch(count)} steps on {devices}, with "
+            f"{trainer.recipe.epochs} epoch(s) of {trainer.recipe.steps_per_epoch(count)} steps on {devices}, with "
             f"{'YOTO' if settings.yoto else loss} and the {policy}, "
             f"into {self.folder}.{continuing}"
         )

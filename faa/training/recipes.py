@@ -103,12 +103,19 @@ FINE_TUNE = replace(
 # Networks without BatchNorm, such as transformers, forget their pretraining at a ResNet's rate.
 FINE_TUNE_GENTLY = replace(FINE_TUNE, batch_size=32, learning_rate=5e-5, muon=0, head_rate=1, frozen=0.5)
 
+_ENOUGH_STEPS = 10_000
+
 Overrides = Callable[[Recipe], Recipe]  # puts in what the user has asked for
 
 
 def _from_scratch(images: int, overrides: Overrides) -> Recipe:
-    """Weight decay acts once a step. Long runs get less of it, so that its total stays near the reference's."""
-    recipe = overrides(replace(FROM_SCRATCH, batch_size=64 if images <= 20_000 else 128))
+    """A long run gets larger batches, since more steps would only cost time.
+
+    Weight decay acts once a step. A long run gets less of it, so that its total stays near the reference's.
+    """
+    seen = overrides(FROM_SCRATCH).epochs * images
+    batch_size = next((size for size in (64, 128, 256) if seen / size <= _ENOUGH_STEPS), 512)
+    recipe = overrides(replace(FROM_SCRATCH, batch_size=batch_size))
     steps = recipe.epochs * recipe.steps_per_epoch(images)
     return replace(
         recipe,
