@@ -1,5 +1,6 @@
 """`faa predict`: labels for new files."""
 
+import math
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -55,7 +56,7 @@ class Predictions(list[Prediction | FullPrediction]):
         return f"[{', '.join(map(repr, self[:3]))}{more}]"
 
     def _repr_html_(self) -> str:
-        sample = self[:: len(self) // _DRAWN + 1]
+        sample = self[:: math.ceil(len(self) / _DRAWN) or 1]
         pictures = read_each(thumbnail_uri, [prediction.path for prediction in sample])
         shown = [(prediction, uri) for prediction, uri in zip(sample, pictures, strict=True) if isinstance(uri, str)]
         return render(_HTML, shown=shown, count=len(self))
