@@ -21,6 +21,7 @@ from faa.augment.kernels.resample import resample
 
 Values = NDArray[Any]  # of a plane or an image, in one row
 
+_TALLIES = 4
 _LEVELS = np.arange(256) / 255
 _LOG_TRANSMITTED = np.log(np.arange(1, 257) / 256).astype(float32)
 
@@ -287,19 +288,34 @@ def _stretch(values: Values) -> None:
 
 @jit
 def equalize(images: Batch, acts: Acts, originals: Batch) -> None:
-    counts = np.empty(256, int32)
+    tallies = np.empty((_TALLIES, 256), int32)
     table = np.empty(256, images.dtype)
     for act in acts:
         for colour in range(images.shape[1]):
-            _equalize(images[act["image"], colour].ravel(), counts, table)
+            _equalize(images[act["image"], colour].ravel(), tallies, table)
 
 
 @jit
-def _equalize(values: Values, counts: NDArray[int32], table: Values) -> None:
-    """As in Pillow, the brightest level doesn't count, and a plane with under 255 other pixels stays as it is."""
-    counts.fill(0)
-    for place in range(len(values)):
+def _histogram(values: Values, tallies: NDArray[int32]) -> NDArray[int32]:
+    """Neighbours are often equal, and in one tally each would wait until the last has been counted."""
+    tallies.fill(0)
+    rounds = len(values) // _TALLIES
+    for start in range(rounds):
+        for tally in range(_TALLIES):
+            tallies[tally, whole_level_of(values[np.uint64(_TALLIES * start + tally)])] += 1
+    counts = tallies[0]
+    for place in range(_TALLIES * rounds, len(values)):
         counts[whole_level_of(values[place])] += 1
+    for tally in range(1, _TALLIES):
+        for level in range(256):
+            counts[level] += tallies[tally, level]
+    return counts
+
+
+@jit
+def _equalize(values: Values, tallies: NDArray[int32], table: Values) -> None:
+    """As in Pillow, the brightest level doesn't count, and a plane with under 255 other pixels stays as it is."""
+    counts = _histogram(values, tallies)
     brightest = 255
     while not counts[brightest]:
         brightest -= 1
