@@ -94,7 +94,7 @@ def test_a_scored_run_is_not_scored_again_until_its_images_or_weights_change(pas
     assert sum(passes) == 8
 
 
-def test_reading_ahead_keeps_each_label_with_its_file(monkeypatch):
+def test_predicting_in_chunks_keeps_each_label_with_its_file(monkeypatch):
     train_model(write_folder(Path("photos"), {"a": 12, "b": 12}), **TINY)
     files = sorted(write_photos(Path("new"), [f"{index}.png" for index in range(11)], side=140).iterdir())
     one_by_one = [predict_files("run", file)[0] for file in files]

@@ -13,7 +13,7 @@ from faa.commands.results import builder_for
 from faa.commands.settings import PredictSettings
 from faa.commands.signatures import takes
 from faa.data.decoding import Pixels, files_at_once
-from faa.data.image_files import Broken, read_ahead, read_each, report_broken
+from faa.data.image_files import Broken, read_each, read_in_parallel, report_broken
 from faa.data.images import Images
 from faa.data.unlabelled import image_files
 from faa.notebook import render
@@ -76,8 +76,9 @@ def predict_files(settings: PredictSettings) -> Predictions:
     predictions = Predictions()
     broken: dict[str, str] = {}
     with progress.stage("Predicting", len(files)) as advance:
-        for chunk in read_ahead(folded.decoding.read, files, step):
-            decoded = list(zip(chunk.paths, chunk.results, strict=True))
+        for start in range(0, len(files), step):  # reading ahead would only compete with torch's threads
+            chunk = files[start : start + step]
+            decoded = list(zip(chunk, read_in_parallel(folded.decoding.read, chunk), strict=True))
             broken |= {file: result.reason for file, result in decoded if isinstance(result, Broken)}
             whole = [(file, result) for file, result in decoded if not isinstance(result, Broken)]
             if whole and (settings.skip_broken or not broken):

@@ -135,7 +135,7 @@ class EvaluateSettings(LayoutSettings, _OnDevice, _ReadsRun):
     dataset: DatasetLike = None
     """The run's data set if it has moved, or new labelled images."""
     batch_size: Annotated[Count, PYTHON_ONLY] = 64
-    """Images that go through the network at once."""
+    """The most images that go through the network at once."""
 
 
 _BETA = (

@@ -7,9 +7,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache, partial
-from itertools import pairwise
 from pathlib import Path
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pillow_heif
@@ -40,11 +39,6 @@ _MOST_LISTED = 5
 
 class Broken(NamedTuple):
     reason: str
-
-
-class Chunk(NamedTuple, Generic[T]):
-    paths: Sequence[str]
-    results: list[T | Broken]
 
 
 @cache
@@ -110,24 +104,11 @@ def read_each(read: Callable[[str], T], paths: Sequence[str]) -> list[T | Broken
 
 
 def read_in_parallel(read: Callable[[str], T], paths: Sequence[str]) -> list[T | Broken]:
-    return [result for chunk in read_ahead(read, paths, max(len(paths), 1)) for result in chunk.results]
-
-
-def read_ahead(read: Callable[[str], T], paths: Sequence[str], step: int) -> Iterator[Chunk[T]]:
-    """Threads read each chunk of `step` files while the caller works on the one before it."""
-    chunks = [paths[start : start + step] for start in range(0, len(paths), step)]
     sides = [min(size) for size in sample_sizes(paths, 4)]
     if not sides or np.median(sides) < 128:  # on thumbnails, threads only queue for Python
-        yield from (Chunk(chunk, read_each(read, chunk)) for chunk in chunks)
-        return
-    threads = ThreadPoolExecutor(min(os.cpu_count() or 1, 8))
-    started = (threads.map(partial(_attempt, read), chunk) for chunk in [*chunks, []])
-    with _quiet():
-        try:
-            for chunk, (results, _) in zip(chunks, pairwise(started), strict=True):
-                yield Chunk(chunk, list(results))
-        finally:
-            threads.shutdown(cancel_futures=True)
+        return read_each(read, paths)
+    with _quiet(), ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as threads:
+        return list(threads.map(partial(_attempt, read), paths))
 
 
 @contextmanager

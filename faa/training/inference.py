@@ -13,6 +13,7 @@ from faa.models.classifier import Classifier
 from faa.progress import Advance, ignore
 
 BATCH_SIZE = 64
+_CPU_PIXELS = 2**19  # in a batch. With more, the feature maps leave the cache
 
 
 def predict(model: Classifier, images: Images, beta: float | None = None) -> np.ndarray:
@@ -32,6 +33,8 @@ def raw_logits(
 ) -> Tensor:
     """Before calibration, (betas, n, classes). The model must be in evaluation mode."""
     views = views or model.views
+    if model.mean.is_cpu:
+        batch_size = min(batch_size, _CPU_PIXELS // images.pixels.shape[-1] ** 2)
     step = max(batch_size // len(views), 1)
     logits = []
     with enough_memory():
