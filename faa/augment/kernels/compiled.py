@@ -123,7 +123,7 @@ def contrast(images: Batch, acts: Acts, originals: Batch) -> None:
 @jit
 def _mean(values: Values) -> float:
     """To load a kernel that calls NumPy's, Numba imports SciPy."""
-    total = 0 * values[0]
+    total = np.int64(0) * values[0]  # a wide number of their kind
     for place in range(len(values)):
         total += values[place]
     return total / len(values)
