@@ -38,6 +38,7 @@ def images():
 @pytest.fixture
 def float32(monkeypatch):
     monkeypatch.setattr(Architecture, "uses_bfloat16", lambda self, device: False)
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
 
 
 def trainer(images, device, model="resnet18", dial=None, policy="crop-flip", form="offset"):
@@ -51,7 +52,8 @@ def test_operations_agree(images, device, op):
     levels, _ = images[:12].uint8_tensors(CPU)
     program = Program.of_steps([(Step(op=op, p=0.8, magnitude=0.7),)], "reflect")
     chance = program.draw(len(levels))
-    for batch, tolerance in ((levels, 1), (levels / 255, 1 / 255)):
+    rounding = 2 if op == "Blur" else 1  # Pillow rounds after each of six passes
+    for batch, tolerance in ((levels, rounding), (levels / 255, 1 / 255)):
         result = program.on_batch(batch.to(device), chance)
         assert result.device.type == device
         torch.testing.assert_close(result.cpu(), program.on_batch(batch, chance), atol=tolerance, rtol=0)
@@ -71,7 +73,8 @@ def test_batches_agree(images, device):
 def test_training_agrees(images, float32, device, model):
     here, there = (trainer(images, on, model) for on in ("cpu", device))
     pixels, _ = images.tensors(CPU)
-    torch.testing.assert_close(there.fit()(pixels.to(device)).cpu(), here.fit()(pixels), atol=0.05, rtol=0.05)
+    # On the CPU alone, a change of a millionth in the first weights moves some logit by 0.08.
+    torch.testing.assert_close(there.fit()(pixels.to(device)).cpu(), here.fit()(pixels), atol=0.15, rtol=0)
     assert [epoch.loss for epoch in there.history] == pytest.approx([epoch.loss for epoch in here.history], abs=0.02)
 
 
