@@ -222,4 +222,23 @@ def test_two_classes_that_the_models_confuse_are_not_flipped_and_nothing_is_cut(
     policy, screen = search([twin, twin, *(sign() for _ in range(4))], heard, counts=300)
     assert screen.confused == kept_from(policy, "FlipX") == ["0", "1"]
     assert all(step.op in TONES and step.magnitude <= 0.35 for step in searched(policy))
-    assert "They can't tell 0, 1 apart" in heard.text
+    assert "They can't tell 0, 1 apart, so only colours" in heard.text
+
+
+def test_among_many_classes_a_confused_pair_holds_back_only_itself(heard):
+    twin = sign()
+    policy, screen = search([twin, twin, *(sign() for _ in range(18))], heard, counts=200)
+    beyond_tones = screen.ceilings.keys() - set(TONES)
+    assert screen.confused == ["0", "1"] and beyond_tones
+    assert all({"0", "1"} <= set(kept_from(policy, op)) != set(policy.classes) for op in beyond_tones)
+    assert max(policy.classes["0"].get(op, screen.ceilings.get(op, 0)) for op in TONES) == 0.35
+    assert max(screen.ceilings.get(op, 0) for op in TONES) > 0.35
+    assert "so in those classes only colours" in heard.text
+
+
+@pytest.mark.parametrize(("classes", "is_clear"), [(19, False), (20, True)])
+def test_one_blind_pair_among_twenty_classes_calls_for_no_larger_images(classes, is_clear):
+    confusion = 100 * np.eye(classes)
+    confusion[:2, :2] = 50
+    sight = Sight.of([SimpleNamespace(confusion=lambda: confusion)])
+    assert (sight.confused, sight.is_clear, sight.confuses_many) == ([0, 1], is_clear, not is_clear)

@@ -26,6 +26,7 @@ class Screen:
     too_weak: bool
     image_size: int
     confused: list[str]  # classes that the models can't tell from some other
+    confuses_many: bool = False  # then all classes are treated as those are
     always: list[str]  # flips and turns that at least one class is indifferent to
     ruled_out: dict[str, str]  # the other flips and turns, each with the reason
     crop: Crop
@@ -63,21 +64,27 @@ class Screen:
         # What the models can't see, they can't protect.
         tried = screened_operations(context)
         ceilings = {}
-        for op in (op for op in tried if op in TONES or not sight.confused):
+        for op in (op for op in tried if op in TONES or not sight.confuses_many):
             ceiling, by_class = evidence.ceilings(op, stays_near=context.target is None)
-            if ceiling is not None:
-                ceilings[op] = min(ceiling, MILD) if sight.confused else ceiling
-                for label, limit in by_class.items():
-                    limits[label][op] = limit
+            if ceiling is None:
+                continue
+            ceilings[op] = min(ceiling, MILD) if sight.confuses_many else ceiling
+            if op not in TONES:
+                by_class |= dict.fromkeys(sight.confused, 0.0)
+            elif ceilings[op] > MILD:
+                by_class |= {label: min(by_class.get(label, MILD), MILD) for label in sight.confused}
+            for label, limit in by_class.items():
+                limits[label][op] = limit
 
         return cls(
             accuracy=sight.accuracy,
             too_weak=False,
             image_size=context.plan.architecture.image_size,
             confused=[classes[label] for label in sight.confused],
+            confuses_many=sight.confuses_many,
             always=[op for op, labels in takers.items() if labels],
             ruled_out={op: evidence.objection_to(op) for op, labels in takers.items() if not labels},
-            crop=_crop(evidence, may_cut=not (context.enlarged or sight.confused)),
+            crop=_crop(evidence, may_cut=not (context.enlarged or sight.confuses_many)),
             ceilings=ceilings,
             dropped=[op for op in tried if op not in ceilings],
             limits=dict(zip(classes, limits, strict=True)) if any(limits) else {},

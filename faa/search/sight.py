@@ -12,6 +12,7 @@ from faa.search.folds import Fold
 _ENOUGH = 20  # predictions for a class, to say that it is mistaken for another
 _OFTEN = 0.3  # the share of two classes' images that are taken for the other
 _COIN_TOSS = 0.8  # such mistakes, for each right answer
+_FEW = 0.1  # of the classes. Among many, some pair is nearly always alike, which says little about the others
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class Sight:
     accuracy: float  # balanced, on clean D_A
     too_weak: bool
     confused: list[int]  # classes that the models can't tell from some other
+    confuses_many: bool  # so that no class can be trusted
     is_clear: bool  # else larger images are worth a try
 
     @classmethod
@@ -37,4 +39,10 @@ class Sight:
         is_rare = minor_classes(support.clip(min=1))
         confused = blind & (is_sure | ~np.logical_and.outer(is_rare, is_rare))
         too_weak = accuracy < len(recall) ** -0.5  # the geometric middle between chance and perfection
-        return cls(accuracy, too_weak, np.flatnonzero(confused.any(1)).tolist(), not (too_weak or blind.any()))
+        return cls(
+            accuracy=accuracy,
+            too_weak=too_weak,
+            confused=np.flatnonzero(confused.any(1)).tolist(),
+            confuses_many=bool(confused.any(1).mean() > _FEW),
+            is_clear=not (too_weak or blind.any(1).mean() > _FEW),
+        )

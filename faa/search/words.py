@@ -29,7 +29,8 @@ _NOTICEABLE_SCALE = 1.25
 
 def screen_in_words(screen: Screen, context: SearchContext) -> list[str]:
     def limited_in(op: str) -> list[str]:
-        return [name for name, limits in screen.limits.items() if op in limits]
+        names = [name for name, limits in screen.limits.items() if op in limits]
+        return [name for name in names if op in SYMMETRIES or name not in screen.confused]  # the opening names those
 
     vouched = [op for op in screen.always if op in context.settings.always]
     found = [op for op in screen.always if op not in vouched]
@@ -64,7 +65,8 @@ def screen_in_words(screen: Screen, context: SearchContext) -> list[str]:
         )
         opening += ", and --always lets you vouch for a flip."
     elif screen.confused:
-        opening += f" They can't tell {listed(screen.confused)} apart, so only colours and tones may change. {remedy}."
+        changing = "only colours and tones" if screen.confuses_many else "in those classes only colours and tones"
+        opening += f" They can't tell {listed(screen.confused)} apart, so {changing} may change. {remedy}."
     return [opening, *(f"  {heading}: {', '.join(items)}." for heading, items in lists.items() if items)]
 
 
