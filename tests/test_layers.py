@@ -137,3 +137,8 @@ def test_the_transform_loads_no_heavy_library():
     code = "import sys, faa; faa.PolicyTransform('cifar10'); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"ray", "hyperopt", "pandas", "matplotlib", "timm"} & set(loaded)
+
+
+def test_scipys_statistics_load_only_when_they_are_used():
+    code = "import sys, faa.commands.evaluate, faa.commands.predict; print(*sys.modules)"
+    assert "scipy.stats" not in subprocess.check_output([sys.executable, "-c", code], text=True).split()

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from faa.data.images import Images, Indices
 
@@ -26,8 +26,8 @@ class Rate:
         groups = [""] * len(images) if images.groups is None else images.groups
         trials = len({group or row for row, group in enumerate(groups)})
         events = share * trials
-        low = stats.beta.ppf(0.025, events, trials - events + 1) if share > 0 else 0
-        high = stats.beta.ppf(0.975, events + 1, trials - events) if share < 1 else 1
+        low = scipy.stats.beta.ppf(0.025, events, trials - events + 1) if share > 0 else 0
+        high = scipy.stats.beta.ppf(0.975, events + 1, trials - events) if share < 1 else 1
         return cls(count, len(images), share, (float(low), float(high)))
 
     def __str__(self) -> str:

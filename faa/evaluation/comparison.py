@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from faa.augment.baselines import Augmentation
 from faa.data.images import Indices
@@ -39,7 +39,7 @@ class Arm:
         interval = None
         verdict = "no measurable gain"
         if len(gains) > 1:
-            margin = float(stats.t.ppf(0.975, len(gains) - 1) * stats.sem(gains))
+            margin = float(scipy.stats.t.ppf(0.975, len(gains) - 1) * scipy.stats.sem(gains))
             interval = (gain - margin, gain + margin)
             if abs(gain) > margin + 1e-9:
                 verdict = "policy is better" if gain > 0 else "policy is worse"

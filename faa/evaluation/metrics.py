@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from faa.data.images import Indices
 
@@ -62,6 +62,8 @@ def auc_by_class(labels: Indices, scores: np.ndarray) -> list[float | None]:
 
     def area(inside: np.ndarray, outside: np.ndarray) -> float | None:
         pairs = len(inside) * len(outside)
-        return float(stats.mannwhitneyu(inside, outside, method="asymptotic").statistic / pairs) if pairs else None
+        return (
+            float(scipy.stats.mannwhitneyu(inside, outside, method="asymptotic").statistic / pairs) if pairs else None
+        )
 
     return [area(column[labels == label], column[labels != label]) for label, column in enumerate(scores.T)]

@@ -7,8 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 import safetensors.numpy
+import scipy
 from pydantic import BaseModel
-from scipy import stats
 
 from faa.data.copies import Mask, find_copies
 from faa.data.images import Images, Indices, Source
@@ -103,7 +103,7 @@ class SplitRecord:
         """
         before = self.tensors["test"].view(SIGNATURE)[places]
         own, other = (rough_likeness(images.signed(), np.roll(before, shift)) for shift in (0, 1))
-        return bool(stats.binomtest(int((own > other).sum()), len(places), alternative="greater").pvalue < 0.005)
+        return bool(scipy.stats.binomtest(int((own > other).sum()), len(places), alternative="greater").pvalue < 0.005)
 
     def in_learned_groups(self, images: Images) -> Mask:
         return np.array([group in self.marks.groups for group in _group_marks(images)])
