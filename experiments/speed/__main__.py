@@ -3,7 +3,7 @@
     pip install -e '.[benchmarks]'
     python experiments/speed
 
-Needs a clone with its history, cifar10 in $FAA_DATA, Linux, and a quiet machine. It takes half an hour on two cores.
+Needs a clone with its history, cifar10 in $FAA_DATA, Linux, and a quiet machine. It takes 45 minutes on two cores.
 """
 
 import argparse
