@@ -41,9 +41,9 @@ def screen_in_words(screen: Screen, context: SearchContext) -> list[str]:
         **{f"No {op}": [reason] for op, reason in screen.ruled_out.items()},
         "The training crop": [_CROPS[screen.crop]] if screen.crop in _CROPS else [],
     }
-    if screen.unchecked and (limited := [op for op in SYMMETRIES if limited_in(op) or op in screen.ruled_out]):
-        heading = f"Too few or too hard to check, so without {', '.join(limited)} unless you pass --always"
-        lists[heading] = [listed(screen.unchecked)]
+    unchecked = [name for name in screen.unchecked if name not in screen.confused]
+    if unchecked and any(limited_in(op) or op in screen.ruled_out for op in SYMMETRIES):
+        lists["Too few or too hard to check, so only --always can give them a flip or turn"] = [listed(unchecked)]
     if not context.target:  # a match may go beyond these
         ceilings = screen.ceilings
         lists |= {
@@ -66,7 +66,8 @@ def screen_in_words(screen: Screen, context: SearchContext) -> list[str]:
         opening += ", and --always lets you vouch for a flip."
     elif screen.confused:
         changing = "only colours and tones" if screen.confuses_many else "in those classes only colours and tones"
-        opening += f" They can't tell {listed(screen.confused)} apart, so {changing} may change. {remedy}."
+        opening += f" They can't tell {listed(screen.confused)} apart, so {changing} may change. "
+        opening += f"{remedy}, if their labels are right."
     return [opening, *(f"  {heading}: {', '.join(items)}." for heading, items in lists.items() if items)]
 
 
