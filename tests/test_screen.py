@@ -86,7 +86,7 @@ def test_a_class_too_small_to_check_is_flipped_only_if_the_user_vouches_for_it(h
     patterns = [sign() for _ in range(4)]
     policy, screen = search(patterns, heard, counts=[30, 30, 30, 5])
     assert screen.unchecked == kept_from(policy, "FlipX") == ["3"]
-    assert "without FlipX, FlipY, Rotate90 unless you pass --always: 3." in heard.text
+    assert "only --always can give them a flip or turn: 3." in heard.text
     policy, _ = search(patterns, counts=[30, 30, 30, 5], always="flipx", run="vouched")
     assert (kept_from(policy, "FlipX"), kept_from(policy, "FlipY")) == ([], ["3"])
 
