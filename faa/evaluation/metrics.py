@@ -62,8 +62,8 @@ def auc_by_class(labels: Indices, scores: np.ndarray) -> list[float | None]:
 
     def area(inside: np.ndarray, outside: np.ndarray) -> float | None:
         pairs = len(inside) * len(outside)
-        return (
-            float(scipy.stats.mannwhitneyu(inside, outside, method="asymptotic").statistic / pairs) if pairs else None
-        )
+        if not pairs:
+            return None
+        return float(scipy.stats.mannwhitneyu(inside, outside, method="asymptotic").statistic / pairs)
 
     return [area(column[labels == label], column[labels != label]) for label, column in enumerate(scores.T)]
