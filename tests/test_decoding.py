@@ -34,6 +34,11 @@ def write_arrays(root, make, suffix, count=60):
     return root
 
 
+def stored_values(path):
+    with Image.open(path) as image:
+        return np.asarray(image)
+
+
 def assert_learned_predicted_and_exported(root, dtype, **options):
     import onnxruntime
 
@@ -42,7 +47,7 @@ def assert_learned_predicted_and_exported(root, dtype, **options):
     predictions = predict_files(run, root)
     assert [row.label for row in predictions] == [Path(row.path).parent.name for row in predictions]
     session = onnxruntime.InferenceSession(export_model(run, "model.onnx").file)
-    inputs = np.stack([np.atleast_3d(Image.open(row.path)) for row in predictions]).astype(dtype)
+    inputs = np.stack([np.atleast_3d(stored_values(row.path)) for row in predictions]).astype(dtype)
     (probabilities,) = session.run(None, {"images": inputs})
     assert probabilities.max(1) == pytest.approx([row.confidence for row in predictions], abs=0.01)
     return {key: json.loads(value) for key, value in session.get_modelmeta().custom_metadata_map.items()}
@@ -82,7 +87,7 @@ def test_twelve_bits_get_one_scale_that_travels_with_the_model(tmp_path):
 
     root = write_arrays(tmp_path / "set", counts, "tif")
     data = load(root)
-    values = np.stack([Image.open(root / name) for name in data.train.names])
+    values = np.stack([stored_values(root / name) for name in data.train.names])
     assert data.decoding.levels == (values.min(), values.max())
     expected = 255 * (values - values.min()).astype(float) / np.ptp(values)
     assert np.abs(np.asarray(data.train.pixels)[:, 0] - expected).max() <= 0.51
