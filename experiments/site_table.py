@@ -15,14 +15,14 @@ import numpy as np
 import pandas as pd
 
 from faa import Policy, search_policy, train_model
+from faa.adapt.batch_norm import adopt_statistics, moved_statistics
+from faa.adapt.images import load_target
 from faa.data.images import Images
 from faa.data.loading import load_data
 from faa.data.settings import DataSettings
-from faa.data.unlabelled import load_target
 from faa.evaluation.metrics import score
 from faa.progress import Progress
 from faa.training.inference import predict
-from faa.training.target import adopt_statistics, moved_statistics
 
 TARGET_IMAGES = 32
 IMAGES_SEEN = 50_000

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from faa.models.classifier import fold_film
     from faa.parallel.cluster import confine_ray
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "InputError",
     "Policy",

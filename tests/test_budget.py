@@ -10,7 +10,6 @@ import pytest
 from faa import InputError, search_policy, train_model
 from faa.commands.settings import TrainSettings
 from faa.models.classifier import Classifier
-from faa.search.quantised import Quantised
 
 
 @pytest.fixture
@@ -27,7 +26,6 @@ def clock(monkeypatch):
         return call
 
     monkeypatch.setattr(Classifier, "raw_logits", timed(Classifier.raw_logits))
-    monkeypatch.setattr(Quantised, "__call__", timed(Quantised.__call__))
     for name in ("time", "perf_counter"):
         monkeypatch.setattr(time, name, lambda: state["now"])
     return state

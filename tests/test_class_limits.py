@@ -1,7 +1,6 @@
-"""What version 2 of the policy file adds: limits for each class, the crop, and a strength that follows the training."""
+"""What version 2 of the policy file adds: limits for each class and the crop."""
 
 import json
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -57,8 +56,8 @@ def test_a_batch_goes_by_its_labels_and_without_them_by_what_is_safe_for_all():
     assert transform(batch, torch.eye(3))[0].flatten(1).tolist() == [ANY] * 3
 
 
-def staged(augmentation, labels, epochs=100):
-    stage = BatchStage(augmentation, replace(SGD, epochs=epochs), classes=3, epoch=0)
+def staged(augmentation, labels):
+    stage = BatchStage(augmentation.program, "none", SGD, classes=3, epoch=0)
     images, _ = stage(IMAGE.expand(len(labels), 1, 1, 2), torch.tensor(labels), Generators(generator(0), generator(1)))
     return (255 * images).round().flatten(1)
 
@@ -67,10 +66,9 @@ def test_a_training_finds_the_limits_by_its_classes_names():
     assert staged(resolve(LIMITED).for_classes(["arrow", "new", "round"]), [0, 1, 2]).tolist() == [ARROW, ANY, ROUND]
 
 
-@pytest.mark.parametrize(("full", "epochs", "share"), [(40, 10, 0.25), (40, 80, 1), (None, 10, 1)])
-def test_a_short_training_gets_fewer_sub_policies_and_all_of_its_flips(full, epochs, share):
-    policy = LIMITED.model_copy(update={"full_strength_epochs": full})
-    after = staged(resolve(policy), [0] * 2000, epochs)
+@pytest.mark.parametrize("share", [0.25, 1])
+def test_a_lower_strength_gives_fewer_sub_policies_and_all_of_the_flips(share):
+    after = staged(resolve(LIMITED).at_strength(share), [0] * 2000)
     assert (after[:, 1] == 0).all()
     assert (after[:, 0] == 150).float().mean() == pytest.approx(share, abs=0.03)
 

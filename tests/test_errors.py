@@ -32,11 +32,13 @@ def assert_stops(result, *causes):
     assert len(err.splitlines()[-1]) < 400
 
 
-@pytest.mark.parametrize("name", ["folds/0.safetensors", "screen.json", "chains/0-0.json", "trials.csv"])
+@pytest.mark.parametrize(
+    "name", ["folds/0.safetensors", "probes/0.safetensors", "studies/refit-gain-0-0.json", "trials.csv", "gains.csv"]
+)
 def test_a_damaged_part_of_a_search_is_named_and_deleting_it_is_the_remedy(faa, dataset, name):
     faa(*SEARCH.split())
     policy, file = load_policy("run/policy.json"), Path("run", name)
-    if name == "trials.csv":
+    if name.endswith(".csv"):
         file.write_text("")
     else:
         truncate(file)

@@ -14,15 +14,22 @@ from faa import Step, search_policy
 from faa.augment.baselines import resolve
 from faa.augment.operations import OPERATIONS
 from faa.augment.program import Program
+from faa.data.decoding import Decoding
 from faa.data.images import Images
 from faa.models.architecture import Architecture
+from faa.models.classifier import save_weights
 from faa.models.dial import Dial
 from faa.models.registry import NETWORKS
-from faa.search.frozen_model import FrozenModel
+from faa.search.context import SearchContext
+from faa.search.folds import Fold
+from faa.search.frozen import augmented
+from faa.search.refit import Refit
+from faa.search.settings import AlgorithmSettings
 from faa.seeds import generator
 from faa.training import checkpoint
 from faa.training.batches import BatchStage, DeviceDataset, epoch_batches
 from faa.training.loop import Trainer
+from faa.training.plan import Plan
 from faa.training.recipes import FROM_SCRATCH
 
 CPU, CUDA = torch.device("cpu"), GPUS[:1]
@@ -61,7 +68,7 @@ def test_operations_agree(images, device, op):
 
 @pytest.mark.parametrize("device", GPUS)
 def test_batches_agree(images, device):
-    stage = BatchStage(resolve("cifar10"), replace(RECIPE, batch_size=20), classes=2, epoch=0)
+    stage = BatchStage(resolve("cifar10").program, "shift", replace(RECIPE, batch_size=20), classes=2, epoch=0)
     epochs = (epoch_batches(DeviceDataset(images, on), stage, 0) for on in (CPU, torch.device(device)))
     for (x, y), (there, labels) in zip(*epochs, strict=True):
         assert torch.equal(y, labels.cpu())
@@ -88,14 +95,20 @@ def test_a_replayed_yoto_step_learns_as_a_plain_one_and_after_a_restart(images, 
         torch.testing.assert_close(other.fit().state_dict(), replayed.fit().state_dict(), atol=0.02, rtol=0.05)
 
 
-@pytest.mark.parametrize("device", GPUS)
-def test_frozen_models_agree(images, device):
-    model, steps = trainer(images, "cpu", "small").fit(), (Step(op="Rotate", p=0.5, magnitude=1),)
-    plain = FrozenModel(model, images, images.counts(2))
-    expected = plain.view_of(plain.augmented(steps, "reflect", generator(0)))
-    judge = FrozenModel(model.to(device), images, images.counts(2), bfloat16=device == "cuda")
-    view = judge.view_of(judge.augmented(steps, "reflect", generator(0)))
-    torch.testing.assert_close(view.cpu(), expected, atol=0.05, rtol=0)
+@pytest.mark.parametrize("device", ["cpu", *GPUS])
+def test_refit_gains_agree(images, device):
+    learner = trainer(images, "cpu", "small")
+    fold = Fold(0, np.arange(60), np.arange(60, 100), save_weights(learner.fit()))
+    architecture = Architecture(model="small", width=8, classes=2, channels=3, image_size=32)
+    steps = (Step(op="Brightness", p=0.5, magnitude=1),)
+
+    def gain(on):
+        context = SearchContext(images, Plan(architecture, RECIPE, Decoding(side=32)), AlgorithmSettings(), on)
+        refit = Refit.on_fold(context, fold, np.random.default_rng(0))
+        return refit.gain(augmented(refit.train.pixels, steps, "reflect", generator(0)))
+
+    assert gain(CPU) < -1
+    assert gain(torch.device(device)) == pytest.approx(gain(CPU), abs=1)
 
 
 def random_trials_scores(device, seed=0):
@@ -135,7 +148,7 @@ class Crossings(TorchDispatchMode):
 def test_a_training_step_never_leaves_its_device(images, model, form, monkeypatch):
     monkeypatch.setattr(torch, "autocast", lambda *args, **kwargs: torch.enable_grad())  # it doesn't know `meta`
     learner = trainer(images, "meta", model, Dial(), form=form)
-    stage = BatchStage(resolve("random"), replace(RECIPE, batch_size=100), classes=2, epoch=0)
+    stage = BatchStage(resolve("random").program, "shift", replace(RECIPE, batch_size=100), classes=2, epoch=0)
     x, y = next(epoch_batches(learner._dataset, stage, 0))  # reading a meta tensor would raise
     betas = torch.empty(len(y), dtype=torch.float64, device="meta")
     with Crossings() as crossings:

@@ -15,7 +15,7 @@ ROOT = Path(faa.__file__).parent
 # From the bottom up. A layer may import those below it, and not those beside it.
 LAYERS = [
     {"errors", "progress", "seeds"},
-    {"devices", "images", "notebook", "onnx_runtime", "settings", "storage"},
+    {"devices", "images", "notebook", "settings", "storage"},
     {"augment", "budget"},
     {"data", "models"},
     {"runs"},
@@ -23,6 +23,7 @@ LAYERS = [
     {"training"},
     {"evaluation", "export"},
     {"search"},
+    {"adapt"},
     {"report"},
     {"commands"},
     {"cli"},

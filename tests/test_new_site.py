@@ -1,6 +1,5 @@
-"""`--target` and sites, on generated discs, squares and crosses whose camera we know."""
+"""`--target`, on generated discs, squares and crosses whose camera we know."""
 
-import re
 import shutil
 from pathlib import Path
 
@@ -11,9 +10,7 @@ from conftest import write_folder
 from PIL import Image, ImageDraw
 
 from faa import InputError, load_policy, predict_files, search_policy, train_model
-from faa.data.images import Images
-from faa.search.matching import energy_distance
-from faa.search.sites import sites_of
+from faa.adapt.matching import energy_distance
 
 SEARCH = {"folds": 1, "rounds": 1, "trials": 120, "top": 5, "width": 16, "epochs": 20, "workers": 1, "device": "cpu"}
 TRAIN = {"model": "small", "width": 16, "epochs": 40, "device": "cpu"}
@@ -116,28 +113,3 @@ def test_bad_input_stops_before_any_work(options, message):
     with pytest.raises(InputError, match=message):
         search_policy("set", **options)
     assert not Path("runs").exists()
-
-
-def test_the_search_says_how_accuracy_holds_at_a_site_that_is_left_out(heard):
-    rows = ["path,label,group,split"]
-    for seed, (site, size) in enumerate({"north": 1, "south": 1, "zoomed": 2.4, "tested": 1}.items()):
-        split = "test" if site == "tested" else "train"
-        rows += [f"{file},{file.parent.name},{site},{split}" for file in shapes(site, 25, size, seed=seed).glob("*/*")]
-    Path("sites.csv").write_text("\n".join(rows))
-    search_policy("sites.csv", progress=heard, **SEARCH | {"trials": 5})
-    found = {
-        site: (int(there), int(rest)) for site, there, rest in re.findall(r"(\w+): (\d+)%, against (\d+)%", heard.text)
-    }
-    assert list(found) == ["north", "south", "zoomed"]
-    assert found["north"][0] > 85
-    assert found["zoomed"][0] < 70 < found["zoomed"][1]
-
-
-def test_patients_are_not_taken_for_sites():
-    def grouped(groups, labels):
-        return Images(np.zeros((len(labels), 1, 1, 1), np.uint8), labels, groups=groups.astype(str).astype(object))
-
-    rows = np.arange(360)
-    assert sites_of(grouped(rows // 120, rows % 2)) == ["0", "1", "2"]
-    assert sites_of(grouped(rows // 40, rows % 2)) == []
-    assert sites_of(grouped(rows // 120, rows // 120)) == []

@@ -1,19 +1,24 @@
 """The objectives and the post-hoc figures, against hand calculations."""
 
-import math
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
+from sklearn.linear_model import Ridge
 from torch import nn
 
+from faa import Step
 from faa.data.images import Images
 from faa.evaluation.sweep import score_model
+from faa.models.architecture import Architecture
 from faa.models.classifier import Classifier
 from faa.progress import Progress
 from faa.runs.test_images import TestImages as Held
-from faa.search.frozen_model import FrozenModel
-from faa.search.objective import any_of_five, budgeted
+from faa.search.features import Features
+from faa.search.objectives import any_of_five, mean_loss, refit_gain
+from faa.search.refit import Refit
+from faa.search.settings import AlgorithmSettings
 
 
 class Shares(nn.Module):
@@ -27,40 +32,76 @@ def images_of(shares, labels):
     return Images(np.array(shares, np.uint8).reshape(-1, 3, 1, 1), np.array(labels))
 
 
-def frozen(shares, labels, counts=None):
-    return FrozenModel(Classifier(Shares(), 3, 3).eval(), images_of(shares, labels), counts)
-
-
 def views(*probabilities):
     return torch.tensor(probabilities).log()
 
 
-# For 80% on the true class of three, 0.8 − 1/3 is at stake. Swapping two classes turns centred logits by 120°.
-@pytest.mark.parametrize(
-    ("after", "expected"),
-    [
-        ((0.8, 0.1, 0.1), 0),
-        ((0.6, 0.2, 0.2), 3 * (0.2 / (0.8 - 1 / 3) - 0.2)),
-        ((0.76, 0.12, 0.12), 0),
-        ((0.1, 0.8, 0.1), 3 * (0.7 / (0.8 - 1 / 3) - 0.2) - 1),
-        # Centred, these logits are log(2) × (7/3, −2/3, −5/3), against log(2) × (2, −1, −1) before.
-        ((16 / 19, 2 / 19, 1 / 19), -math.sqrt(1 - 7 / math.sqrt(6 * 78 / 9))),
-    ],
-)
-def test_the_default_objective_pays_for_change_and_charges_for_damage_past_its_budget(after, expected):
-    assert budgeted(frozen([[80, 10, 10]], [0]), views([after])).item() == pytest.approx(expected, abs=1e-3)
+@pytest.mark.parametrize("features", [5, 200])  # fewer than the images, and more
+def test_the_refit_gain_is_that_of_scikit_learns_ridge(features, monkeypatch):
+    monkeypatch.setattr("faa.search.refit._PENALTIES", (3,))
+    labels = torch.tensor([0] * 40 + [1] * 15 + [2] * 5)
+    train, held_out, noise = torch.randn(3, 60, features) + torch.randn(3, features)[labels]
+    refit = Refit(
+        SimpleNamespace(clean=train, labels=labels, after=lambda changed: changed),
+        SimpleNamespace(clean=held_out, labels=labels),
+        classes=3,
+    )
+    weights = (20 / labels.bincount()[labels]).numpy()
+    centre = np.average(train, 0, weights)
+    scale = np.sqrt(((train.numpy() - centre) ** 2).sum(1).mean())
+    targets = np.eye(3)[labels] - 1 / 3
+
+    def r2(inputs):
+        ridge = Ridge(3, fit_intercept=False).fit((inputs.numpy() - centre) / scale, targets, weights)
+        predictions = ridge.predict((held_out.numpy() - centre) / scale)
+        products = [weights @ (a * b).sum(1) for a, b in ((predictions, targets), (predictions,) * 2, (targets,) * 2)]
+        return 100 * products[0] ** 2 / products[1] / products[2]
+
+    assert refit.gain(train) == 0
+    assert refit.tolerance == pytest.approx(min(6, r2(train) / 2), abs=0.01)
+    assert refit.gain(train + 3 * noise.flip(0)) == pytest.approx(r2(train + 3 * noise.flip(0)) - r2(train), abs=0.01)
 
 
-def test_the_default_objective_weighs_classes_and_not_images():
-    model = frozen([[80, 10, 10]] * 3 + [[10, 80, 10]], [0, 0, 0, 1], counts=np.array([5, 5, 5]))
-    after = views([(0.8, 0.1, 0.1)] * 3 + [(0.3, 0.4, 0.3)])
-    assert budgeted(model, after).item() == pytest.approx(3 * (0.4 / 2 / (0.8 - 1 / 3) - 0.2), abs=1e-3)
+@pytest.mark.parametrize(("gain", "expected"), [(2, -0.7), (-6, -0.7), (-9, -0.2)])
+def test_the_default_objective_pays_for_probability_and_charges_for_a_loss_past_the_tolerance(
+    gain, expected, monkeypatch
+):
+    refit = SimpleNamespace(
+        train=SimpleNamespace(pixels=torch.zeros(1, 3, 4, 4).byte()), gain=lambda images: gain, tolerance=6
+    )
+    monkeypatch.setattr(Refit, "on_fold", lambda *_: refit)
+    score = refit_gain(SimpleNamespace(settings=AlgorithmSettings()), None, None)
+    steps = (Step(op="Rotate", p=0.6, magnitude=1), Step(op="Invert", p=0.8, magnitude=0))
+    assert score((steps,), torch.Generator()) == pytest.approx(expected)
+
+
+def test_the_features_of_the_small_network_are_its_third_relu():
+    model = Architecture(model="small", classes=2, channels=3, image_size=32).build().eval()
+    images = torch.rand(3, 3, 32, 32)
+    layers = list(model.network)[:11]
+    assert [isinstance(layer, nn.ReLU) for layer in layers].count(True) == 3
+    torch.testing.assert_close(Features(model, 32)(images), nn.Sequential(*layers)(images).movedim(1, 3).flatten(1))
+
+
+@pytest.mark.parametrize("name", ["resnet18", "wrn-40-2", "test_resnet", "test_vit", "test_convnext"])
+def test_other_networks_give_a_grid_of_four_by_four(name):
+    model = Architecture(model=name, classes=2, channels=3, image_size=128).build().eval()
+    images = torch.zeros(2, 3, 128, 128)
+    images[1, :, -8:, :8] = 5
+    with torch.no_grad():
+        plain, marked = Features(model, 128)(images).view(2, 4, 4, -1)
+    assert (marked - plain).norm(dim=2).argmax() == 12  # the bottom left cell
+
+
+def test_the_papers_score_is_the_loss_on_every_sub_policys_copy_of_d_a():
+    copies = views([(0.5, 0.25, 0.25), (0.1, 0.8, 0.1)], [(0.25, 0.5, 0.25), (0.6, 0.2, 0.2)])
+    assert mean_loss(copies, torch.tensor([0, 1])) == pytest.approx(-np.log([0.5, 0.8, 0.25, 0.2]).mean())
 
 
 def test_any_of_five_is_the_share_of_images_that_no_copy_gets_right():
     right, wrong = (0.6, 0.2, 0.2), (0.2, 0.6, 0.2)
     copies = views([right, right, wrong, wrong], [right, wrong, right, wrong])
-    assert any_of_five(frozen([[1, 1, 1]] * 4, [0] * 4), copies).item() == 0.25
+    assert any_of_five(copies, torch.zeros(4)).item() == 0.25
 
 
 def test_post_hoc_adjustment_divides_by_the_class_prior_to_the_power_of_tau():

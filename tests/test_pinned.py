@@ -11,21 +11,11 @@ from faa import search_policy, train_model
 PINNED = json.loads(Path(__file__).with_name("pinned.json").read_text())
 DATA = {"imbalance": "step:3", "subset": 400, "device": "cpu", "run": "run"}
 SEARCHES = {
-    # Not the `small` model: its integers would magnify another CPU's rounding.
-    "default": {
-        "model": "resnet18",
-        "folds": 2,
-        "rounds": 1,
-        "trials": 24,
-        "top": 3,
-        "epochs": 2,
-        "width": 8,
-        "slice": 64,
-    },
+    "default": {},
     "paper": {"preset": "paper", "folds": 1, "rounds": 2, "trials": 4, "top": 1, "epochs": 1, "width": 4},
 }
 TRAININGS = {
-    "yoto": {"policy": "cifar10", "yoto": True, "width": 4, "epochs": 2},
+    "yoto": {"policy": Path(__file__).parent / "format_3/cifar10.json", "yoto": True, "width": 4, "epochs": 2},
     "paper": {"preset": "paper", "yoto": True, "width": 4, "epochs": 2},
     "small": {"policy": "trivial", "model": "small", "beta": 0.99, "loss": "weights", "epochs": 3},
     "timm": {"model": "test_resnet", "image_size": 16, "epochs": 2},

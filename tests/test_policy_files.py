@@ -46,7 +46,7 @@ def test_files_load_as_people_save_them(text):
         (TEXT.replace('"p": 0.5, ', ""), "always[0].p", "add it"),
         (TEXT.replace("always", "allways"), "allways", "correct or remove"),
         (TEXT.replace("Color", "Cutout"), "sub_policies[0][1]", 'remove "sign"'),
-        (TEXT.replace('"version": 1', '"version": 3'), "version", "Upgrade faa"),
+        (TEXT.replace('"version": 1', '"version": 4'), "version", "Upgrade faa"),
         (TEXT.replace('"version": 1,', ""), "version", 'add "version": 1'),
         (TEXT[:60], "line 4", "cut off"),
         ("", "line 1", "cut off"),

@@ -2,7 +2,6 @@ import json
 from pathlib import Path
 
 import pytest
-import safetensors.torch
 import timm
 import torch
 from conftest import write_folder
@@ -82,7 +81,7 @@ def test_the_size_of_large_photos_follows_the_network_and_the_hardware(name, on_
     assert training_sides(look_up(name, pretrained=True), torch.device("cpu")).largest == 224
     monkeypatch.setattr("faa.training.plan.has_fast_bfloat16", lambda device: False)
     sides = [training_sides(look_up(name, pretrained=True), torch.device(device)) for device in ("cpu", "cuda")]
-    assert [side.typical([(4000, 3000)], "stretch") for side in sides] == [on_a_cpu, on_a_gpu]
+    assert [side.nearest_to(3000) for side in sides] == [on_a_cpu, on_a_gpu]
 
 
 def test_shrinking_keeps_a_mark_in_every_corner():
@@ -128,17 +127,14 @@ def test_a_search_and_a_comparison_start_from_pretrained_weights_too(weights, tm
         epoch(self, *arguments)
 
     monkeypatch.setattr(Trainer, "run_epoch", noting)
-    root = write_folder(tmp_path / "set", {"a": 5, "b": 5})
+    root = write_folder(tmp_path / "set", {"a": 10, "b": 10})
     options = {"model": TINY, "weights": "weights.safetensors", "workers": 1, "device": "cpu"}
     policy = search_policy(root, folds=1, rounds=1, trials=2, top=1, run="search", **options)
     assert not first_layers
-    assert set(safetensors.torch.load_file("search/folds/0.safetensors")) == {
-        "confusion",
-        "network.fc.weight",
-        "network.fc.bias",
-    }
-    assert "get 100% of held-out images right" in policy.provenance["screen"][0]
-    with pytest.raises(InputError, match="heads on a frozen network"):
+    assert "has an R² of" in policy.provenance["findings"][0]
+    assert len(policy.sub_policies) == 1
+    assert len(search_policy(root, folds=1, trials=1, top=1, objective="mean-loss", **options).sub_policies) == 5
+    with pytest.raises(InputError, match="doesn't train a pretrained network"):
         search_policy(root, epochs=1, **options)
     compare_policy(root, policy, seeds=1, epochs=1, **options)
     assert policy.provenance["dataset"]["image_size"] == 96

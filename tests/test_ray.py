@@ -62,7 +62,7 @@ def alive(process):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="listing sockets needs root elsewhere")
 def test_a_local_search_stays_on_loopback_stops_at_ctrl_c_and_continues_to_the_same_policy():
-    driver, family, hosts = watch(until=lambda: any(Path("two/chains").glob("*")))
+    driver, family, hosts = watch(until=lambda: any(Path("two/studies").glob("*")))
     driver.send_signal(signal.SIGINT)
     assert driver.wait(timeout=5) == 130
     assert len(family) > 4
@@ -204,10 +204,14 @@ def test_tunes_settings_are_put_back_without_touching_any_other_variable(monkeyp
 
 def test_tunes_callbacks_see_every_unit_and_their_logs_are_kept():
     seen = json.loads(python(CALLBACKS, json.dumps(SEARCH | {"folds": 1, "trials": 30})))
-    assert list(seen) == ["train_fold-0", "adapt_fold-0-adapted", "screen_fold-0", "run_chain-0-0", "run_chain-0-1"]
+    assert list(seen) == ["train_fold-0", "probe_fold-0", "run_study-refit-gain-0-0", "run_study-refit-gain-0-1"]
     assert 0 < seen["train_fold-0"]["loss"] < 2.4
     for round, best in pd.read_csv("run/trials.csv").groupby("round").score.min().items():
-        assert seen[f"run_chain-0-{round}"] == {"loss": None, "best_score": pytest.approx(best), "trials": 30}
+        assert seen[f"run_study-refit-gain-0-{round}"] == {
+            "loss": None,
+            "best_score": pytest.approx(best),
+            "trials": 30,
+        }
     for name in seen:
         assert b"ray/tune/progress" in next(Path("run/tune", name).glob("events.out.tfevents.*")).read_bytes()
     assert not list(Path("run").rglob("*.pkl"))

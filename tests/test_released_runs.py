@@ -4,11 +4,14 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
+import torch
+from conftest import photo
 from torch import nn
 from torchvision.datasets import ImageFolder
 
-from faa import evaluate, export_model, load_policy, predict_files
+from faa import PolicyTransform, evaluate, export_model, load_policy, predict_files
 
 HERE = Path(__file__).parent
 TRAININGS = ["plain", "yoto", "table", "pretrained", "own"]
@@ -57,7 +60,6 @@ def test_format_2_gives_the_same_predictions(format_2, name):
 
 
 def test_format_2_is_exported_with_its_centre_crop(format_2):
-    import numpy as np
     import onnxruntime
     from PIL import Image
 
@@ -71,3 +73,10 @@ def test_format_2_is_exported_with_its_centre_crop(format_2):
 def test_the_policy_of_a_format_2_search_loads(format_2):
     first, _ = load_policy("search/policy.json").sub_policies
     assert [(step.op, round(step.p, 3)) for step in first] == [("Posterize", 0.464), ("TranslateY", 0.695)]
+
+
+def test_a_policy_of_version_2_does_to_pixels_what_it_did():
+    images = torch.from_numpy(np.stack([np.asarray(photo(seed=seed)).transpose(2, 0, 1) for seed in range(200)]))
+    after, _ = PolicyTransform(HERE / "format_3/cifar10.json")(images, torch.arange(200) % 10)
+    then = json.loads((HERE / "format_3/cifar10-means.json").read_text())
+    assert after[:, :, :16, :16].float().mean((1, 2, 3)).tolist() == pytest.approx(then, abs=0.1)

@@ -1,24 +1,25 @@
+import math
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
-import torch.nn.functional as F
 from conftest import write_folder
 from torch import nn
 
 from faa import RunError, Step, load_policy, search_policy
 from faa.augment.operations import PAPER_OPERATIONS
 from faa.data.images import Images
-from faa.models.architecture import Architecture
-from faa.search.chain import Trial, minimise
-from faa.search.folds import split
-from faa.search.frozen_model import FrozenModel
-from faa.search.merge import best_varied
-from faa.search.objective import OBJECTIVES, Objective, mean_loss
+from faa.parallel.units import unwatched
+from faa.search.algorithm import run_study
+from faa.search.folds import Fold, split
+from faa.search.frozen import Frozen
+from faa.search.objectives import OBJECTIVES, Objective
+from faa.search.settings import AlgorithmSettings
 from faa.search.space import SubPolicySpace
-from faa.seeds import generator
+from faa.search.study import TRIALS, Study
 
 TINY = {
     "folds": 2,
@@ -44,7 +45,7 @@ def test_folds_are_disjoint_stratified_and_different():
 
 
 def test_tpe_beats_random_search_on_a_planted_optimum():
-    def distance(number, candidate):
+    def distance(candidate, draws=None):
         planted = zip(candidate[0], [("Rotate", 0.8, 0.6), ("Solarize", 0.3, 0.2)], strict=True)
         return sum((step.op != op) + abs(step.p - p) + abs(step.magnitude - m) for step, (op, p, m) in planted)
 
@@ -54,40 +55,55 @@ def test_tpe_beats_random_search_on_a_planted_optimum():
     tpe, random = [], []
     for seed in range(3):
         rng = np.random.default_rng(seed)
-        tpe.append(sorted(trial.score for trial in minimise(distance, SubPolicySpace.of_paper((), 1), 200, rng))[:10])
-        random.append(sorted(distance(0, at_random(rng)) for _ in range(200))[:10])
+        space = SubPolicySpace(PAPER_OPERATIONS, 0, Step.from_level, 1)
+        study = Study(Fold(0, [], []), 0, space, Objective("planted", lambda *_: distance), math.inf)
+        trials = TRIALS.validate_json(
+            run_study(SimpleNamespace(settings=AlgorithmSettings(seed=seed)), study, unwatched)
+        )
+        tpe.append(sorted(trial.score for trial in trials)[:10])
+        random.append(sorted(distance(at_random(rng)) for _ in range(200))[:10])
     assert np.mean(tpe) < 0.7 * np.mean(random)
 
 
-def test_the_default_merge_prefers_a_worse_trial_to_a_repeat():
-    def trial(score, *ops):
-        return Trial(score, (tuple(Step(op=op, p=1, magnitude=0) for op in ops),))
-
-    trials = [
-        trial(2, "Rotate", "Zoom"),
-        trial(1, "Zoom", "Rotate"),
-        trial(4, "Cutout", "Color"),
-        trial(3, "Color", "Zoom"),
-    ]
-    assert [kept.score for kept in best_varied(trials, 3)] == [1, 4, 2]
+def test_no_fold_parts_a_group_however_large():
+    labels = np.arange(360) % 2
+    videos = (np.arange(360) // 60).astype(str).astype(object)
+    pixels = np.random.default_rng(0).integers(256, size=(360, 3, 8, 8), dtype=np.uint8)
+    seen = []
+    images = (pixels // 2 + 120 * labels[:, None, None, None].astype(np.uint8), labels)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("faa.search.folds.split", lambda *given: seen.append((given[0], split(*given))) or seen[-1][1])
+        search_policy(images, groups=videos, **TINY)
+    train, folds = seen[0]
+    assert len(folds) == 2
+    for fold in folds:
+        assert set(train.groups[fold.d_m]).isdisjoint(train.groups[fold.d_a])
+        assert len(fold.d_a) >= 60
 
 
 def test_a_score_that_is_not_a_number_stops_the_search(monkeypatch):
-    monkeypatch.setitem(OBJECTIVES, "budgeted", Objective(lambda judge, views: torch.tensor(torch.nan), 1))
+    monkeypatch.setitem(OBJECTIVES, "refit-gain", Objective("broken", lambda *_: lambda candidate, draws: math.nan))
     with pytest.raises(RunError, match="score of nan"):
-        search_policy("digits", subset=100, **TINY)
+        search_policy("digits", subset=300, **TINY)
 
 
-def test_the_papers_score_is_the_loss_on_every_sub_policys_copy_of_d_a():
-    model = Architecture(model="small", classes=2, channels=3, image_size=8).build().eval()
-    images = Images(np.random.default_rng(0).integers(256, size=(10, 3, 8, 8), dtype=np.uint8), np.arange(10) % 2)
-    pixels, labels = images.tensors(torch.device("cpu"))
-    judge = FrozenModel(model, images)
-    views = [
-        judge.view_of(judge.augmented((Step(op="Invert", p=p, magnitude=0),), "grey", generator(0))) for p in (0, 1)
-    ]
-    expected = (F.cross_entropy(model(pixels), labels) + F.cross_entropy(model(1 - pixels), labels)) / 2
-    torch.testing.assert_close(mean_loss(judge, torch.stack(views)), expected.detach())
+def test_the_default_policy_is_the_top_of_every_study_and_all_trials_meet_as_many_images(monkeypatch):
+    sizes, after = [], Frozen.after
+    monkeypatch.setattr(Frozen, "after", lambda self, images: sizes.append(len(images)) or after(self, images))
+    policy = search_policy("digits", subset=300, run="run", **TINY)
+    trials = pd.read_csv("run/trials.csv")
+    best = trials.sort_values(["fold", "round", "score"], kind="stable").groupby(["fold", "round"]).head(2)
+    assert sizes[-24:] == [32] * len(trials)
+    assert set(best.index) == set(trials.index[trials.kept])
+    assert [first.op for first, _ in policy.sub_policies] == best.op_0_0.tolist()
+    assert [second.p for _, second in policy.sub_policies] == pytest.approx(best.p_0_1.tolist())
+
+
+@pytest.mark.parametrize("objective", ["mean-loss", "any-of-five"])
+def test_the_published_objectives_work_in_the_default_space(objective):
+    policy = search_policy("digits", subset=300, objective=objective, **TINY)
+    assert len(policy.sub_policies) == 2 * 2 * 2 * 5
+    assert not policy.always
 
 
 def test_the_papers_policy_is_the_top_of_every_round_with_its_flip():

@@ -60,7 +60,7 @@ def test_a_preset_alone_selects_the_published_settings_and_a_flag_beats_it():
     search = SearchSettings(dataset="cifar10", preset="paper")
     assert (search.folds, search.rounds, search.trials, search.top, search.subset) == (5, 2, 200, 10, 4000)
     assert (search.network.name, search.slice, search.objective) == ("wrn-40-2", None, "mean-loss")
-    assert (search.recipe(4000).epochs, search.method.screens) == (200, False)
+    assert (search.recipe(4000).epochs, search.method.measures_symmetries) == (200, False)
     assert SearchSettings(dataset="cifar10", preset="paper", slice=64).slice == 64
     assert (TrainSettings(preset="paper").loss, TrainSettings(preset="paper").hold_out) == ("weights", 0)
 

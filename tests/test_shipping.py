@@ -172,6 +172,6 @@ def test_a_search_leaves_a_page_with_what_it_found(faa, tmp_path):
         *["--folds", "1", "--trials", "2", "--top", "1", "--epochs", "2", "--workers", "1"],
     )
     page = Path("run/report.html").read_text(encoding="utf-8")
-    assert "the fold models get" in page
+    assert "a linear head on the frozen features" in page
     assert "&lt;i&gt;" in page
     assert "<i>" not in page

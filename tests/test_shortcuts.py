@@ -2,24 +2,21 @@
 
 import json
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
-import pandas as pd
 import pytest
 import torch
 from conftest import load, write_folder, write_photos
 
-from faa import Policy, Step, evaluate, load_policy, predict_files, search_policy, train_model
+from faa import Policy, Step, evaluate, load_policy, predict_files, train_model
 from faa.augment.baselines import resolve
 from faa.data.decoding import Decoding
 from faa.data.images import to_pillow
 from faa.data.named import _Arrays, _images
 from faa.models.architecture import Architecture
 from faa.models.classifier import Classifier
-from faa.search.frozen_model import FrozenModel
-from faa.search.quantised import can_quantise
-from faa.training.loop import Trainer
-from faa.training.recipes import FROM_SCRATCH
+from faa.search.frozen import Frozen
 
 TINY = {"model": "small", "width": 4, "epochs": 2, "device": "cpu", "run": "run"}
 
@@ -37,36 +34,20 @@ def passes(monkeypatch):
     return seen
 
 
-@pytest.mark.parametrize(("side", "stride"), [(8, 1), (27, 1), (64, 2)])
-def test_a_quantised_fold_model_answers_as_the_float_one(side, stride):
-    images = load("digits", image_size=side, subset=400).train
-    architecture = Architecture(model="small", width=16, classes=10, channels=3, image_size=side, stride=stride)
-    model = Trainer(
-        architecture, images, resolve("none"), FROM_SCRATCH.lasting(8), seed=0, device=torch.device("cpu")
-    ).fit()
-    exact, quantised = (FrozenModel(model, images, int8=int8) for int8 in (False, True))
-    for pixels in (exact.pixels, exact.pixels.flip(2), 255 - exact.pixels):
-        expected = exact.log_probabilities(pixels)
-        assert 0 < (quantised.log_probabilities(pixels) - expected).abs().mean() < 0.1 * expected.std()
-
-    model.network[1].weight.detach()[0] = -1
-    assert not can_quantise(model)
-
-
-def test_most_candidates_meet_few_images_and_the_best_meet_all(monkeypatch):
-    sizes, view_of = [], FrozenModel.view_of
-    options = {"folds": 1, "rounds": 1, "trials": 80, "slice": 200, "width": 16, "epochs": 10, "workers": 1}
-    search_policy("digits", run="run", **options)
-    raced = pd.read_csv("run/trials.csv")
-    for name in ("policy.json", "chains/0-0.json"):
-        Path("run", name).unlink()
-    monkeypatch.setattr(FrozenModel, "view_of", lambda self, batch: sizes.append(len(batch)) or view_of(self, batch))
-    search_policy("digits", run="run", **options)
-    assert sizes.count(24) == 80
-    assert 0 < sizes.count(200) <= sizes.count(80) < 50
-
-    trials = np.split(sizes, np.flatnonzero(np.equal(sizes, 24))[1:])
-    assert trials[raced.score.idxmin()][-1] == 200
+def test_images_that_an_augmentation_left_alone_skip_the_network_and_change_no_output():
+    images = load("digits", subset=100).train
+    architecture = Architecture(model="small", classes=10, channels=3, image_size=8)
+    model = architecture.build().eval()
+    context = SimpleNamespace(
+        images=images, plan=SimpleNamespace(architecture=architecture), device=torch.device("cpu")
+    )
+    sizes = []
+    frozen = Frozen(lambda batch: sizes.append(len(batch)) or model(batch), context, np.arange(100))
+    changed = frozen.pixels.clone()
+    changed[::10] = 255 - changed[::10]
+    sizes.clear()
+    torch.testing.assert_close(frozen.after(changed), model(changed / 255).detach())
+    assert sizes == [16]
 
 
 def test_a_scored_run_is_not_scored_again_until_its_images_or_weights_change(passes, faa):

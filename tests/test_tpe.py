@@ -25,7 +25,7 @@ def test_proposals_are_exactly_hyperopts(ours, theirs, count):
         assert tpe.propose() == suggested["misc"]["vals"]["x"]
 
 
-def test_a_long_chain_fits_a_bounded_history_that_keeps_its_best_trials(monkeypatch):
+def test_a_long_study_fits_a_bounded_history_that_keeps_its_best_trials(monkeypatch):
     shown = []
     monkeypatch.setattr(Uniform, "promising", lambda self, good, others, rng: shown.extend([good, others]))
     tpe = Tpe([Uniform(0, 1600)], np.random.default_rng(0))

@@ -69,7 +69,7 @@ def test_an_epoch_keeps_labels_with_their_images_and_pairs_the_order_across_poli
     images = Images(np.arange(50, dtype=np.uint8).reshape(50, 1, 1, 1).repeat(8, 2).repeat(8, 3), np.arange(50))
 
     def epoch(policy, number):
-        stage = BatchStage(resolve(policy), replace(SGD, batch_size=10), classes=50, epoch=number)
+        stage = BatchStage(resolve(policy).program, "shift", replace(SGD, batch_size=10), classes=50, epoch=number)
         pixels, targets = map(torch.cat, zip(*epoch_batches(DeviceDataset(images, CPU), stage, 0), strict=True))
         assert targets.sum(1).tolist() == targets.amax(1).tolist() == [1] * 50
         return pixels, targets.argmax(1)

@@ -6,14 +6,12 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from faa.augment.crop_names import Crop
 from faa.augment.files import find_policy, load_policy
 from faa.augment.operations import PAPER_OPERATIONS
 from faa.augment.policy import SYMMETRIES, Policy, Step, SubPolicy
-from faa.augment.program import COIN, Instruction, Program
+from faa.augment.program import Instruction, Program
 from faa.augment.settings import PolicyLike
 from faa.augment.views import View, views_of
 from faa.augment.wide import WIDE, widened
@@ -38,15 +36,12 @@ class Augmentation:
     def fingerprint(self) -> str:
         """Of all that it does to a training's images."""
         crop = "" if self.crop == "crop" else f"-{self.crop}"
-        epochs = self.policy and self.policy.full_strength_epochs
-        return f"{self.program.fingerprint()}{crop}{f'-{epochs}' if epochs else ''}"
+        strength = self.policy and (self.policy.strength or self.policy.full_strength_epochs)
+        return f"{self.program.fingerprint()}{crop}{f'-{strength}' if strength else ''}"
 
-    def draw(self, count: int, generator: torch.Generator, epochs: int) -> Tensor:
-        """The program's draws for a training of `epochs`."""
-        chance = self.program.draw(count, generator)
-        if self.policy:
-            chance[:, len(self.policy.always) :, COIN] /= self.policy.strength(epochs)
-        return chance
+    def at_strength(self, strength: float) -> Self:
+        """Multiply the probabilities in a policy's sub-policies. Its flips stay as they are, and so does a baseline."""
+        return replace(self, program=self.program.scaled(strength, len(self.policy.always))) if self.policy else self
 
 
 def resolve(source: PolicyLike, seed: int = 0, exclude: Collection[str] = ()) -> Augmentation:
@@ -85,7 +80,7 @@ def _baseline(name: str, seed: int, exclude: Collection[str]) -> Augmentation:
     if name == "trivial":
         program = Program([[*map(Instruction.from_step, always), *row] for row in _trivial_augment_wide(exclude)])
     elif name == "wide":
-        sub_policies = widened([()] * 200, WIDE, np.random.default_rng(seed))
+        sub_policies = widened([()] * 200, WIDE, np.random.default_rng(seed)) + ((),) * 100
         program = Program.of(Policy(fill="reflect", always=always, sub_policies=sub_policies).without(exclude))
     else:
         sub_policies = _random_sub_policies(seed) if name == "random" else ()

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from faa.augment.crop_names import Crop
+from faa.augment.crop_names import TrainingCrop
 from faa.devices import send
 
 
@@ -49,11 +49,6 @@ def random_shrink(images: Tensor, stream: torch.Generator) -> Tensor:
     return _resample(images, torch.stack([width, zero, x, zero, height, y], 1))
 
 
-def _crop(images: Tensor, stream: torch.Generator, reach: float = 1 / 8) -> Tensor:
-    """Resampling would blur a thumbnail."""
-    return random_crop(images, stream, reach) if images.shape[-1] <= 64 else random_resized_crop(images, stream)
-
-
 def shift_scale_rotate(images: Tensor, stream: torch.Generator) -> Tensor:
     """The YOTO reference's: for half of the images, one warp of up to 0.15 of the side, 15% and 15°."""
     chosen = send(torch.rand(len(images), generator=stream) < 0.5, images.device)
@@ -72,10 +67,11 @@ def _resample(images: Tensor, affine: Tensor) -> Tensor:
     return F.grid_sample(images, grid, padding_mode="reflection", align_corners=False)
 
 
-CROPS: dict[Crop, Callable[[Tensor, torch.Generator], Tensor]] = {
+CROPS: dict[TrainingCrop, Callable[[Tensor, torch.Generator], Tensor]] = {
     "none": lambda images, stream: images,
-    "crop": _crop,
-    "short-crop": partial(_crop, reach=1 / 16),
+    "shift": random_crop,
+    "resized-crop": random_resized_crop,
+    "short-crop": partial(random_crop, reach=1 / 16),
     "shrink": random_shrink,
     "shift-scale-rotate": shift_scale_rotate,
 }

@@ -61,8 +61,8 @@ def _check_header(path: Path, content: Any) -> None:
         raise InputError(f'{path} is not a policy: it lacks "format": "faa-policy". `faa search` writes such files.')
     if "version" not in content:
         raise InputError(f'{path}, at version: this key is missing; add "version": 1.')
-    if isinstance(content["version"], int) and content["version"] > 2:
-        raise InputError(f"{path}, at version: this faa reads versions 1 and 2, not {content['version']}. Upgrade faa.")
+    if isinstance(content["version"], int) and content["version"] > 3:
+        raise InputError(f"{path}, at version: this faa reads versions 1 to 3, not {content['version']}. Upgrade faa.")
 
 
 def _explain(error: ValidationError) -> str:

@@ -79,9 +79,10 @@ class Policy(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     format: Literal["faa-policy"] = "faa-policy"
-    version: Literal[1, 2] = 1  # raised to the first that can hold the policy
+    version: Literal[1, 2, 3] = 1  # raised to the first that can hold the policy
     fill: Fill = "grey"
     crop: Crop = "crop"
+    strength: Literal["adaptive"] | None = None  # see faa/training/strength.py
     full_strength_epochs: Annotated[int, Field(ge=1, le=10**6, strict=True)] | None = None
     always: SubPolicy = ()
     classes: Annotated[dict[str, Limits], Field(max_length=100_000)] = {}  # in the order of their labels
@@ -92,8 +93,14 @@ class Policy(BaseModel):
     def _state_the_version(self) -> Self:
         operations = (OPERATIONS[step.op].version for steps in (self.always, *self.sub_policies) for step in steps)
         has_new_keys = self.classes or self.crop != "crop" or self.full_strength_epochs
-        needed = 2 if has_new_keys else max(operations, default=1)
+        needed = 3 if self.strength else 2 if has_new_keys else max(operations, default=1)
         vars(self)["version"] = max(self.version, needed)
+        return self
+
+    @model_validator(mode="after")
+    def _has_one_strength(self) -> Self:
+        if self.strength and self.full_strength_epochs:
+            raise ValueError('"strength" and "full_strength_epochs" both set the strength; remove one')
         return self
 
     def __repr_args__(self) -> list[tuple[str, Any]]:
@@ -108,10 +115,6 @@ class Policy(BaseModel):
         ]
         acting = (step for step in steps if step[2] or not OPERATIONS[step[0]].limit)
         return render(_HTML, policy=self, uses=uses_of(acting))
-
-    def strength(self, epochs: int) -> float:
-        """By how much a training of that length multiplies the sub-policies' probabilities."""
-        return min(epochs / self.full_strength_epochs, 1) if self.full_strength_epochs else 1
 
     def common_limits(self) -> Limits:
         """What is safe for all classes."""

@@ -1,5 +1,6 @@
 """A policy laid out as tables, ready to run on batches or on single images."""
 
+import copy
 import hashlib
 from collections.abc import Sequence
 from functools import partial
@@ -21,7 +22,7 @@ from faa.augment.uses import Use, uses_of
 from faa.devices import send
 
 UNKNOWN = -1  # as a label
-COIN = 1  # its place in a draw
+_P = 1  # its place in an instruction
 _OPERATIONS = tuple(OPERATIONS.values())
 _INDEX = {name: index for index, name in enumerate(OPERATIONS)}
 
@@ -81,6 +82,13 @@ class Program:
     @classmethod
     def of_steps(cls, rows: Sequence[SubPolicy], fill: Fill, limits: Sequence[Limits] = ()) -> Self:
         return cls([[Instruction.from_step(step) for step in steps] for steps in rows], fill, limits)
+
+    def scaled(self, strength: float, from_depth: int) -> Self:
+        """Multiply the probabilities of the steps from that depth on."""
+        scaled = copy.copy(self)
+        scaled._table = self._table.copy()
+        scaled._table[:, from_depth:, _P] *= strength
+        return scaled
 
     def fingerprint(self) -> str:
         """By the operations' names, so that a new operation changes no other policy's."""

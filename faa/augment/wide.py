@@ -1,4 +1,4 @@
-"""What cameras and labs change, at random: the `wide` baseline, and the spread around a policy that matches a site."""
+"""What cameras and labs change, at random: the `wide` baseline, and the spread around a match to a target."""
 
 from collections.abc import Mapping, Sequence
 
@@ -25,9 +25,9 @@ WIDE = {
 def widened(
     centres: Sequence[SubPolicy], ceilings: Mapping[str, float], rng: np.random.Generator
 ) -> tuple[SubPolicy, ...]:
-    """Follow each of `centres` with every operation, half of the time. A third of the images stay as they are."""
+    """Follow each of `centres` with every operation, half of the time."""
 
     def spread() -> SubPolicy:
         return tuple(Step(op=op, p=0.5, magnitude=round(ceiling * rng.random(), 3)) for op, ceiling in ceilings.items())
 
-    return tuple(steps + spread() for steps in centres) + ((),) * (len(centres) // 2)
+    return tuple(steps + spread() for steps in centres)

@@ -1,37 +1,41 @@
 """`faa search`: from settings to a policy file and a run folder."""
 
 import time
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from faa import __version__
+from faa.adapt.differences import differences_in_words
+from faa.adapt.images import load_target
+from faa.adapt.policy import matched_policy
+from faa.augment.crop_names import TrainingCrop, choose_crop
 from faa.augment.files import load_policy, policy_to_json
 from faa.augment.policy import Policy
 from faa.budget import Budget
 from faa.commands.results import SearchResult
 from faa.commands.settings import SearchSettings
 from faa.commands.signatures import takes
+from faa.data.decoding import Decoding, Sides
 from faa.data.images import Images
 from faa.data.loading import Data, load_data
 from faa.data.sources import name_of
-from faa.data.unlabelled import load_target
 from faa.models.architecture import stem_stride
 from faa.parallel.pool import check_device, open_pool
-from faa.parallel.units import Pool
 from faa.progress import Progress, Quiet
 from faa.report.page import write_search_page
+from faa.report.search import announcement, findings, gains_table
 from faa.runs.folder import Run, check_run_folder
 from faa.runs.provenance import reference_to
-from faa.search.algorithm import TRIALS, Search, read_trials
-from faa.search.differences import differences
-from faa.search.folds import SearchContext
-from faa.search.screen import Screen
+from faa.search.context import SearchContext
+from faa.search.evidence import GAINS_FILE, Evidence, write_gains
+from faa.search.map import Search
+from faa.search.policies import default_policy, paper_policy
 from faa.search.settings import AlgorithmSettings
 from faa.search.sizing import sized
-from faa.search.words import differences_in_words, screen_in_words, sites_in_words
+from faa.search.study import TRIALS_FILE, read_trials, write_trials
 from faa.storage import check_output, write_atomically, write_output
-from faa.training.plan import Plan, larger_sides, proxy_sides
+from faa.training.plan import Plan, proxy_sides
+from faa.training.recipes import FINE_TUNE, FROM_SCRATCH
 
 _WORTH_RAY = 45  # seconds of budget; in less, starting workers costs more than they save
 _WORTH_ENLARGING = 1.25  # times the side
@@ -53,14 +57,14 @@ def search(settings: SearchSettings) -> SearchResult:
     source = reference_to(settings.dataset, file)
 
     data = load_data(settings.dataset, settings, progress, proxy_sides(settings))
-    target = _target(settings, data, progress)
+    target = _target(settings, data.decoding, progress)
     plan = Plan.of(settings, data)
     record = {"data": data.record(), "target": target and target.fingerprint()} | settings.identity() | plan.record()
     with Run.start("search", data.name, record, settings.run) as run:
-        if all((run.path / name).exists() for name in ("policy.json", TRIALS)):
+        if all((run.path / name).exists() for name in ("policy.json", TRIALS_FILE, GAINS_FILE)):
             progress.say(f"This search is already finished in {run.path}. For another, change --seed or --run.")
         else:
-            found = _find(settings, data, target, plan, run.path, began)
+            found = _find(settings, data, plan, run.path, began)
             write_atomically(run.path / "policy.json", policy_to_json(found))
 
     policy = load_policy(run.path / "policy.json")
@@ -73,14 +77,11 @@ def search(settings: SearchSettings) -> SearchResult:
     return SearchResult(policy, file, run.path, data)
 
 
-def _target(settings: SearchSettings, data: Data, progress: Progress) -> Images | None:
-    return load_target(settings.target, data.decoding, settings, progress) if settings.target else None
+def _target(settings: SearchSettings, decoding: Decoding, progress: Progress) -> Images | None:
+    return load_target(settings.target, decoding, settings, progress) if settings.target else None
 
 
-def _find(
-    settings: SearchSettings, data: Data, target: Images | None, plan: Plan, folder: Path, began: float
-) -> Policy:
-    progress = settings.progress
+def _find(settings: SearchSettings, data: Data, plan: Plan, folder: Path, began: float) -> Policy:
     budget = Budget.of(settings, began)
     if budget and budget.seconds < _WORTH_RAY and not (settings.workers or settings.ray_address):
         settings = settings.model_copy(update={"workers": 1})
@@ -89,67 +90,76 @@ def _find(
         algorithm = algorithm.for_large_images()
     units = settings.folds * settings.rounds
     with open_pool(settings, settings.device, units, settings.network.per_gpu, folder) as pool:
-        context = SearchContext(pool.shareable(data.train), plan, algorithm, pool.device, target)
+        context = SearchContext(pool.shareable(data.train), plan, algorithm, pool.device)
+        search = Search(context, pool, folder, settings.progress, budget)
         if budget:
-            context = sized(context, pool, budget, folder)
-        progress.say(_announcement(context))
-        first = Search(context, data.classes, folder, pool, progress, budget, _enlarged(settings, context, pool))
-        policy, context = first.fast_autoaugment()
-        sites = sites_in_words(first.leave_sites_out())
-    screen = screen_in_words(Screen.read(folder), context) if settings.method.screens else []
+            search = sized(search, budget)
+        settings.progress.say(announcement(search.context))
+        if settings.method.measures_symmetries:
+            search, evidence = _measure(search, settings, data)
+            policy = _by_evidence(search, evidence, settings, data)
+        else:
+            evidence = None
+            policy = paper_policy(search)
+    write_gains(folder, evidence)
+    write_trials(folder, settings.top)
     provenance = {
         "dataset": data.record(),
-        "settings": settings.identity() | context.settings.identity() | context.plan.record(),
+        "settings": settings.identity() | search.context.settings.identity() | search.context.plan.record(),
         "trials": len(read_trials(folder)),
-        "screen": [line.strip() for line in (*screen, *sites)],
         "seed": settings.seed,
         "faa": __version__,
         "device": pool.device.type,
         "seconds": round(time.time() - began, 1),
     }
-    if sites:
-        progress.say("\n".join(sites))
-    if target:
-        in_words = differences_in_words(policy, differences(data.train, target))
+    return policy.model_copy(update={"provenance": policy.provenance | provenance})
+
+
+def _measure(search: Search, settings: SearchSettings, data: Data) -> tuple[Search, Evidence]:
+    """If the features explain nothing, look once more at the size that a training would take."""
+    evidence = Evidence.measure(search)
+    size = _training_size(settings, data)
+    if evidence.beats_chance or search.budget or size < _WORTH_ENLARGING * data.image_size:
+        return search, evidence
+    settings.progress.say(f"At {data.image_size} px the features don't explain the classes. Trying {size} px.")
+    larger = load_data(settings.dataset, settings, Quiet(settings.progress), Sides(size, size))
+    plan = Plan.of(settings, larger)
+    # With the usual stride, our networks would bring the images down to a thumbnail's size again.
+    architecture = replace(plan.architecture, stride=stem_stride(size // 2))
+    context = replace(
+        search.context,
+        images=search.pool.shareable(larger.train),
+        plan=replace(plan, architecture=architecture),
+        settings=search.context.settings.for_large_images(),
+    )
+    search = replace(search, context=context, prefix=f"{size}px-")
+    return search, Evidence.measure(search)
+
+
+def _by_evidence(search: Search, evidence: Evidence, settings: SearchSettings, data: Data) -> Policy:
+    progress = settings.progress
+    context = search.context
+    default_crop = _training_crop(settings, data)
+    lines = findings(evidence, context, data.classes, default_crop)
+    progress.say("\n".join([*lines, *(gains_table(evidence) if evidence.beats_chance else ())]))
+    crop = evidence.crop(default_crop)
+    provenance: dict[str, object] = {"findings": lines}
+    if target := _target(settings, context.plan.decoding, Quiet(progress)):
+        policy = matched_policy(search, evidence, crop, target)
+        in_words = differences_in_words(policy, context.images, target)
         provenance["target"] = {"images": len(target), "differences": in_words}
         progress.say(in_words)
+    else:
+        policy = default_policy(search, evidence, crop)
     return policy.model_copy(update={"provenance": provenance})
 
 
-def _enlarged(settings: SearchSettings, context: SearchContext, pool: Pool) -> Iterator[SearchContext]:
-    """The same search on ever larger images, as far as they have more to show."""
-    if settings.image_size or settings.time_budget:
-        return
-    size = context.plan.architecture.image_size
-    quiet = Quiet(settings.progress)
-    for sides in larger_sides(settings.network):
-        data = load_data(settings.dataset, settings, quiet, sides)
-        if data.image_size < _WORTH_ENLARGING * size:
-            return
-        size = data.image_size
-        plan = Plan.of(settings, data)
-        # With the usual stride, our networks would bring the images down to a thumbnail's size again.
-        architecture = replace(plan.architecture, stride=stem_stride(size // 2))
-        yield replace(
-            context,
-            images=pool.shareable(data.train),
-            plan=replace(plan, architecture=architecture),
-            settings=context.settings.for_large_images(),
-            target=_target(settings, data, quiet),
-            enlarged=True,
-        )
+def _training_size(settings: SearchSettings, data: Data) -> int:
+    network = settings.network
+    return settings.image_size or Sides(*network.image_sizes, network.patch).nearest_to(data.own_side)
 
 
-def _announcement(context: SearchContext) -> str:
-    settings = context.settings
-    trials = "as many as fit" if settings.time_budget else settings.trials
-    models = (
-        "pretrained fold model(s)"
-        if context.fits_heads_only
-        else f"fold model(s) of {context.plan.recipe.epochs} epochs"
-    )
-    return (
-        f"Searching on {context.device} with {settings.folds} {models}, "
-        f"and {settings.rounds} chain(s) on each. Trials in a chain: {trials}. "
-        f"Held-out images to a trial: {settings.slice or 'all'}."
-    )
+def _training_crop(settings: SearchSettings, data: Data) -> TrainingCrop:
+    """The one that `faa train` would take with the same flags."""
+    recipe = FINE_TUNE if settings.network.pretrained else FROM_SCRATCH
+    return choose_crop("crop", recipe.crop, _training_size(settings, data))

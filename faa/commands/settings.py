@@ -2,16 +2,16 @@
 
 import os
 from collections.abc import Callable, Iterable, Sequence
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, PlainValidator
+from pydantic import BeforeValidator, Field, PlainValidator, model_validator
 
 from faa.augment.settings import AugmentSettings, PolicyLike
 from faa.budget import BudgetSettings
 from faa.data.settings import DatasetLike, DataSettings, FileSettings, LayoutSettings
 from faa.parallel.settings import WorkerSettings
 from faa.progress import Progress
-from faa.search.settings import FULL_STRENGTH_EPOCHS, AlgorithmSettings
+from faa.search.settings import AlgorithmSettings
 from faa.settings import ARGUMENT, NOT_IDENTITY, PYTHON_ONLY, AsGiven, Count, Few, Location, PathLike, Seed, Settings
 from faa.training.recipes import Recipe
 from faa.training.settings import Device, ModelSettings, TrainingSettings
@@ -22,6 +22,7 @@ _DATASET = (
 )
 _POLICYS_DATASET = f"{_DATASET} By default the one that the policy was searched on."
 _POLICY = "A policy file, a shipped policy's name, or a baseline: none, crop, crop-flip, trivial, random, wide."
+_STAND_IN_EPOCHS = 50
 _SUBSET = DataSettings.model_fields["subset"].description
 
 
@@ -77,6 +78,14 @@ class SearchSettings(AlgorithmSettings, DataSettings, WorkerSettings, _WritesRun
     out: Location = None
     """Where to write the policy. By default policies/<dataset>.json."""
     subset: Count | None = Field(default=4000, description=_SUBSET)
+    target: Location = None
+    """A folder of unlabelled images from where the model will be used. The policy makes yours look like them."""
+
+    @model_validator(mode="after")
+    def _one_objective(self) -> Self:
+        if self.target and (self.preset, self.objective) != ("default", "refit-gain"):
+            raise ValueError("--target has an objective of its own. Drop it, or --preset and --objective.")
+        return self
 
 
 class ShowSettings(AugmentSettings, DataSettings, _Command):
@@ -100,9 +109,9 @@ class CompareSettings(ModelSettings, AugmentSettings, DataSettings, WorkerSettin
     subset: Count | None = Field(default=4000, description=_SUBSET)
 
     def recipe(self, images: int) -> Recipe:
-        """The `small` network is a quick stand-in. It trains just long enough for a searched policy's full strength."""
+        """The `small` network is a quick stand-in, and gets half of the usual epochs."""
         if self.network.name == "small" and self.epochs is None:
-            return self.model_copy(update={"epochs": FULL_STRENGTH_EPOCHS}).recipe(images)
+            return self.model_copy(update={"epochs": _STAND_IN_EPOCHS}).recipe(images)
         return super().recipe(images)
 
     def identity(self) -> dict[str, Any]:

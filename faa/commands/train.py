@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from faa.adapt.images import load_target, remembered_target
 from faa.augment.baselines import Augmentation, reference_augmentation, resolve
 from faa.augment.files import policy_to_json
 from faa.budget import Budget
@@ -21,7 +22,6 @@ from faa.data.images import Images
 from faa.data.loading import Data, load_data
 from faa.data.settings import DatasetLike, DataSettings
 from faa.data.sources import path_of
-from faa.data.unlabelled import load_target
 from faa.devices import pick_device
 from faa.errors import InputError
 from faa.evaluation.metrics import minor_classes
@@ -33,7 +33,7 @@ from faa.runs.choice import BetaChoice
 from faa.runs.folder import Run, check_run_folder, folder_for
 from faa.runs.models import WEIGHTS, read_model
 from faa.runs.page import page_shows
-from faa.runs.provenance import dataset_behind, moved_to, relative_path, target_behind
+from faa.runs.provenance import dataset_behind, moved_to, relative_path
 from faa.runs.record import Origin
 from faa.runs.split_record import write_split_record
 from faa.storage import write_atomically
@@ -119,14 +119,7 @@ def _augmentation(settings: TrainSettings) -> Augmentation:
 
 
 def _target(settings: TrainSettings, data: Data, augmentation: Augmentation) -> Images | None:
-    remembered = target_behind(augmentation)
-    if remembered and not settings.target and not remembered.exists():
-        settings.progress.warn(
-            f"The policy's target images are not at {remembered}, so the model takes no statistics from them. "
-            "To change that, pass --target."
-        )
-        return None
-    folder = settings.target or remembered
+    folder = settings.target or remembered_target(augmentation, settings.progress)
     return load_target(folder, data.decoding, settings, settings.progress) if folder else None
 
 

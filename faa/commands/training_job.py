@@ -9,6 +9,7 @@ import pandas as pd
 import torch
 
 from faa import budget as budgets
+from faa.adapt.batch_norm import adopt_statistics
 from faa.augment.baselines import Augmentation
 from faa.budget import Budget
 from faa.commands.settings import TrainSettings
@@ -22,6 +23,7 @@ from faa.evaluation.calibration import calibrate
 from faa.evaluation.sweep import MOST_MISTAKES
 from faa.evaluation.validation import quick_score, to_watch
 from faa.models.classifier import Classifier
+from faa.report.strength import plan_in_words
 from faa.runs import choice as choices
 from faa.runs.choice import BetaChoice
 from faa.runs.models import betas_to_score
@@ -32,7 +34,6 @@ from faa.training.inference import raw_logits
 from faa.training.loop import Trainer
 from faa.training.plan import Plan
 from faa.training.recipes import Recipe
-from faa.training.target import adopt_statistics
 from faa.training.timing import Deadline, fitted, measure_step_times
 
 _CHECKPOINT = "checkpoint.safetensors"
@@ -149,6 +150,8 @@ class TrainingJob:
     def _note_epoch(self, trainer: Trainer, watched: Images | None) -> None:
         last = trainer.history[-1]
         line = f"Epoch {last.epoch} of {trainer.recipe.epochs}: loss {last.loss:.3f}"
+        if last.strength != 1:
+            line += f", policy strength {last.strength:.0%}"
         if watched:
             accuracy = quick_score(trainer.model, watched, self.data.counts)
             trainer.history[-1] = replace(last, validation=accuracy)
@@ -208,6 +211,7 @@ class TrainingJob:
             f"{'YOTO' if settings.yoto else loss} and the {policy}, "
             f"into {self.folder}.{continuing}"
         )
+        settings.progress.say(plan_in_words(self.augmentation.policy, trainer.strength, trainer.crop))
 
     def _store(self, trainer: Trainer, file: Path) -> None:
         """The checkpoint comes last: an epoch that it holds is never run again, so its other files must be there."""

@@ -28,11 +28,15 @@ class Sides(NamedTuple):
     largest: int
     multiple: int = 1
 
-    def typical(self, sizes: Iterable[Size], fit: Fit) -> int:
-        """The median short side, brought into the range. A strip that stays whole counts as half of its length."""
-        sides = [min(size) if fit == "crop" else max(min(size), max(size) // 2) for size in sizes]
-        side = int(np.clip(np.median(sides or self.largest), self.smallest, self.largest))
-        return max(round(side / self.multiple), 1) * self.multiple
+    def nearest_to(self, side: int) -> int:
+        within = min(max(side, self.smallest), self.largest)
+        return max(round(within / self.multiple), 1) * self.multiple
+
+
+def typical_side(sizes: Iterable[Size], fit: Fit) -> int:
+    """The median short side. A strip that stays whole counts as half of its length."""
+    sides = [min(size) if fit == "crop" else max(min(size), max(size) // 2) for size in sizes]
+    return int(np.median(sides or 1))
 
 
 @dataclass(frozen=True, kw_only=True)

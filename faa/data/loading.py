@@ -33,6 +33,7 @@ class Data:
     left_out: Images  # of the test split, as family of training images
     test_is_drawn: bool  # the source has no test split, so we held one out
     decoding: Decoding
+    own_side: int  # the typical one, before decoding
     imbalance: str | None
     subset: int | None
 
@@ -127,6 +128,7 @@ def prepare(opened: OpenDataset, source: Source, copies: Copies | None, progress
         left_out=test[leaked],
         test_is_drawn="test" not in splits,
         decoding=decoding,
+        own_side=opened.own_side,
         imbalance=opened.settings.imbalance,
         subset=opened.settings.subset,
     )

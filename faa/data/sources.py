@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Protocol, Self
 
@@ -10,7 +11,7 @@ import numpy as np
 import platformdirs
 
 from faa.data.arrays import paired, read_npz
-from faa.data.decoding import Decoding, Sides
+from faa.data.decoding import Decoding, Sides, typical_side
 from faa.data.files import Files
 from faa.data.findings import Findings, listed
 from faa.data.image_files import Size
@@ -71,10 +72,14 @@ class OpenDataset:
         """Of the training images, if they are files."""
         return self.readers[0].dataset if isinstance(self.readers[0], Files) else None
 
+    @cached_property
+    def own_side(self) -> int:
+        return typical_side(self.readers[0].sizes(), self.settings.fit or DEFAULT_FIT)
+
     def decoding(self, sides: Sides) -> Decoding:
         """With no `image_size`, images keep their typical size as far as `sides` allows."""
-        fit = self.settings.fit or DEFAULT_FIT
-        return Decoding(side=self.settings.image_size or sides.typical(self.readers[0].sizes(), fit), fit=fit)
+        side = self.settings.image_size or sides.nearest_to(self.own_side)
+        return Decoding(side=side, fit=self.settings.fit or DEFAULT_FIT)
 
     def read(self, decoding: Decoding, progress: Progress) -> Source:
         source = self.readers[0].read(decoding, self.known, progress)

@@ -1,6 +1,5 @@
 """Where a model looked: features times their gradient, at the last layer that has places (Draelos and Carin, 2020)."""
 
-import math
 from collections import deque
 from typing import Any
 
@@ -9,6 +8,7 @@ from torch import Tensor, nn
 
 from faa.augment.views import VIEWS
 from faa.models.classifier import Classifier
+from faa.models.feature_maps import as_grid
 
 _SMALLEST_GRID = 6
 _CANDIDATES = 16  # layers. A transformer's answer doesn't depend on the patches of its last few
@@ -35,7 +35,7 @@ def _of_batch(model: Classifier, beta: float, images: Tensor, predicted: Tensor,
 
     def keep(layer: nn.Module, inputs: Any, output: Any) -> None:
         is_map = isinstance(output, Tensor) and output.requires_grad and output.shape[:1] == images.shape[:1]
-        if is_map and _as_grid(output) is not None and not (outputs and outputs[0] is output):
+        if is_map and as_grid(output, _SMALLEST_GRID) is not None and not (outputs and outputs[0] is output):
             outputs.appendleft(output)
 
     hooks = [layer.register_forward_hook(keep) for layer in model.network.modules()]
@@ -47,17 +47,7 @@ def _of_batch(model: Classifier, beta: float, images: Tensor, predicted: Tensor,
     lead = (logits.gather(1, predicted[:, None]) - logits.gather(1, labels[:, None])).sum()
     for features in (*outputs, images) if lead.requires_grad else ():
         (gradient,) = torch.autograd.grad(lead, features, retain_graph=True, allow_unused=True)
-        grid = None if gradient is None else _as_grid(features.detach() * gradient)
+        grid = None if gradient is None else as_grid(features.detach() * gradient, _SMALLEST_GRID)
         if grid is not None and grid.any():
             return grid.sum(1)
     return torch.zeros(len(images), 1, 1)
-
-
-def _as_grid(features: Tensor) -> Tensor | None:
-    """(n, channels, side, side), from that, from channels last, or from tokens whose last ones are the patches."""
-    if features.ndim == 3:
-        side = math.isqrt(features.shape[1])
-        features = features[:, features.shape[1] - side**2 :].unflatten(1, (side, side)).movedim(3, 1)
-    elif features.ndim == 4 and features.shape[1] == features.shape[2] != features.shape[3]:
-        features = features.movedim(3, 1)
-    return features if features.ndim == 4 and features.shape[2] == features.shape[3] >= _SMALLEST_GRID else None

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch.export import ExportedProgram
 
-from faa.onnx_runtime import onnx_session
+from faa.export.onnx_runtime import onnx_session
 
 Runner = Callable[[np.ndarray], np.ndarray]
 

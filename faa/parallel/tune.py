@@ -137,5 +137,5 @@ class TunePool:
 
 
 def _name(unit: Unit, key: Any) -> str:
-    """Such as `run_chain-0-1`."""
+    """Such as `run_study-refit-gain-0-1`."""
     return f"{getattr(unit, '__name__', 'unit').lstrip('_')}-{getattr(key, 'stem', key)}"

@@ -1,4 +1,4 @@
-"""A unit of work: a fold's training, a TPE chain, or one training of a comparison."""
+"""A unit of work: a fold's training, a TPE study, or one training of a comparison."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, Protocol

@@ -10,6 +10,7 @@ import torch
 from matplotlib.figure import Figure
 
 from faa.augment.baselines import Augmentation, resolve
+from faa.augment.crop_names import TrainingCrop
 from faa.augment.policy import Policy
 from faa.data.close_ups import close_ups
 from faa.data.images import Images
@@ -22,8 +23,10 @@ from faa.notebook import render
 from faa.report import plots
 from faa.report.pictures import THUMBNAIL, data_uri, outline_uri, picture_uri, strip_uri
 from faa.report.policy import before_and_after, beside_the_target
+from faa.report.strength import outcome_in_words
 from faa.runs.page import PAGE
-from faa.search.algorithm import read_trials
+from faa.search.evidence import read_gains
+from faa.search.study import read_trials
 from faa.storage import reading_stored, write_atomically
 
 _MISTAKE_SIDE = 512
@@ -33,6 +36,7 @@ _CPU = torch.device("cpu")
 def write_search_page(folder: Path, data: Data, policy: Policy, target: Images | None) -> None:
     trials = read_trials(folder)
     plot = _figure(plots.trials_plot(trials)) if len(trials) else None
+    gains = read_gains(folder)
     augmentation = resolve(policy)
     rows = beside_the_target(augmentation, data, target) if target else {}
     _write(
@@ -41,6 +45,7 @@ def write_search_page(folder: Path, data: Data, policy: Policy, target: Images |
         data,
         augmentation,
         trials=plot,
+        gains=_figure(plots.gains_plot(gains)) if len(gains) else None,
         policy="searched",
         differences=policy.provenance["target"]["differences"] if target else None,
         matched=[(label, strip_uri(row)) for label, row in rows.items()],
@@ -55,17 +60,20 @@ def write_training_page(
     model: Classifier,
     notes: list[str],
 ) -> None:
+    history = _history(folder)
     _write(
         folder / PAGE,
         "Training",
         data,
-        augmentation,
+        augmentation.at_strength(history.strength.mean()),
+        history.crop.iloc[-1],
+        as_trained=outcome_in_words(history.strength, history.crop.iloc[-1]),
         evaluation=evaluation,
         notes=notes,
         stops=[vars(scores) | {"beta": f"{beta:.12g}"} for beta, scores in evaluation.sweep.items()],
         start=list(evaluation.sweep).index(evaluation.shown_beta),
         mistakes=_mistakes(data, evaluation, model),
-        curves=_figure(plots.history_plot(_history(folder))),
+        curves=_figure(plots.history_plot(history)),
     )
 
 
@@ -90,7 +98,9 @@ def _mistakes(data: Data, evaluation: Evaluation, model: Classifier) -> list[dic
 
 def _history(folder: Path) -> pd.DataFrame:
     with reading_stored(folder / "history.csv", "The model is whole, but its report can't be drawn without that."):
-        return pd.read_csv(folder / "history.csv", usecols=["epoch", "loss", "accuracy", "validation"])
+        return pd.read_csv(
+            folder / "history.csv", usecols=["epoch", "loss", "accuracy", "strength", "crop", "validation"]
+        )
 
 
 def write_comparison_page(comparison: Comparison) -> None:
@@ -99,16 +109,19 @@ def write_comparison_page(comparison: Comparison) -> None:
     _write(file, "Comparison", comparison.data, comparison.augmentation, arms=comparison.arms, curves=plot)
 
 
-def _write(file: Path, kind: str, data: Data, augmentation: Augmentation, **sections: Any) -> None:
+def _write(
+    file: Path, kind: str, data: Data, augmentation: Augmentation, crop: TrainingCrop = "none", **sections: Any
+) -> None:
     splits = {"Train": data.train, "Validation": data.validation, "Test": data.test}
-    labels, versions = before_and_after(augmentation, data, seed=0)
-    screen = augmentation.policy.provenance.get("screen") if augmentation.policy else None
+    labels, versions = before_and_after(augmentation, data, seed=0, crop=crop)
+    provenance = augmentation.policy.provenance if augmentation.policy else {}
+    findings = provenance.get("findings", provenance.get("screen"))  # its key in policy files of version 2
     common = {
         "title": f"{kind} on {data.name}",
         "data": data,
         "counts": {name: images.counts(len(data.classes)).tolist() for name, images in splits.items() if images},
         "order": np.argsort(-data.counts, kind="stable").tolist(),
-        "screen": screen if isinstance(screen, list) else [],
+        "findings": findings if isinstance(findings, list) else [],
         "policy": augmentation.name,
         "uses": augmentation.program.uses(),
         "strips": [(label, strip_uri(row)) for label, row in zip(labels, versions, strict=True)],

@@ -1,6 +1,7 @@
 """Plots, drawn without pyplot so that they need no screen and touch no global state."""
 
 import io
+import math
 import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,6 +17,8 @@ from faa.storage import check_output, write_atomically
 
 if TYPE_CHECKING:
     from faa.evaluation.comparison import Comparison
+
+_PANELS_IN_A_ROW = 6
 
 
 def png(figure: Figure) -> bytes:
@@ -43,6 +46,8 @@ def save(figure: Figure, path: Path) -> None:
 def history_plot(history: pd.DataFrame) -> Figure:
     figure = Figure(figsize=(10, 2.8), layout="constrained")
     curves = {"Training loss": history.loss, "Accuracy on augmented batches, %": 100 * history.accuracy}
+    if history.strength.nunique() > 1:
+        curves["Policy strength, %"] = 100 * history.strength
     if history.validation.notna().any():
         curves["Balanced validation accuracy, %"] = 100 * history.validation
     for axes, (label, values) in zip(figure.subplots(1, len(curves)), curves.items(), strict=True):
@@ -53,12 +58,35 @@ def history_plot(history: pd.DataFrame) -> Figure:
     return figure
 
 
+def gains_plot(gains: pd.DataFrame) -> Figure:
+    """A panel for each operation. One that has no magnitude is drawn as a level line."""
+    operations = gains.op.unique()
+    rows = math.ceil(len(operations) / _PANELS_IN_A_ROW)
+    figure = Figure(figsize=(10, 0.6 + 1.5 * rows), layout="constrained")
+    panels = figure.subplots(rows, _PANELS_IN_A_ROW, sharex=True, sharey=True, squeeze=False).ravel()
+    for axes, op in zip(panels, operations, strict=False):
+        curve = gains[gains.op == op].groupby("magnitude").gain.agg(["mean", "min", "max"])
+        has_magnitude = bool(curve.index.any())
+        curve.loc[0 if has_magnitude else 1] = 0 if has_magnitude else curve.loc[0]
+        curve = curve.sort_index()
+        axes.fill_between(curve.index, curve["min"], curve["max"], alpha=0.3, linewidth=0)
+        axes.plot(curve.index, curve["mean"], ".-" if has_magnitude else "-")
+        axes.axhline(-gains.tolerance.mean(), color="C1", linestyle="--", linewidth=1)
+        axes.set_title(op, fontsize="medium")
+        axes.spines[["top", "right"]].set_visible(False)
+    for axes in panels[len(operations) :]:
+        axes.set_visible(False)
+    figure.supxlabel("Magnitude", fontsize="medium")
+    figure.supylabel("Refit gain, points of R²", fontsize="medium")
+    return figure
+
+
 def trials_plot(trials: pd.DataFrame) -> Figure:
     figure = Figure(figsize=(7, 2.8), layout="constrained")
     axes = figure.subplots()
-    for _, chain in trials.groupby(["fold", "round"]):
-        axes.plot(chain.trial + 1, chain.score.cummin(), color="C0", alpha=0.5)
-    axes.set(xlabel="Trial", title="Each chain's best score so far (lower is better)")
+    for _, study in trials.groupby(["objective", "fold", "round"]):
+        axes.plot(study.trial + 1, study.score.cummin(), color="C0", alpha=0.5)
+    axes.set(xlabel="Trial", title="Each study's best score so far (lower is better)")
     axes.locator_params("x", integer=True)
     axes.spines[["top", "right"]].set_visible(False)
     return figure

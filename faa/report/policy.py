@@ -4,7 +4,10 @@ import numpy as np
 import torch
 from matplotlib.figure import Figure
 
+from faa.adapt.differences import matching_sub_policies
 from faa.augment.baselines import Augmentation, resolve
+from faa.augment.crop_names import TrainingCrop
+from faa.augment.crops import CROPS
 from faa.augment.policy import Policy
 from faa.data.close_ups import close_ups
 from faa.data.findings import listed
@@ -32,7 +35,7 @@ def limits_in_words(policy: Policy) -> list[str]:
 
 
 def before_and_after(
-    augmentation: Augmentation, data: Data, seed: int, largest: int = _PHOTO_SIDE
+    augmentation: Augmentation, data: Data, seed: int, largest: int = _PHOTO_SIDE, crop: TrainingCrop = "none"
 ) -> tuple[list[str], torch.Tensor]:
     """The classes of a few training images, and (images, 1 + versions, C, H, W): each as it is, and then augmented."""
     images = data.train[even_subset(data.train.labels, _ROWS, np.random.default_rng(seed))]
@@ -41,14 +44,15 @@ def before_and_after(
     stream = generator(seed)
     program = augmentation.for_classes(data.classes).program
     after = [program.on_batch(before, program.draw(len(before), stream), images.labels) for _ in range(versions)]
-    return [data.classes[label] for label in images.labels], torch.stack([before, *after], 1) / 255
+    cropped = [CROPS[crop](version / 255, stream) for version in after]
+    return [data.classes[label] for label in images.labels], torch.stack([before / 255, *cropped], 1)
 
 
 def beside_the_target(augmentation: Augmentation, data: Data, target: Images) -> dict[str, torch.Tensor]:
     """Training images, the same after the policy's matching sub-policies, and target images, each (n, C, H, W)."""
     assert augmentation.policy
     policy = augmentation.policy
-    matching = policy.model_copy(update={"always": (), "sub_policies": tuple(filter(None, policy.sub_policies))})
+    matching = policy.model_copy(update={"always": (), "sub_policies": matching_sub_policies(policy)})
     _, versions = before_and_after(resolve(matching), data, seed=0, largest=0)
     shown, _ = target[:: max(len(target) // _ROWS, 1)][:_ROWS].tensors(torch.device("cpu"))
     return {"Training images": versions[:, 0], "Augmented": versions[:, 1], "Again": versions[:, 2], "Target": shown}

@@ -16,7 +16,7 @@ from faa.errors import InputError
 from faa.storage import PARTIAL, check_writable, write_json
 
 Kind = Literal["search", "train", "compare"]
-VERSION = 3
+VERSION = 4
 _INPUTS = {"train": ("policy.json", "signatures.safetensors", "split.json")}  # written before any work
 
 

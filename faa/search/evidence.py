@@ -1,142 +1,154 @@
-"""What the probes show of each class.
+"""From the probes of all folds to the flips, turns and crop that every class gets."""
 
-The plain models' *damage*, the share of their confidence in the true class that an operation takes away, says how far
-it leads from the data. The adapted models' errors say whether it destroys a label.
-"""
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, Self
 
-from collections.abc import Sequence
-
+import numpy as np
 import pandas as pd
-from scipy import stats
+from numpy.typing import NDArray
+from scipy.special import stdtrit
 
+from faa.augment.crop_names import Crop, TrainingCrop
 from faa.augment.policy import SYMMETRIES
-from faa.data.images import Indices
+from faa.data.families import in_families
+from faa.data.images import Images, Indices
+from faa.errors import RunError
+from faa.search.folds import train_folds
+from faa.search.map import Search
+from faa.search.probes import PROBED_CROPS, PROBED_VIEWS, PROBING, FoldProbes, probed_steps
 from faa.search.settings import AlgorithmSettings
+from faa.storage import REDO, reading_stored, write_atomically
 
-# The most damage allowed: on average, beyond doubt; and in any one direction, or beyond doubt to any one class.
-SYMMETRY_LIMITS = (0.15, 0.3)
-STRENGTH_LIMITS = (0.35, 0.75)
-# An operation destroys a label if the class's error rate surely ends above this multiple, plus this margin.
-ERROR_FACTOR = 2
-ERROR_MARGIN = 0.1
-ERROR_MARGIN_FOR_A_NEW_SITE = 0.35  # a brief adaptation covers only a part of so wide a range
-SMALLEST_SHARE = 0.3  # of the images, for their classes to get a flip or turn that the others don't
-FEWEST_IMAGES = 4  # held out, for a class to be checked
+Scores = NDArray[np.float64]
+
+GAINS_FILE = "gains.csv"
+_COLUMNS = ["fold", "op", "magnitude", "gain", "tolerance"]
+LEAST_R2_KEPT = 0.8  # by a symmetry. True ones keep nearly all, and false ones about half or less
+_LEAST_Z = 5  # standard errors by which the plain head must beat chance
+_FALSE_SWAPS = 0.005  # the chance of finding one in classes that are all alike
 
 
+class Symmetry(NamedTuple):
+    r2_kept: float  # the share, by a head that learns from flipped or turned images alone
+    swapped: tuple[int, int] | None  # two classes that this head takes for each other
+
+    @property
+    def holds(self) -> bool:
+        return self.r2_kept >= LEAST_R2_KEPT and self.swapped is None
+
+
+@dataclass(frozen=True)
 class Evidence:
-    """For each probe and class, the means over its images, and 97.5% bounds on them."""
+    image_size: int
+    r2: float  # in %, of the plain head
+    beats_chance: bool  # without which the rest is noise
+    symmetries: dict[str, Symmetry]
+    tolerance: float  # the largest loss of R² that a crop or a sub-policy may have
+    crop_gains: dict[TrainingCrop, float]
+    gains: pd.DataFrame  # a row for each fold, operation and magnitude
 
-    def __init__(self, measurements: pd.DataFrame, counts: Indices, confused: Sequence[int]) -> None:
-        """`counts` are the classes' training images."""
-        self._shares = counts / counts.sum()
-        self._everyone = set(range(len(counts)))
-        self._chance = 1 / len(counts)
-        # Folds overlap, but an image and its near copies are one piece of evidence however often they are held out.
-        images = measurements.groupby(["op", "magnitude", "way", "label", "image"]).mean()
-        images["lost"] = images.before - images.after
-        images["excess"] = images.wrong_after - ERROR_FACTOR * images.wrong_before
-        moves = (images.lost.abs() > 1e-4).groupby(["op", "magnitude"]).any()
-        self._acts = set(moves.index[moves])  # not so for Color on grey images, say
-
-        by_way = ["op", "magnitude", "way", "label"]
-        self._damage = _bounds(images.lost, by_way).assign(before=images.before.groupby(by_way).mean())
-        either_way = images.excess.groupby(["op", "magnitude", "label", "image"]).mean()
-        self._excess = _bounds(either_way, ["op", "magnitude", "label"])
-
-        clean = self._damage.loc["FlipX", 0, 0]
-        known = clean[(clean["size"] >= FEWEST_IMAGES) & (clean.before > self._chance)]
-        self.checked: set[int] = set(known.index) - set(confused)
-
-    def _ways(self, op: str, magnitude: float, labels: set[int]) -> pd.DataFrame:
-        """The damage of each way, and its bounds. More colour may please a model as much as less harms it."""
-        probe = self._of(op, magnitude, labels)
-        mean = probe["mean"].groupby("way").mean()
-        error = (probe["sem"] ** 2).groupby("way").sum() ** 0.5 / max(len(labels), 1)
-        at_stake = max(probe.before.mean() - self._chance, 1e-6)
-        return pd.DataFrame({"mean": mean, "low": mean - 1.96 * error, "high": mean + 1.96 * error}) / at_stake
-
-    def _of(self, op: str, magnitude: float, labels: set[int]) -> pd.DataFrame:
-        probe = self._damage.loc[op, magnitude]
-        return probe[probe.index.isin(labels, level="label")]
-
-    def _is_within(
-        self, op: str, magnitude: float, labels: set[int], limits: tuple[float, float], bound: str = "low"
-    ) -> bool:
-        ways = self._ways(op, magnitude, labels)
-        return ways[bound].mean() <= limits[0] and ways["mean"].max() <= limits[1]
-
-    def _losing(self, op: str, magnitude: float, bound: str, share: float) -> set[int]:
-        """The classes that lose over `share` of their confidence in some way, going by a column of the table."""
-        probe = self._of(op, magnitude, self.checked)
-        return set(probe.index[probe[bound] > share * probe.before].get_level_values("label"))
-
-    def destroyed(self, op: str, magnitude: float, margin: float = ERROR_MARGIN) -> set[int]:
-        probe = self._excess.loc[op, magnitude]
-        return set(probe.index[probe.low > margin])
-
-    def symmetric_classes(self, settings: AlgorithmSettings) -> dict[str, set[int]]:
-        """For each flip and turn that isn't excluded, the classes that get it."""
-        takers = {
-            op: self._everyone if op in settings.always else self._if_common(self._indifferent_to(op))
-            for op in SYMMETRIES
+    @classmethod
+    def measure(cls, search: Search) -> Self:
+        context = search.context
+        folds = search.map(PROBING, {f"{fold.index}.safetensors": fold for fold in train_folds(search)})
+        plain_r2, *view_r2 = np.mean([fold.view_r2.numpy() for fold in folds], 0).tolist()
+        if not np.isfinite(plain_r2):
+            raise RunError("A fold model's features are not finite, so no policy can be built. Try another --seed.")
+        labels, (plain, *views) = _pooled(folds, in_families(context.images))
+        symmetries: dict[str, Symmetry] = {
+            op: Symmetry(r2 / max(plain_r2, 1e-6), swapped_classes(plain, scores, labels))
+            for op, r2, scores in zip(PROBED_VIEWS[1:], view_r2, views, strict=True)
         }
-        if "Rotate90" not in settings.always:  # a half turn makes one flip into the other
-            takers["Rotate90"] = self._if_common(takers["Rotate90"] - (takers["FlipX"] ^ takers["FlipY"]))
-        return {op: labels for op, labels in takers.items() if op not in settings.exclude}
+        crop_gains = np.mean([fold.crop_gains.numpy() for fold in folds], 0).tolist()
+        steps = probed_steps(context)
+        gains = [
+            (index, step.op, step.magnitude, gain, fold.tolerance.item())
+            for index, fold in enumerate(folds)
+            for step, gain in zip(steps, fold.step_gains.tolist(), strict=True)
+        ]
+        return cls(
+            image_size=context.plan.architecture.image_size,
+            r2=plain_r2,
+            beats_chance=z_above_chance(plain, labels) >= _LEAST_Z,
+            symmetries=symmetries,
+            tolerance=float(np.mean([fold.tolerance.item() for fold in folds])),
+            crop_gains=dict(zip(PROBED_CROPS, crop_gains, strict=True)),
+            gains=pd.DataFrame(gains, columns=_COLUMNS),
+        )
 
-    def _if_common(self, labels: set[int]) -> set[int]:
-        """Where most images have a right way up, a flip would give the few classes that get it away."""
-        return labels if self._shares[list(labels)].sum() >= SMALLEST_SHARE else set()
+    def always(self, settings: AlgorithmSettings) -> list[str]:
+        """Return the symmetries that hold, and those that the user vouches for."""
+        found = {op for op, symmetry in self.symmetries.items() if symmetry.holds and self.beats_chance}
+        found = found - set(settings.exclude) | set(settings.always)
+        if ("FlipX" in found) != ("FlipY" in found) and "Rotate90" not in settings.always:
+            found.discard("Rotate90")  # a half turn would make the one flip into the other
+        return [op for op in SYMMETRIES if op in found]
 
-    def _indifferent_to(self, op: str) -> set[int]:
-        """All that aren't harmed, if together they are indifferent. Otherwise each needs proof of its own.
-
-        Once one class is harmed, the others lose the benefit of the doubt: they may only be too small to show it.
-        """
-        usual, most = SYMMETRY_LIMITS
-        unharmed = self.checked - self._losing(op, 0, "low", most) - self._losing(op, 0, "mean", 2 * most)
-        if self._is_within(op, 0, unharmed, SYMMETRY_LIMITS, "low" if unharmed == self.checked else "high"):
-            return unharmed
-        return unharmed - self._losing(op, 0, "high", usual)
-
-    def objection_to(self, op: str) -> str:
-        if not self.checked:
-            return "no class can be checked"
-        if self._if_common(self._indifferent_to(op)):
-            return "a half turn would make the allowed flip into the other"
-        damage = self.damage(op)
-        if damage < SYMMETRY_LIMITS[0]:
-            return "the classes that bear it have too few of the images"
-        return f"it costs the models {min(damage, 1):.0%} of their confidence"
-
-    def damage(self, op: str) -> float:
-        """Of a flip, a turn or a crop."""
-        return self._ways(op, 0, self.checked)["mean"].mean()
-
-    def ceilings(self, op: str, stays_near: bool) -> tuple[float | None, dict[int, float]]:
-        """The largest magnitude for any class, or None, and the lower ones of some classes.
-
-        A class that can't be checked gets what is safe for all others.
-        """
-        ceiling = None
-        limits: dict[int, float] = {}
-        for magnitude in self._damage.loc[op].index.unique("magnitude"):
-            harmed = self.destroyed(op, magnitude, ERROR_MARGIN if stays_near else ERROR_MARGIN_FOR_A_NEW_SITE)
-            if stays_near:
-                harmed |= self._losing(op, magnitude, "low", STRENGTH_LIMITS[1])
-            too_far = stays_near and not self._is_within(op, magnitude, self.checked, STRENGTH_LIMITS)
-            if too_far or self.checked <= harmed | set(limits):
-                break
-            if harmed:
-                harmed |= self._everyone - self.checked
-            limits = dict.fromkeys(harmed, ceiling or 0.0) | limits
-            if (op, magnitude) in self._acts:
-                ceiling = float(magnitude)
-        return ceiling, limits
+    def crop(self, default: TrainingCrop) -> Crop:
+        """Keep the training's default crop if the images tolerate it, and else take the first gentler one."""
+        tolerated = [crop for crop, gain in self.crop_gains.items() if gain >= -self.tolerance]
+        if default in tolerated or not self.beats_chance:
+            return "crop"
+        return "short-crop" if "short-crop" in tolerated else "shrink" if "shrink" in tolerated else "none"
 
 
-def _bounds(values: pd.Series, keys: list[str]) -> pd.DataFrame:
-    table = values.groupby(keys).agg(["mean", "sem", "size"])
-    margin = stats.t.ppf(0.975, table["size"] - 1) * table["sem"]
-    return table.assign(low=table["mean"] - margin, high=table["mean"] + margin)
+def write_gains(folder: Path, evidence: Evidence | None) -> None:
+    """The table is empty if nothing was measured, or if it would be noise."""
+    gains = evidence.gains if evidence and evidence.beats_chance else pd.DataFrame(columns=_COLUMNS)
+    write_atomically(folder / GAINS_FILE, gains.to_csv(index=False))
+
+
+def read_gains(folder: Path) -> pd.DataFrame:
+    with reading_stored(folder / GAINS_FILE, REDO):
+        return pd.read_csv(folder / GAINS_FILE, usecols=_COLUMNS)
+
+
+def _pooled(folds: list[FoldProbes], images: Images) -> tuple[Indices, Scores]:
+    """Return labels (n,) and predictions (views, n, classes), with one row for each image and its near-duplicates.
+
+    Folds hold out many of the same images, which must not count as independent.
+    """
+    assert images.copies is not None
+    rows = np.concatenate([fold.rows.numpy() for fold in folds])
+    predictions = np.concatenate([fold.predictions.numpy() for fold in folds], 1)
+    distinct, places = np.unique(np.c_[images.copies[rows], images.labels[rows]], axis=0, return_inverse=True)
+    sums = np.zeros((len(predictions), len(distinct), predictions.shape[2]))
+    np.add.at(sums.swapaxes(0, 1), places.ravel(), predictions.swapaxes(0, 1))
+    return distinct[:, 1], sums / np.bincount(places.ravel())[:, None]
+
+
+def z_above_chance(scores: Scores, labels: Indices) -> float:
+    """Return by how many standard errors images score higher for their own class than all classes' images do."""
+    weights = 1 / np.bincount(labels)[labels]
+    weights /= weights.sum()
+    lead = (scores - weights @ scores)[np.arange(len(labels)), labels]
+    mean = weights @ lead
+    return float(mean / (np.linalg.norm(weights * (lead - mean)) + 1e-9))
+
+
+def swapped_classes(plain: Scores, changed: Scores, labels: Indices) -> tuple[int, int] | None:
+    """Find two classes that one head tells apart, and the other gets the wrong way round, both significantly.
+
+    Among many classes, two that are each other's mirror image would hardly move the R².
+    """
+    counts = np.bincount(labels, minlength=plain.shape[1])
+    pairs = len(counts) * (len(counts) - 1) / 2
+    level = (_FALSE_SWAPS / pairs) ** 0.5  # of each of the two tests, with Bonferroni's correction
+    critical = stdtrit((np.minimum.outer(counts, counts) - 1).clip(min=1), 1 - level)
+    significance = np.minimum(_separation(plain, labels), -_separation(changed, labels)) / critical
+    first, second = np.unravel_index(significance.argmax(), significance.shape)
+    return (int(first), int(second)) if significance.max() > 1 else None
+
+
+def _separation(scores: Scores, labels: Indices) -> Scores:
+    """Return Welch's t (classes, classes), for how far the difference of two classes' scores parts their images."""
+    classes = scores.shape[1]
+    means = np.zeros((classes, classes))
+    variances = np.full((classes, classes), np.inf)
+    for label in np.flatnonzero(np.bincount(labels) > 1):
+        own = scores[labels == label]
+        margins = own[:, [label]] - own
+        means[label] = margins.mean(0)
+        variances[label] = margins.var(0, ddof=1) / len(margins)
+    return (means + means.T) / np.sqrt(variances + variances.T + 1e-18)

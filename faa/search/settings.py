@@ -8,27 +8,23 @@ from pydantic import Field, model_validator
 
 from faa.augment.settings import AugmentSettings, OperationNames
 from faa.budget import BudgetSettings
-from faa.settings import Few, Length, Location
+from faa.settings import Few, Length
 from faa.training.recipes import ADAMW, FROM_SCRATCH, PAPER, SGD, Recipe
 from faa.training.settings import ModelSettings, RecipeSettings
 
-ObjectiveName = Literal["budgeted", "mean-loss", "any-of-five"]
+ObjectiveName = Literal["refit-gain", "mean-loss", "any-of-five"]
 D_A_SHARE = 0.4
-FULL_STRENGTH_EPOCHS = 50  # of a training with a searched policy
-_FOLD_IMAGES_SEEN = 9600
+_FOLD_IMAGES_SEEN = 4000
 _FOLD_RECIPE = replace(FROM_SCRATCH, learning_rate=0.1)  # so short a training gains from a high rate
-_FOR_LARGE_IMAGES = {"rounds": 1, "trials": 50, "slice": 48}
+_FOR_LARGE_IMAGES = {"rounds": 1, "trials": 50, "slice": 64}
 
 
 @dataclass(frozen=True, kw_only=True)
 class SearchPreset:
     defaults: Mapping[str, Any] = field(default_factory=dict)
     fold_recipe: Recipe | None = None  # None for one that is sized to the data
-    screens: bool = True  # else the space and the merge are the paper's
-    balances_classes: bool = True
-    shares_draws: bool = True  # all candidates meet the same coins and signs, so they differ by merit and not by luck
-    drops_early: bool = True  # a candidate that does badly on a few images meets no others
-    quantises: bool = True
+    measures_symmetries: bool = True  # else the flip, the crop and the space are the paper's
+    fill: Literal["grey", "reflect"] = "reflect"
 
 
 SEARCH_PRESETS = {
@@ -37,11 +33,8 @@ SEARCH_PRESETS = {
     "paper": SearchPreset(
         defaults={"model": "wrn-40-2", "slice": None, "objective": "mean-loss"},
         fold_recipe=PAPER,
-        screens=False,
-        balances_classes=False,
-        shares_draws=False,
-        drops_early=False,
-        quantises=False,
+        measures_symmetries=False,
+        fill="grey",
     ),
 }
 
@@ -55,27 +48,30 @@ class AlgorithmSettings(ModelSettings, AugmentSettings, BudgetSettings):
     folds: Few = 5
     """K: splits, each with a model of its own."""
     rounds: Few = 2
-    """T: TPE chains on each fold."""
+    """T: TPE studies on each fold."""
     trials: Length = 200
-    """B: candidates in each chain."""
+    """B: candidates in each study."""
     top: Length = 10
-    """N: candidates kept from each chain."""
+    """N: candidates kept from each study."""
     slice: Annotated[int, Field(ge=2, le=10**9)] | None = 256
-    """Held-out images that score a candidate."""
-    objective: ObjectiveName = "budgeted"
+    """Images that each trial augments."""
+    objective: ObjectiveName = "refit-gain"
     """What a candidate's score means."""
     always: OperationNames = ()
     """Flips and turns that you vouch for, out of FlipX,FlipY,Rotate90. Every class gets them."""
-    target: Location = None
-    """A folder of unlabelled images from where the model will be used. The policy makes yours look like them."""
 
     @property
     def method(self) -> SearchPreset:
         return SEARCH_PRESETS[self.preset]
 
     @property
+    def sub_policies(self) -> int:
+        """In a candidate. The paper has five. With one, no harmful sub-policy can hide behind harmless ones."""
+        return 1 if self.objective == "refit-gain" else 5
+
+    @property
     def most_trials(self) -> int:
-        """With a time budget, only a `trials` that was asked for limits a chain."""
+        """With a time budget, only a `trials` that was asked for limits a study."""
         return 10**6 if self.time_budget and "trials" not in self.model_fields_set else self.trials
 
     def identity(self) -> dict[str, Any]:
@@ -89,7 +85,7 @@ class AlgorithmSettings(ModelSettings, AugmentSettings, BudgetSettings):
 
     def recipe(self, images: int) -> Recipe:
         """Of the fold models. Ours see about the same number of images whatever the size of the data set."""
-        epochs = min(max(int(_FOLD_IMAGES_SEEN / ((1 - D_A_SHARE) * images)), 4), 60)
+        epochs = min(max(round(_FOLD_IMAGES_SEEN / ((1 - D_A_SHARE) * images)), 1), 60)
         if self.network.recipe == "from-scratch":
             recipe = _FOLD_RECIPE.lasting(epochs)
         else:  # the other optimisers need more steps
@@ -110,11 +106,9 @@ class AlgorithmSettings(ModelSettings, AugmentSettings, BudgetSettings):
             raise ValueError(f"--always takes {', '.join(SYMMETRIES)}, and not {others[0]}.")
         if both := sorted(set(self.always) & set(self.exclude)):
             raise ValueError(f"{both[0]} is in both --always and --exclude. Keep it in one.")
-        if self.target and not (self.method.screens and self.objective == "budgeted"):
-            raise ValueError("--target has an objective of its own. Drop it, or --preset and --objective.")
         if self.network.pretrained and any(getattr(self, name) is not None for name in RecipeSettings.model_fields):
             raise ValueError(
-                "Pretrained fold models are heads on a frozen network, and have no recipe. "
+                "A search doesn't train a pretrained network, so it has no recipe. "
                 "Drop --epochs, --lr, --batch-size and --weight-decay."
             )
         return self

@@ -1,56 +1,66 @@
 """The candidates that TPE may propose."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol, Self
+from typing import Protocol
 
 import numpy as np
 
-from faa.augment.kernels.draw import Fill
-from faa.augment.operations import PAPER_OPERATIONS
-from faa.augment.policy import Step, SubPolicy
-from faa.search.probes import FILL
-from faa.search.screen import Screen
+from faa.augment.operations import OPERATIONS, PAPER_OPERATIONS
+from faa.augment.policy import SYMMETRIES, Step, SubPolicy
+from faa.data.images import Images
+from faa.search.settings import AlgorithmSettings
 from faa.search.tpe import Categorical, Dimension, Uniform
 
 Candidate = tuple[SubPolicy, ...]
-STEPS = 2  # in a sub-policy
+
+_STEPS = 2  # in a sub-policy
+# SamplePairing does nothing to single images, and Scale is a Zoom with the range of a change of camera.
+_NOT_SEARCHED = (*SYMMETRIES, "SamplePairing", "Scale")
+_GREY = 2  # levels between a pixel's channels, on average. Compression and coloured captions leave less
 
 
 class Space(Protocol):
-    def dimensions(self) -> list[Dimension]:
-        """None at all if nothing is left to try."""
+    def dimensions(self) -> list[Dimension]: ...
 
     def candidate(self, point: Sequence[float]) -> Candidate: ...
 
 
 @dataclass(frozen=True)
 class SubPolicySpace:
-    """Any two operations in a row."""
+    """Sub-policies of any two operations, each with a continuous probability p and level λ."""
 
-    ceilings: Mapping[str, float | None]  # each operation's largest magnitude; None where λ is the paper's level
-    p_range: tuple[float, float]
-    fill: Fill
+    operations: Sequence[str]
+    lowest_p: float
+    step: Callable[[str, float, float], Step]  # from an operation, p and λ
     sub_policies: int  # in a candidate
 
-    @classmethod
-    def of_paper(cls, exclude: Collection[str], sub_policies: int) -> Self:
-        return cls(dict.fromkeys(op for op in PAPER_OPERATIONS if op not in exclude), (0, 1), "grey", sub_policies)
-
-    @classmethod
-    def of_screen(cls, screen: Screen, sub_policies: int) -> Self:
-        return cls(screen.ceilings, (0.3, 0.9), FILL, sub_policies)
-
     def dimensions(self) -> list[Dimension]:
-        """An operation, a probability and a level for each step."""
-        step: list[Dimension] = [Categorical(len(self.ceilings)), Uniform(*self.p_range), Uniform(0, 1)]
-        return step * STEPS * self.sub_policies if self.ceilings else []
-
-    def step(self, op: str, p: float, level: float) -> Step:
-        ceiling = self.ceilings[op]
-        return Step.from_level(op, p, level) if ceiling is None else Step(op=op, p=p, magnitude=level * ceiling)
+        step: list[Dimension] = [Categorical(len(self.operations)), Uniform(self.lowest_p, 1), Uniform(0, 1)]
+        return step * _STEPS * self.sub_policies
 
     def candidate(self, point: Sequence[float]) -> Candidate:
-        names = list(self.ceilings)
-        rows = np.reshape(point, (-1, STEPS, 3)).tolist()
-        return tuple(tuple(self.step(names[int(op)], p, level) for op, p, level in steps) for steps in rows)
+        rows = np.reshape(point, (-1, _STEPS, 3)).tolist()
+        return tuple(tuple(self.step(self.operations[int(op)], p, level) for op, p, level in steps) for steps in rows)
+
+
+def paper_space(settings: AlgorithmSettings) -> SubPolicySpace:
+    operations = [op for op in PAPER_OPERATIONS if op not in settings.exclude]
+    return SubPolicySpace(operations, 0, Step.from_level, settings.sub_policies)
+
+
+def default_space(images: Images, settings: AlgorithmSettings) -> SubPolicySpace:
+    left_out = {*_NOT_SEARCHED, *settings.exclude}
+    if _is_grey(images):
+        left_out |= {"Color", *(op for op, operation in OPERATIONS.items() if operation.needs_colour)}
+    operations = [op for op in OPERATIONS if op not in left_out]
+    return SubPolicySpace(operations, 0.5, _step, settings.sub_policies)
+
+
+def _step(op: str, p: float, level: float) -> Step:
+    return Step(op=op, p=p, magnitude=level if OPERATIONS[op].limit else 0)
+
+
+def _is_grey(images: Images) -> bool:
+    colourfulness = np.ptp(np.asarray(images.sample(64).pixels), axis=1).mean((1, 2))
+    return bool(np.quantile(colourfulness, 0.75) < _GREY)

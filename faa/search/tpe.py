@@ -20,7 +20,7 @@ _SAMPLES = 24  # drawn from the good trials' density; the one that is least like
 _GOOD_SHARE = 0.25  # of the square root of the number of trials
 _MOST_GOOD = 25
 _RECENT = 25  # older trials weigh less and less
-_MEMORY = 200  # trials. HyperOpt keeps them all, and so slows down as a chain grows
+_MEMORY = 200  # trials. HyperOpt keeps them all, and so slows down as a study grows
 
 
 class Uniform(NamedTuple):
@@ -65,6 +65,10 @@ class Tpe:
         self._rng = rng
         self._told = 0
         self._trials = np.empty((0, 1 + len(dimensions)))  # the score and then the point; the oldest first
+
+    @property
+    def best_score(self) -> float:
+        return float(self._trials[:, 0].min())
 
     def propose(self) -> list[float]:
         if self._told < RANDOM_TRIALS:

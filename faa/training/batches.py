@@ -9,8 +9,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from faa.augment.baselines import Augmentation
+from faa.augment.crop_names import TrainingCrop
 from faa.augment.crops import CROPS
+from faa.augment.program import Program
 from faa.data.images import Images
 from faa.devices import send
 from faa.seeds import generator
@@ -63,19 +64,19 @@ class Generators(NamedTuple):
 class BatchStage:
     """From uint8 images and their labels to the network's inputs, and targets (n, classes) that sum to 1.
 
-    It knows the recipe and the epoch, so mixing images or changing the augmentation's strength belongs here.
+    It knows the recipe and the epoch, so mixing images belongs here.
     """
 
-    augmentation: Augmentation
+    program: Program
+    crop: TrainingCrop
     recipe: Recipe
     classes: int
     epoch: int
 
     def __call__(self, images: Tensor, labels: Tensor, generators: Generators) -> tuple[Tensor, Tensor]:
-        chance = self.augmentation.draw(len(images), generators.policy, self.recipe.epochs)
-        images = self.augmentation.program.on_batch(images, chance, labels.numpy())
-        crop = self.recipe.crop if self.augmentation.crop == "crop" else self.augmentation.crop
-        images = CROPS[crop](images.float().div_(255), generators.layout)
+        chance = self.program.draw(len(images), generators.policy)
+        images = self.program.on_batch(images, chance, labels.numpy())
+        images = CROPS[self.crop](images.float().div_(255), generators.layout)
         return images, F.one_hot(send(labels, images.device), self.classes).float()
 
 

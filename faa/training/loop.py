@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from faa.augment.baselines import Augmentation
+from faa.augment.crop_names import TrainingCrop, choose_crop
 from faa.data.images import Images
 from faa.devices import enough_memory, send
 from faa.errors import RunError
@@ -29,6 +30,7 @@ from faa.training.optimisers import build_optimisers, set_rate
 from faa.training.recipes import Recipe
 from faa.training.settings import LossForm
 from faa.training.starting_point import fit_head, untrained, whiten_stem
+from faa.training.strength import choose_strength
 
 _CHECK_EVERY = 50  # steps; reading the loss makes a GPU wait
 _SETTLED = 30  # lengths of BatchNorm's memory; in a training that long, the weights hardly move during the last
@@ -40,12 +42,15 @@ class Epoch:
     epoch: int
     loss: float  # a mean over the augmented training batches
     accuracy: float  # likewise
+    balanced_accuracy: float  # likewise
+    strength: float  # of the policy
+    crop: TrainingCrop
     validation: float | None = None  # balanced accuracy
 
 
 @dataclass(frozen=True)
 class ForwardBackward:
-    """All of a step that a CUDA graph can hold. It returns the batch's loss and accuracy.
+    """All of a step that a CUDA graph can hold. It returns the loss, and each class's hits and images.
 
     That includes Muon, whose hundreds of small kernels take longer to launch than the rest takes to run.
     """
@@ -64,7 +69,8 @@ class ForwardBackward:
         loss.backward()
         for muon in self.optimisers[1:]:
             muon.step()
-        return torch.stack([loss.detach(), (logits.argmax(1) == targets.argmax(1)).float().mean()])
+        is_right = logits.argmax(1) == targets.argmax(1)
+        return torch.cat([loss.detach()[None], (targets * is_right[:, None]).sum(0), targets.sum(0)])
 
 
 class Trainer:
@@ -121,6 +127,16 @@ class Trainer:
         per_epoch = self.recipe.images_seen(len(self.images)) // self.recipe.epochs
         return per_epoch * (self.recipe.epochs - len(self.history))
 
+    @property
+    def strength(self) -> float:
+        """Of the policy, in the next epoch."""
+        last_accuracy = self.history[-1].balanced_accuracy if self.history else None
+        return choose_strength(self.augmentation.policy, self.recipe, self.model.classes, last_accuracy)
+
+    @property
+    def crop(self) -> TrainingCrop:
+        return choose_crop(self.augmentation.crop, self.recipe.crop, self.images.pixels.shape[-1])
+
     def fit(self, advance: Advance = ignore) -> Classifier:
         """Return the model as the last step left it."""
         while not self.finished:
@@ -138,7 +154,7 @@ class Trainer:
         group = self.group
         epoch = len(self.history)
         steps = recipe.steps_per_epoch(len(self.images))
-        totals = torch.zeros(2, device=self.device)
+        totals = torch.zeros(1 + 2 * self.model.classes, device=self.device)
         if recipe.fine_tunes and epoch == 0:
             self._fit_head()
         self._enter_training_mode()
@@ -156,7 +172,18 @@ class Trainer:
             if epoch + 1 == recipe.epochs:
                 self._refresh_statistics(recipe.epochs * steps)
         group.broadcast(self.model.eval().buffers())  # each process has the BatchNorm statistics of its own share
-        self.history.append(Epoch(epoch + 1, *group.mean(totals / steps).tolist()))
+        self.history.append(self._summary(group.mean(totals / steps).cpu()))
+
+    def _summary(self, means: Tensor) -> Epoch:
+        hits, images = means[1:].chunk(2)
+        return Epoch(
+            epoch=len(self.history) + 1,
+            loss=float(means[0]),
+            accuracy=float(hits.sum() / images.sum()),
+            balanced_accuracy=float((hits / images).nanmean()),
+            strength=self.strength,
+            crop=self.crop,
+        )
 
     def _fit_head(self) -> None:
         prior = torch.zeros(self.model.classes) if self.model.dial else self._loss.log_prior(self._beta).cpu()
@@ -174,7 +201,8 @@ class Trainer:
         return [layer for layer in self.model.modules() if isinstance(layer, _BatchNorm)]
 
     def _batches(self, epoch: int) -> Iterator[tuple[Tensor, Tensor]]:
-        stage = BatchStage(self.augmentation, self.recipe, self.model.classes, epoch)
+        program = self.augmentation.at_strength(self.strength).program
+        stage = BatchStage(program, self.crop, self.recipe, self.model.classes, epoch)
         return epoch_batches(self._dataset, stage, self.seed, self.group)
 
     def _betas(self, images: int) -> Tensor:

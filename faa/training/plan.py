@@ -27,12 +27,6 @@ def proxy_sides(settings: ModelSettings) -> Sides:
     return Sides(smallest, smallest, settings.network.patch) if settings.network.pretrained else THUMBNAILS
 
 
-def larger_sides(network: Network) -> list[Sides]:
-    """For a search whose fold models are too weak."""
-    smallest, largest = network.image_sizes
-    return [Sides(smallest, largest, network.patch)] if network.pretrained else [Sides(1, 64), Sides(1, 128)]
-
-
 def training_sides(network: Network, device: torch.device) -> Sides:
     """On a CPU, a costly pretrained network gets smaller images, so that its fine-tuning still takes minutes."""
     smallest, largest = network.image_sizes

@@ -1,4 +1,4 @@
-"""BatchNorm statistics from the site where a model will be used (Li et al., 2016)."""
+"""BatchNorm statistics from the domain where a model will be used (Li et al., 2016)."""
 
 import copy
 

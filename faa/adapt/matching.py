@@ -1,55 +1,59 @@
-"""Density matching for a new site: which steps make training images look like the target's, to a fold model?
+"""Density matching for a new domain: which steps make training images look like the target's, to a fold model?
 
 Form and colour are matched in turn. Together, a difference in colour drowns one in scale, and TPE, which models each
 dimension on its own, gets lost.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from faa.augment.operations import OPERATIONS
 from faa.augment.policy import Step, SubPolicy
-from faa.search.frozen_model import FrozenModel
+from faa.augment.program import Program
+from faa.data.images import Images
+from faa.models.classifier import Classifier
+from faa.search.context import SearchContext
+from faa.search.features import Features
+from faa.search.folds import Fold, evenly
+from faa.search.frozen import augmented
+from faa.search.objectives import Score
 from faa.search.space import Candidate
 from faa.search.tpe import Dimension, Uniform
+from faa.seeds import generator
 
-IMAGES = 64  # of D_A, in a trial
+_IMAGES = 64  # of D_A, in a trial
 _LAYERS = 2  # deeper ones would match the classes' shares too
 _RINGS = 4
-_DAMAGE_BUDGET = 0.6  # of an adapted model
 _COST_OF_CHANGE = 0.05  # for a magnitude of 1, so that steps which do nothing for the match stay out
 
 
 class Aspect(NamedTuple):
+    name: str
     operations: tuple[str, ...]
     sees_colour: bool
 
 
-FORM = Aspect(("Scale", "Sharpness", "Blur", "Noise"), sees_colour=False)
-COLOUR = Aspect(("Color", "Warmth", "Tint", "Contrast", "Brightness"), sees_colour=True)
+FORM = Aspect("form", ("Scale", "Sharpness", "Blur", "Noise"), sees_colour=False)
+COLOUR = Aspect("colour", ("Color", "Warmth", "Tint", "Contrast", "Brightness"), sees_colour=True)
 
 
 @dataclass(frozen=True)
 class MatchingSpace:
-    """All of an aspect's operations in a row, after steps that are settled. Each has a probability and a level."""
+    """All of the operations in a row. Each has a probability and a signed level."""
 
-    aspect: Aspect
-    settled: SubPolicy = ()
-
-    def without(self, excluded: Collection[str]) -> Self:
-        kept = tuple(op for op in self.aspect.operations if op not in excluded)
-        return type(self)(self.aspect._replace(operations=kept), self.settled)
+    operations: tuple[str, ...]
 
     def dimensions(self) -> list[Dimension]:
-        return [Uniform(0.8, 1), Uniform(-1, 1)] * len(self.aspect.operations)
+        return [Uniform(0.8, 1), Uniform(-1, 1)] * len(self.operations)
 
     def candidate(self, point: Sequence[float]) -> Candidate:
-        return (self.settled + tuple(map(_step, self.aspect.operations, point[::2], point[1::2])),)
+        return (tuple(map(_step, self.operations, point[::2], point[1::2])),)
 
 
 def _step(op: str, p: float, level: float) -> Step:
@@ -59,22 +63,45 @@ def _step(op: str, p: float, level: float) -> Step:
     return Step(op=op, p=p, magnitude=abs(level) ** 1.5, sign=1 if level >= 0 else -1)
 
 
-class Matching:
-    """Scores augmented copies of a frozen model's images by how unlike the target's they are. Lower is better."""
+def density_matching(
+    aspect: Aspect,
+    target: Images,
+    before: Sequence[SubPolicy],
+    context: SearchContext,
+    fold: Fold,
+    rng: np.random.Generator,
+) -> Score:
+    """Score a candidate by how unlike the target's it leaves images of D_A. Each gets one of `before` first."""
+    settings = context.settings
+    fill = settings.method.fill
+    pixels, _ = context.images[evenly(context, fold.d_a, _IMAGES, rng)].uint8_tensors(context.device)
+    distance = _Distance(fold.model(context), pixels, target.uint8_tensors(context.device)[0], aspect)
+    earlier = Program.of_steps(before, fill)
+    pixels = earlier.on_batch(pixels, earlier.draw(len(pixels), generator(settings.seed, fold.index)))
 
-    def __init__(self, frozen: FrozenModel, target: Tensor, aspect: Aspect) -> None:
-        self._frozen = frozen
+    def score(candidate: Candidate, draws: torch.Generator) -> float:
+        (steps,) = candidate
+        # All candidates get the same draws. A step that missed a few more images would otherwise seem far worse.
+        matched = augmented(pixels, steps, fill, generator(settings.seed, fold.index, 1))
+        return distance(matched) + _COST_OF_CHANGE * sum(step.p * step.magnitude for step in steps)
+
+    return score
+
+
+class _Distance:
+    """The energy distance from images to the target's, in a model's first layers."""
+
+    def __init__(self, model: Classifier, source: Tensor, target: Tensor, aspect: Aspect) -> None:
+        self._model = model
+        self._first_half = Features(model, source.shape[-1])
         self._aspect = aspect
         # Each channel's mean and deviation, as BatchNorm would have them
-        self._moments = [torch.std_mean(maps, (0, 2, 3), keepdim=True) for maps in self._feature_maps(frozen.pixels)]
+        self._moments = [torch.std_mean(maps, (0, 2, 3), keepdim=True) for maps in self._feature_maps(source)]
         self._target = self._features(target)
-        self._unit = F.pdist(torch.cat([self._features(frozen.pixels), self._target])).mean().clamp(min=1e-6)
+        self._unit = F.pdist(torch.cat([self._features(source), self._target])).mean().clamp(min=1e-6)
 
-    def score(self, steps: SubPolicy, augmented: Tensor) -> float:
-        distance = energy_distance(self._features(augmented), self._target) / self._unit
-        damage = self._frozen.damage(self._frozen.view_of(augmented)[None])
-        change = sum(step.p * step.magnitude for step in steps)
-        return float(distance + (damage - _DAMAGE_BUDGET).clamp(min=0) + _COST_OF_CHANGE * change)
+    def __call__(self, pixels: Tensor) -> float:
+        return float(energy_distance(self._features(pixels), self._target) / self._unit)
 
     def _features(self, pixels: Tensor) -> Tensor:
         """How much of each feature there is at each distance from the centre, (n, features)."""
@@ -88,7 +115,7 @@ class Matching:
 
     def _feature_maps(self, pixels: Tensor) -> list[Tensor]:
         """The images' brightness and colours, and what the model's first convolutions make of them."""
-        model = self._frozen.model
+        model = self._model
         images = pixels / 255
         if not self._aspect.sees_colour:
             grey = F.instance_norm(images.mean(1, keepdim=True))
@@ -101,7 +128,7 @@ class Matching:
             for layer in convolutions[:_LAYERS]
         ]
         with torch.no_grad():
-            model(images)
+            self._first_half(images)
         for hook in hooks:
             hook.remove()
         return maps

@@ -1,0 +1,75 @@
+"""What a search does and finds, in words."""
+
+from collections.abc import Sequence
+
+from faa.augment.crop_names import Crop, TrainingCrop
+from faa.report.strength import CROP_WORDS
+from faa.search.context import SearchContext
+from faa.search.evidence import LEAST_R2_KEPT, Evidence
+from faa.search.probes import MAGNITUDES
+from faa.search.settings import AlgorithmSettings
+
+
+def announcement(context: SearchContext) -> str:
+    settings = context.settings
+    models = "a pretrained network" if context.is_pretrained else f"models of {context.plan.recipe.epochs} epoch(s)"
+    trials = "as many trials as fit" if settings.time_budget else f"{settings.trials} trials"
+    return (
+        f"Searching on {context.device}: {settings.folds} fold(s) with {models}, and on each {settings.rounds} "
+        f"round(s) of {trials}. Images in a trial: {settings.slice or 'all'}."
+    )
+
+
+def findings(evidence: Evidence, context: SearchContext, classes: Sequence[str], crop: TrainingCrop) -> list[str]:
+    """`crop` is the training's default."""
+    settings = context.settings
+    opening = f"At {evidence.image_size} px, a linear head on the frozen features"
+    if not evidence.beats_chance:
+        remedy = "More images" if context.is_pretrained else "--pretrained, more --epochs or more images"
+        return [
+            f"{opening} is not clearly better than chance on held-out images, so no operation can be judged.",
+            f"The policy has no sub-policies. {remedy} may help, and --always adds the flips that you vouch for.",
+        ]
+    return [
+        f"{opening} has an R² of {evidence.r2:.0f}% on held-out images.",
+        *(_symmetry(op, evidence, settings, classes) for op in evidence.symmetries if op not in settings.exclude),
+        _crop(evidence.crop(crop), crop, evidence),
+    ]
+
+
+def _symmetry(op: str, evidence: Evidence, settings: AlgorithmSettings, classes: Sequence[str]) -> str:
+    symmetry = evidence.symmetries[op]
+    kept = f"learning from such images alone keeps {symmetry.r2_kept:.0%} of the R²"
+    if op in settings.always:
+        return f"{op} for all classes, since you vouch for it: {kept}."
+    if op in evidence.always(settings):
+        return f"{op} for all classes: {kept}."
+    if symmetry.r2_kept < LEAST_R2_KEPT:
+        return f"No {op}: {kept}."
+    if symmetry.swapped:
+        first, second = (classes[label] for label in symmetry.swapped)
+        return f"No {op}: it makes {first} and {second} look like each other."
+    return f"No {op}: a half turn would make the one flip that is allowed into the other."
+
+
+def _crop(chosen: Crop, default: TrainingCrop, evidence: Evidence) -> str:
+    gain = f"{evidence.crop_gains[default]:+.1f}"
+    if chosen == "crop":
+        return f"Crop: the training's default, which has a refit gain of {gain}."
+    return f"Crop: {CROP_WORDS[chosen]}. The training's default has a refit gain of {gain}."
+
+
+def gains_table(evidence: Evidence) -> list[str]:
+    """Return the lines of a table with a row for each operation."""
+    lines = [
+        f"Refit gain in points of R², ± its deviation over folds. * marks a loss of over {evidence.tolerance:.1f}.",
+        f"  {'Magnitude':<12}" + "".join(f"{magnitude:>8}{'':7}" for magnitude in MAGNITUDES),
+    ]
+    for op, gains in evidence.gains.groupby("op", sort=False):
+        cells = []
+        for _, over_folds in gains.groupby("magnitude").gain:
+            spread = f" ± {over_folds.std():.1f}" if len(over_folds) > 1 else ""
+            mark = "*" if over_folds.mean() < -evidence.tolerance else ""
+            cells.append(f"{over_folds.mean():+8.1f}{spread + mark:7}")
+        lines.append(f"  {op:<12}{''.join(cells)}{' (no magnitude)' if len(cells) == 1 else ''}")
+    return [line.rstrip() for line in lines]

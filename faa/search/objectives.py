@@ -1,0 +1,76 @@
+"""What a candidate's score means. Lower is better."""
+
+from collections.abc import Callable
+from functools import partial
+from statistics import fmean
+from typing import NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from faa.search.context import SearchContext
+from faa.search.folds import Fold, evenly
+from faa.search.frozen import Frozen, augmented
+from faa.search.refit import Refit
+from faa.search.settings import ObjectiveName
+from faa.search.space import Candidate
+from faa.training.starting_point import fit_head
+
+Score = Callable[[Candidate, torch.Generator], float]  # the generator draws the augmentation
+
+
+class Objective(NamedTuple):
+    name: str
+    on_fold: Callable[[SearchContext, Fold, np.random.Generator], Score]
+
+
+def refit_gain(context: SearchContext, fold: Fold, rng: np.random.Generator) -> Score:
+    """Augment as often as the images tolerate.
+
+    Within the tolerance a higher gain earns nothing: the highest belong to a few mild operations, and training needs
+    variety.
+    """
+    refit = Refit.on_fold(context, fold, rng)
+
+    def score(candidate: Candidate, draws: torch.Generator) -> float:
+        (steps,) = candidate
+        gain = refit.gain(augmented(refit.train.pixels, steps, context.settings.method.fill, draws))
+        excess = np.maximum(-gain - refit.tolerance, 0) / max(refit.tolerance, 1e-3)
+        return float(excess) - fmean(step.p for step in steps)
+
+    return score
+
+
+def mean_loss(logits: Tensor, labels: Tensor) -> Tensor:
+    """The paper's: cross-entropy on all augmented copies of D_A. `logits` are (copies, n, classes)."""
+    return F.cross_entropy(logits.flatten(0, 1), labels.repeat(len(logits)))
+
+
+def any_of_five(logits: Tensor, labels: Tensor) -> Tensor:
+    """That of the authors' code: the share of images that no copy gets right."""
+    return (logits.argmax(2) != labels).all(0).float().mean()
+
+
+def _on_augmented_d_a(
+    loss: Callable[[Tensor, Tensor], Tensor], context: SearchContext, fold: Fold, rng: np.random.Generator
+) -> Score:
+    model = fold.model(context)
+    if context.is_pretrained:
+        bfloat16 = context.plan.architecture.uses_bfloat16(context.device)
+        fit_head(model, context.images[fold.d_m], torch.zeros(model.classes), bfloat16)
+    frozen = Frozen(model, context, evenly(context, fold.d_a, context.settings.slice, rng))
+
+    def score(candidate: Candidate, draws: torch.Generator) -> float:
+        copies = (augmented(frozen.pixels, steps, context.settings.method.fill, draws) for steps in candidate)
+        return float(loss(torch.stack([frozen.after(copy) for copy in copies]), frozen.labels))
+
+    return score
+
+
+OBJECTIVES: dict[ObjectiveName, Objective] = {
+    "refit-gain": Objective("refit-gain", refit_gain),
+    "mean-loss": Objective("mean-loss", partial(_on_augmented_d_a, mean_loss)),
+    "any-of-five": Objective("any-of-five", partial(_on_augmented_d_a, any_of_five)),
+}
