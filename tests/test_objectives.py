@@ -73,6 +73,7 @@ def test_the_default_objective_pays_for_probability_and_charges_for_a_loss_past_
     score = refit_gain(SimpleNamespace(settings=AlgorithmSettings()), None, None)
     steps = (Step(op="Rotate", p=0.6, magnitude=1), Step(op="Invert", p=0.8, magnitude=0))
     assert score((steps,), torch.Generator()) == pytest.approx(expected)
+    assert score(((steps[1], steps[1]),), torch.Generator()) == pytest.approx(expected + 0.3)
 
 
 def test_the_features_of_the_small_network_are_its_third_relu():

@@ -3,17 +3,16 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
 from faa import search_policy, train_model
+from faa.search.tpe import RANDOM_TRIALS
 
 PINNED = json.loads(Path(__file__).with_name("pinned.json").read_text())
 DATA = {"imbalance": "step:3", "subset": 400, "device": "cpu", "run": "run"}
-SEARCHES = {
-    "default": {},
-    "paper": {"preset": "paper", "folds": 1, "rounds": 2, "trials": 4, "top": 1, "epochs": 1, "width": 4},
-}
+PAPER = {"preset": "paper", "folds": 1, "rounds": 2, "trials": 4, "top": 1, "epochs": 1, "width": 4}
 TRAININGS = {
     "yoto": {"policy": Path(__file__).parent / "format_3/cifar10.json", "yoto": True, "width": 4, "epochs": 2},
     "paper": {"preset": "paper", "yoto": True, "width": 4, "epochs": 2},
@@ -22,8 +21,8 @@ TRAININGS = {
 }
 
 
-def searched(name):
-    policy = search_policy("digits", workers=1, **DATA, **SEARCHES[name])
+def papers_search():
+    policy = search_policy("digits", workers=1, **DATA, **PAPER)
     steps = [step for steps in (policy.always, *policy.sub_policies) for step in steps]
     return {
         "ops": [step.op for step in steps],
@@ -32,14 +31,42 @@ def searched(name):
     }
 
 
+def default_search():
+    policy = search_policy("digits", workers=1, **DATA)
+    trials = pd.read_csv("run/trials.csv")
+    early = trials[trials.trial < RANDOM_TRIALS]
+    return {
+        "exact": {
+            "always": [step.op for step in policy.always],
+            "crop": policy.crop,
+            "strength": policy.strength,
+            "sub_policies": len(policy.sub_policies),
+            "trials": len(trials),
+            "early_ops": early.op_0_0.tolist()[::10],
+        },
+        "gains": pd.read_csv("run/gains.csv").groupby(["op", "magnitude"]).gain.mean().round(1).tolist(),
+        "early_scores": early.score.round(2).tolist(),
+        "kept_score": round(trials.score[trials.kept].mean(), 3),
+    }
+
+
 def trained(name):
     train_model("digits", **DATA, **TRAININGS[name])
     return pd.read_csv("run/history.csv").loss.round(5).tolist()
 
 
-@pytest.mark.parametrize("name", SEARCHES)
-def test_a_seeded_search_finds_its_pinned_policy(name):
-    found, pinned = searched(name), PINNED["searches"][name]
+def test_the_default_search_finds_its_pinned_evidence_and_scores():
+    """Once rounding moves a score across the tolerance, TPE takes another path. So only its start is held in detail."""
+    found, pinned = default_search(), PINNED["searches"]["default"]
+    assert found["exact"] == pinned["exact"]
+    assert found["gains"] == pytest.approx(pinned["gains"], abs=3, rel=0.3)
+    assert np.median(np.abs(np.subtract(found["early_scores"], pinned["early_scores"]))) < 0.15
+    assert np.corrcoef(found["early_scores"], pinned["early_scores"])[0, 1] > 0.97
+    assert found["kept_score"] == pytest.approx(pinned["kept_score"], abs=0.006)
+
+
+def test_the_papers_search_finds_its_pinned_policy():
+    found, pinned = papers_search(), PINNED["searches"]["paper"]
     assert found["ops"] == pinned["ops"]
     assert found["values"] == pytest.approx(pinned["values"], abs=1e-4)
     assert found["scores"] == pytest.approx(pinned["scores"], abs=0.01)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -38,7 +37,8 @@ def refit_gain(context: SearchContext, fold: Fold, rng: np.random.Generator) -> 
         (steps,) = candidate
         gain = refit.gain(augmented(refit.train.pixels, steps, context.settings.method.fill, draws))
         excess = np.maximum(-gain - refit.tolerance, 0) / max(refit.tolerance, 1e-3)
-        return float(excess) - fmean(step.p for step in steps)
+        probabilities = {step.op: step.p for step in steps}  # a repeat earns nothing, since it may undo itself
+        return float(excess) - sum(probabilities.values()) / len(steps)
 
     return score
 
