@@ -10,7 +10,7 @@ import timm
 import torch
 from conftest import write_folder
 
-from faa import InputError, Policy, Step, load_policy, save_policy, train_model
+from faa import InputError, Policy, PolicyTransform, Step, load_policy, save_policy, train_model
 from faa.augment.crop_names import choose_crop
 from faa.augment.crops import CROPS
 from faa.augment.program import Program
@@ -77,6 +77,16 @@ def test_a_network_that_ignores_the_rare_class_does_not_count_as_fitting():
     last = pd.read_csv("run/history.csv").iloc[-1]
     assert last.accuracy > 0.9
     assert last.strength < 0.05
+
+
+def test_the_transform_takes_a_strength():
+    white = torch.full((2000, 1, 8, 8), 255, dtype=torch.uint8)
+    for options, share in (({}, 1), ({"strength": 0.3}, 0.3), ({"strength": 0}, 0)):
+        cut = PolicyTransform(ADAPTIVE, **options)(white).flatten(1).amin(1) < 255
+        assert cut.float().mean().item() == pytest.approx(share, abs=0.03)
+    for policy, strength, message in ((ADAPTIVE, 30, "from 0 to 1"), ("trivial", 0.5, "no strength to set")):
+        with pytest.raises(InputError, match=message):
+            PolicyTransform(policy, strength=strength)
 
 
 @pytest.mark.parametrize("side", [32, 128])

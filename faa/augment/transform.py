@@ -29,16 +29,22 @@ class PolicyTransform(v2.Transform):
     Takes a PIL image, or a uint8 or [0, 1] float tensor of shape (C, H, W) or (N, C, H, W) on any device, and returns
     the same kind. Every image of a batch draws for itself, from torch's random state.
 
-    With a label beside the image, as an index into the policy's `classes` or a name, that class's limits apply.
+    `strength`, from 0 to 1, multiplies the probabilities in a policy's sub-policies. Its flips stay as they are.
+
+    If the policy has limits for its `classes`, pass a label beside the image, as an index into those or a name.
     Without one, an image gets only what is safe for every class.
     """
 
-    def __init__(self, policy: PolicyLike) -> None:
+    def __init__(self, policy: PolicyLike, *, strength: float = 1) -> None:
         super().__init__()
         augmentation = resolve(policy)
+        if not 0 <= strength <= 1:
+            raise InputError(f"strength runs from 0 to 1, and {strength} is not in that range.")
+        if strength != 1 and not augmentation.policy:
+            raise InputError(f"The {augmentation.name} baseline has no strength to set. Drop it, or pass a policy.")
         classes = augmentation.policy.classes if augmentation.policy else {}
         self.policy = augmentation.name
-        self._program = augmentation.program
+        self._program = augmentation.at_strength(strength).program
         self._labels = {name: label for label, name in enumerate(classes)}
         self._program.load_kernels()  # or else a DataLoader's forked workers each would, in every epoch
 
