@@ -9,9 +9,10 @@ import torch
 from torch import nn
 from torch.utils.data import TensorDataset
 
-from faa import search_policy
+from faa import InputError, search_policy
 from faa.augment.baselines import resolve
 from faa.augment.crop_names import choose_crop
+from faa.augment.operations import PAPER_OPERATIONS, SEARCHED_OPERATIONS
 from faa.search.evidence import swapped_classes, z_above_chance
 from faa.seeds import generator
 from faa.training.batches import BatchStage, Generators
@@ -64,12 +65,12 @@ def test_symmetric_signs_get_every_flip_and_turn():
     assert always(search([sign() for _ in range(20)])) == {"FlipX": 0.5, "FlipY": 0.5, "Rotate90": 0.75}
 
 
-def test_two_arrows_among_forty_signs_keep_the_flip_from_all_classes(heard):
+def test_two_arrows_among_a_hundred_signs_keep_the_flip_from_all_classes(heard):
     arrow = sign(turned=False, mirrored=False)
-    policy = search([*(sign() for _ in range(40)), arrow, arrow.flip(2)], heard)
+    policy = search([*(sign() for _ in range(100)), arrow, arrow.flip(2)], heard, counts=20)
     assert always(policy) == {"FlipY": 0.5}
     assert not policy.classes
-    assert "No FlipX: it makes 40 and 41 look like each other." in heard.text
+    assert "No FlipX: it makes 100 and 101 look like each other." in heard.text
 
 
 def test_a_flip_that_the_user_vouches_for_is_taken(heard):
@@ -157,6 +158,29 @@ def test_excluded_operations_are_kept_out_and_no_turn_brings_an_excluded_flip_ba
     assert set(always(policy)) == {"FlipX"}
     assert "No Rotate90: a half turn" in heard.text
     assert tried() and not tried() & {"Cutout", "Color"}
+
+
+def test_a_study_with_few_trials_merges_none_that_is_far_beyond_the_tolerance():
+    policy = search([sign() for _ in range(6)], trials=12, top=12)
+    trials = pd.read_csv("run/trials.csv")
+    assert 0 < len(policy.sub_policies) == trials.kept.sum() < 12
+    assert trials.kept.tolist() == (trials.score <= -0.5).tolist()
+
+
+def test_a_slice_has_every_class_however_small_it_is_asked_to_be():
+    assert len(always(search([sign() for _ in range(20)], slice=2))) == 3
+
+
+def test_a_class_that_cannot_be_held_out_is_given_as_the_cause(heard):
+    assert not search([sign(), sign()], heard, counts=[30, 1]).sub_policies
+    assert "Only one class has two different images" in heard.text
+
+
+def test_only_excluding_the_whole_space_is_refused():
+    search([sign() for _ in range(4)], exclude=PAPER_OPERATIONS)
+    assert "Zoom" in tried()
+    with pytest.raises(InputError, match="no operation to search"):
+        search([sign() for _ in range(4)], exclude=SEARCHED_OPERATIONS)
 
 
 def test_digits_get_no_flip_or_turn():

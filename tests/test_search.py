@@ -58,7 +58,7 @@ def test_tpe_beats_random_search_on_a_planted_optimum():
         space = SubPolicySpace(PAPER_OPERATIONS, 0, Step.from_level, 1)
         study = Study(Fold(0, [], []), 0, space, Objective("planted", lambda *_: distance), math.inf)
         trials = TRIALS.validate_json(
-            run_study(SimpleNamespace(settings=AlgorithmSettings(seed=seed)), study, unwatched)
+            run_study(SimpleNamespace(settings=AlgorithmSettings(seed=seed), slice=1), study, unwatched)
         )
         tpe.append(sorted(trial.score for trial in trials)[:10])
         random.append(sorted(distance(at_random(rng)) for _ in range(200))[:10])

@@ -107,6 +107,10 @@ OPERATIONS = {
     )
 }
 PAPER_OPERATIONS = tuple(name for name, operation in OPERATIONS.items() if operation.from_level)
+# Symmetries are decided apart, SamplePairing does nothing to single images, and Scale is a Zoom for another camera.
+SEARCHED_OPERATIONS = tuple(
+    name for name in OPERATIONS if name not in ("FlipX", "FlipY", "Rotate90", "SamplePairing", "Scale")
+)
 
 
 def canonical_name(name: str) -> str:

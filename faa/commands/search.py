@@ -38,6 +38,7 @@ from faa.training.plan import Plan, proxy_sides
 from faa.training.recipes import FINE_TUNE, FROM_SCRATCH
 
 _WORTH_RAY = 45  # seconds of budget; in less, starting workers costs more than they save
+_REPORT_SECONDS = 3  # of a budget, to merge, draw the page and leave
 _WORTH_ENLARGING = 1.25  # times the side
 
 
@@ -82,7 +83,7 @@ def _target(settings: SearchSettings, decoding: Decoding, progress: Progress) ->
 
 
 def _find(settings: SearchSettings, data: Data, plan: Plan, folder: Path, began: float) -> Policy:
-    budget = Budget.of(settings, began)
+    budget = Budget.of(settings, began - _REPORT_SECONDS)
     if budget and budget.seconds < _WORTH_RAY and not (settings.workers or settings.ray_address):
         settings = settings.model_copy(update={"workers": 1})
     algorithm = settings.narrowed_to(AlgorithmSettings)
@@ -93,7 +94,7 @@ def _find(settings: SearchSettings, data: Data, plan: Plan, folder: Path, began:
         context = SearchContext(pool.shareable(data.train), plan, algorithm, pool.device)
         search = Search(context, pool, folder, settings.progress, budget)
         if budget:
-            search = sized(search, budget)
+            search = sized(search, budget, objectives=3 if settings.target else 1)
         settings.progress.say(announcement(search.context))
         if settings.method.measures_symmetries:
             search, evidence = _measure(search, settings, data)

@@ -150,7 +150,8 @@ class TrainingJob:
     def _note_epoch(self, trainer: Trainer, watched: Images | None) -> None:
         last = trainer.history[-1]
         line = f"Epoch {last.epoch} of {trainer.recipe.epochs}: loss {last.loss:.3f}"
-        if last.strength != 1:
+        policy = self.augmentation.policy
+        if policy and policy.sub_policies and policy.strength:
             line += f", policy strength {last.strength:.0%}"
         if watched:
             accuracy = quick_score(trainer.model, watched, self.data.counts)

@@ -16,7 +16,7 @@ def announcement(context: SearchContext) -> str:
     trials = "as many trials as fit" if settings.time_budget else f"{settings.trials} trials"
     return (
         f"Searching on {context.device}: {settings.folds} fold(s) with {models}, and on each {settings.rounds} "
-        f"round(s) of {trials}. Images in a trial: {settings.slice or 'all'}."
+        f"round(s) of {trials}. Images in a trial: {f'up to {context.slice}' if context.slice else 'all'}."
     )
 
 
@@ -24,6 +24,11 @@ def findings(evidence: Evidence, context: SearchContext, classes: Sequence[str],
     """`crop` is the training's default."""
     settings = context.settings
     opening = f"At {evidence.image_size} px, a linear head on the frozen features"
+    if evidence.classes_held_out < 2:
+        return [
+            "Only one class has two different images or groups, so no operation can be judged on held-out images.",
+            "The policy has no sub-policies. Add images to the other classes.",
+        ]
     if not evidence.beats_chance:
         remedy = "More images" if context.is_pretrained else "--pretrained, more --epochs or more images"
         return [
@@ -31,7 +36,7 @@ def findings(evidence: Evidence, context: SearchContext, classes: Sequence[str],
             f"The policy has no sub-policies. {remedy} may help, and --always adds the flips that you vouch for.",
         ]
     return [
-        f"{opening} has an R² of {evidence.r2:.0f}% on held-out images.",
+        f"{opening} has an R² of {evidence.r2:.0f}% on held-out images, clearly above chance.",
         *(_symmetry(op, evidence, settings, classes) for op in evidence.symmetries if op not in settings.exclude),
         _crop(evidence.crop(crop), crop, evidence),
     ]
@@ -39,13 +44,13 @@ def findings(evidence: Evidence, context: SearchContext, classes: Sequence[str],
 
 def _symmetry(op: str, evidence: Evidence, settings: AlgorithmSettings, classes: Sequence[str]) -> str:
     symmetry = evidence.symmetries[op]
-    kept = f"learning from such images alone keeps {symmetry.r2_kept:.0%} of the R²"
+    kept = f"learning from such images alone gives {symmetry.r2_kept:.0%} of that R²"
     if op in settings.always:
         return f"{op} for all classes, since you vouch for it: {kept}."
     if op in evidence.always(settings):
         return f"{op} for all classes: {kept}."
     if symmetry.r2_kept < LEAST_R2_KEPT:
-        return f"No {op}: {kept}."
+        return f"No {op}: {kept}, and {LEAST_R2_KEPT:.0%} is needed. If you know better, pass --always {op}."
     if symmetry.swapped:
         first, second = (classes[label] for label in symmetry.swapped)
         return f"No {op}: it makes {first} and {second} look like each other."
@@ -55,14 +60,15 @@ def _symmetry(op: str, evidence: Evidence, settings: AlgorithmSettings, classes:
 def _crop(chosen: Crop, default: TrainingCrop, evidence: Evidence) -> str:
     gain = f"{evidence.crop_gains[default]:+.1f}"
     if chosen == "crop":
-        return f"Crop: the training's default, which has a refit gain of {gain}."
+        return f"Crop: the training's default, such as {CROP_WORDS[default]}. Its refit gain is {gain}."
     return f"Crop: {CROP_WORDS[chosen]}. The training's default has a refit gain of {gain}."
 
 
 def gains_table(evidence: Evidence) -> list[str]:
     """Return the lines of a table with a row for each operation."""
     lines = [
-        f"Refit gain in points of R², ± its deviation over folds. * marks a loss of over {evidence.tolerance:.1f}.",
+        f"Refit gain at p = 1, in points of R², over {evidence.gains.fold.nunique()} fold(s). "
+        f"* marks a loss of more than the {evidence.tolerance:.1f} that is tolerated.",
         f"  {'Magnitude':<12}" + "".join(f"{magnitude:>8}{'':7}" for magnitude in MAGNITUDES),
     ]
     for op, gains in evidence.gains.groupby("op", sort=False):

@@ -10,13 +10,15 @@ CROP_WORDS: dict[TrainingCrop, str] = {
     "shift": "a shift of up to an eighth of the side",
     "short-crop": "a shift of up to a sixteenth of the side",
     "resized-crop": "an enlarged window of half of the area or more",
-    "shrink": "shrinking by up to a third, which loses nothing at the edge",
+    "shrink": "shrinking by up to a third",
     "shift-scale-rotate": "the YOTO reference's shift, scale and rotation",
 }
 
 
 def plan_in_words(policy: Policy | None, strength: float, crop: TrainingCrop) -> str:
-    if policy and policy.sub_policies and policy.strength == "adaptive":
+    if policy and not policy.sub_policies:
+        return f"Crop: {CROP_WORDS[crop]}. The policy has no sub-policies."
+    if policy and policy.strength == "adaptive":
         return f"Crop: {CROP_WORDS[crop]}. Policy strength: follows the training accuracy."
     return outcome_in_words(pd.Series([strength]), crop)
 

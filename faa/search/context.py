@@ -17,6 +17,11 @@ class SearchContext:
     device: torch.device
 
     @property
+    def slice(self) -> int | None:
+        """The most images that a trial augments. A head can't be judged on classes that it has never met."""
+        return self.settings.slice and max(self.settings.slice, 2 * self.plan.architecture.classes)
+
+    @property
     def is_pretrained(self) -> bool:
         """Then every fold has the same network, and none is trained."""
         return self.plan.architecture.pretrained

@@ -42,6 +42,7 @@ class Symmetry(NamedTuple):
 class Evidence:
     image_size: int
     r2: float  # in %, of the plain head
+    classes_held_out: int
     beats_chance: bool  # without which the rest is noise
     symmetries: dict[str, Symmetry]
     tolerance: float  # the largest loss of R² that a crop or a sub-policy may have
@@ -70,6 +71,7 @@ class Evidence:
         return cls(
             image_size=context.plan.architecture.image_size,
             r2=plain_r2,
+            classes_held_out=len(np.unique(labels)),
             beats_chance=z_above_chance(plain, labels) >= _LEAST_Z,
             symmetries=symmetries,
             tolerance=float(np.mean([fold.tolerance.item() for fold in folds])),

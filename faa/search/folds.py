@@ -38,7 +38,7 @@ class Fold:
 
     def slice_size(self, context: SearchContext) -> int:
         """About as many images as a trial augments."""
-        return min(context.settings.slice or len(self.d_a), len(self.d_m))
+        return min(context.slice or len(self.d_a), len(self.d_m))
 
 
 def evenly(context: SearchContext, rows: Indices, size: int | None, rng: np.random.Generator) -> Indices:
@@ -52,7 +52,10 @@ def split(images: Images, count: int, seed: int) -> list[Fold]:
     lots = (np.random.default_rng([seed, index]).random(len(images)) for index in range(count))
     folds = [Fold(index, *hold_out(images, D_A_SHARE, drawn)) for index, drawn in enumerate(lots)]
     if not len(folds[0].d_a):
-        raise InputError("No class has two different training images or groups, so none can be held out. Add some.")
+        raise InputError(
+            "Beside the test images, no class has two different images or groups, so a search can hold none out. "
+            "Add images or groups."
+        )
     return folds
 
 

@@ -17,7 +17,6 @@ from faa.storage import REDO, reading_stored, write_atomically
 R = TypeVar("R")
 
 _ADVICE = "To shorten it, pass --time-budget, lower --epochs, --trials, --slice or --folds, or use --model small."
-_REPORT_SECONDS = 3  # to merge, draw the page and leave
 
 
 @dataclass(frozen=True)
@@ -72,7 +71,7 @@ class Search:
             return math.inf
         settings = self.context.settings
         in_a_row = math.ceil(settings.folds * settings.rounds / self.pool.workers)
-        return max(self.budget.left() - _REPORT_SECONDS, 1e-3) / in_a_row
+        return max(self.budget.left(), 1e-3) / in_a_row
 
 
 def _read(stage: Stage[R], file: Path) -> R:

@@ -1,5 +1,6 @@
 """What a candidate's score means. Lower is better."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -14,7 +15,7 @@ from faa.search.folds import Fold, evenly
 from faa.search.frozen import Frozen, augmented
 from faa.search.refit import Refit
 from faa.search.settings import ObjectiveName
-from faa.search.space import Candidate
+from faa.search.space import LOWEST_P, Candidate
 from faa.training.starting_point import fit_head
 
 Score = Callable[[Candidate, torch.Generator], float]  # the generator draws the augmentation
@@ -23,6 +24,7 @@ Score = Callable[[Candidate, torch.Generator], float]  # the generator draws the
 class Objective(NamedTuple):
     name: str
     on_fold: Callable[[SearchContext, Fold, np.random.Generator], Score]
+    worst_kept: float = math.inf  # a candidate with a higher score is never merged, however few others there are
 
 
 def refit_gain(context: SearchContext, fold: Fold, rng: np.random.Generator) -> Score:
@@ -60,7 +62,7 @@ def _on_augmented_d_a(
     if context.is_pretrained:
         bfloat16 = context.plan.architecture.uses_bfloat16(context.device)
         fit_head(model, context.images[fold.d_m], torch.zeros(model.classes), bfloat16)
-    frozen = Frozen(model, context, evenly(context, fold.d_a, context.settings.slice, rng))
+    frozen = Frozen(model, context, evenly(context, fold.d_a, context.slice, rng))
 
     def score(candidate: Candidate, draws: torch.Generator) -> float:
         copies = (augmented(frozen.pixels, steps, context.settings.method.fill, draws) for steps in candidate)
@@ -70,7 +72,7 @@ def _on_augmented_d_a(
 
 
 OBJECTIVES: dict[ObjectiveName, Objective] = {
-    "refit-gain": Objective("refit-gain", refit_gain),
+    "refit-gain": Objective("refit-gain", refit_gain, worst_kept=-LOWEST_P),
     "mean-loss": Objective("mean-loss", partial(_on_augmented_d_a, mean_loss)),
     "any-of-five": Objective("any-of-five", partial(_on_augmented_d_a, any_of_five)),
 }

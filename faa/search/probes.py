@@ -68,11 +68,11 @@ def probe_fold(context: SearchContext, fold: Fold, report: Report) -> bytes:
     def refit_on(size: int | None) -> Refit:
         return Refit(Frozen(features, context, evenly(context, fold.d_m, size, rng)), held_out, architecture.classes)
 
-    large = refit_on(settings.slice and _SLICES_FOR_SYMMETRIES * settings.slice)
+    large = refit_on(context.slice and _SLICES_FOR_SYMMETRIES * context.slice)
     predictions = [large.refitted(VIEWS[view](large.train.pixels)) for view in PROBED_VIEWS]
     report(len(PROBED_VIEWS) * _SLICES_FOR_SYMMETRIES * fold.slice_size(context))
 
-    refit = refit_on(settings.slice)
+    refit = refit_on(context.slice)
     pixels = refit.train.pixels
 
     def gain(changed: Tensor) -> float:

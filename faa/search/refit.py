@@ -40,7 +40,7 @@ class Refit:
         """Learn from a slice of D_M, and be scored on D_A."""
         architecture = context.plan.architecture
         features = Features(fold.model(context), architecture.image_size)
-        train = Frozen(features, context, evenly(context, fold.d_m, context.settings.slice, rng))
+        train = Frozen(features, context, evenly(context, fold.d_m, context.slice, rng))
         held_out = Frozen(features, context, evenly(context, fold.d_a, HELD_OUT_IMAGES, rng))
         return cls(train, held_out, architecture.classes)
 

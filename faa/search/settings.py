@@ -54,7 +54,7 @@ class AlgorithmSettings(ModelSettings, AugmentSettings, BudgetSettings):
     top: Length = 10
     """N: candidates kept from each study."""
     slice: Annotated[int, Field(ge=2, le=10**9)] | None = 256
-    """Images that each trial augments."""
+    """Images that each trial augments, but at least two for each class."""
     objective: ObjectiveName = "refit-gain"
     """What a candidate's score means."""
     always: OperationNames = ()
@@ -95,12 +95,12 @@ class AlgorithmSettings(ModelSettings, AugmentSettings, BudgetSettings):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        from faa.augment.operations import PAPER_OPERATIONS
+        from faa.augment.operations import PAPER_OPERATIONS, SEARCHED_OPERATIONS
         from faa.augment.policy import SYMMETRIES
 
         if self.top > self.trials:
             raise ValueError(f"--top {self.top} can't keep more than the {self.trials} of --trials. Lower --top.")
-        if set(self.exclude) >= set(PAPER_OPERATIONS):
+        if set(self.exclude) >= set(PAPER_OPERATIONS if self.preset == "paper" else SEARCHED_OPERATIONS):
             raise ValueError("--exclude leaves no operation to search. Allow at least one.")
         if others := sorted(set(self.always) - set(SYMMETRIES)):
             raise ValueError(f"--always takes {', '.join(SYMMETRIES)}, and not {others[0]}.")

@@ -32,11 +32,11 @@ class Sizes:
     slice: int
 
 
-def sized(search: Search, budget: Budget) -> Search:
-    """A search that is continued keeps the sizes that it has recorded."""
+def sized(search: Search, budget: Budget, objectives: int) -> Search:
+    """Each of the `objectives` gets K × T studies. A search that is continued keeps the sizes that it has recorded."""
     file = search.folder / FILE
     if not file.exists():
-        write_json(file, asdict(_choose(search, budget)))
+        write_json(file, asdict(_choose(search, budget, objectives)))
     sizes = read_stored(file, Sizes, "Start again with another --run.")
     context = search.context
     settings = context.settings.model_copy(update={"folds": sizes.folds, "slice": sizes.slice})
@@ -55,7 +55,7 @@ def _measure(context: SearchContext, job: tuple[Fold, float], report: Report) ->
     return StepTimes(0, (time.perf_counter() - began) / len(frozen.pixels))
 
 
-def _choose(search: Search, budget: Budget) -> Sizes:
+def _choose(search: Search, budget: Budget, objectives: int) -> Sizes:
     """Give up folds first, then the size of the slice, and epochs last."""
     context = search.context
     settings = context.settings
@@ -73,10 +73,10 @@ def _choose(search: Search, budget: Budget) -> Sizes:
     whole_slice = fold.slice_size(context)
     held_out = inference * min(len(fold.d_a), HELD_OUT_IMAGES)
     probes = inference * probed_images(context, fold) if settings.method.measures_symmetries else 0
-    waves = _FOR_FOLDS * left / (recipe.epochs * epoch + held_out + probes)
+    waves = _FOR_FOLDS * left / objectives / (recipe.epochs * epoch + held_out + probes)
     folds = min(settings.folds, workers * max(int(waves), 1))
 
-    studies_in_a_row = math.ceil(folds * settings.rounds / search.pool.workers)
+    studies_in_a_row = objectives * math.ceil(folds * settings.rounds / search.pool.workers)
     affordable = (1 - _FOR_FOLDS) * left / (studies_in_a_row * _USEFUL_TRIALS * settings.sub_policies * inference)
     size = int(min(max(min(min(waves, 1) ** 2 * whole_slice, affordable), _SMALLEST_SLICE), whole_slice))
 

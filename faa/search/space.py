@@ -6,8 +6,8 @@ from typing import Protocol
 
 import numpy as np
 
-from faa.augment.operations import OPERATIONS, PAPER_OPERATIONS
-from faa.augment.policy import SYMMETRIES, Step, SubPolicy
+from faa.augment.operations import OPERATIONS, PAPER_OPERATIONS, SEARCHED_OPERATIONS
+from faa.augment.policy import Step, SubPolicy
 from faa.data.images import Images
 from faa.search.settings import AlgorithmSettings
 from faa.search.tpe import Categorical, Dimension, Uniform
@@ -15,8 +15,7 @@ from faa.search.tpe import Categorical, Dimension, Uniform
 Candidate = tuple[SubPolicy, ...]
 
 _STEPS = 2  # in a sub-policy
-# SamplePairing does nothing to single images, and Scale is a Zoom with the range of a change of camera.
-_NOT_SEARCHED = (*SYMMETRIES, "SamplePairing", "Scale")
+LOWEST_P = 0.5  # in the default space
 _GREY = 2  # levels between a pixel's channels, on average. Compression and coloured captions leave less
 
 
@@ -50,11 +49,11 @@ def paper_space(settings: AlgorithmSettings) -> SubPolicySpace:
 
 
 def default_space(images: Images, settings: AlgorithmSettings) -> SubPolicySpace:
-    left_out = {*_NOT_SEARCHED, *settings.exclude}
+    left_out = set(settings.exclude)
     if _is_grey(images):
         left_out |= {"Color", *(op for op, operation in OPERATIONS.items() if operation.needs_colour)}
-    operations = [op for op in OPERATIONS if op not in left_out]
-    return SubPolicySpace(operations, 0.5, _step, settings.sub_policies)
+    operations = [op for op in SEARCHED_OPERATIONS if op not in left_out]
+    return SubPolicySpace(operations, LOWEST_P, _step, settings.sub_policies)
 
 
 def _step(op: str, p: float, level: float) -> Step:

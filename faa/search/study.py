@@ -1,5 +1,6 @@
 """A study, which is one round of TPE on one fold, and the table of a search's trials."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +11,7 @@ from pydantic import TypeAdapter
 
 from faa.search.context import SearchContext
 from faa.search.folds import Fold
-from faa.search.objectives import Objective
+from faa.search.objectives import OBJECTIVES, Objective
 from faa.search.space import Candidate, Space
 from faa.storage import REDO, read_stored, reading_stored, write_atomically
 
@@ -46,17 +47,18 @@ def study_work(context: SearchContext, study: Study) -> float:
     return context.settings.trials * context.settings.sub_policies * study.fold.slice_size(context)
 
 
-def best(trials: Sequence[Trial], count: int) -> list[Trial]:
-    return sorted(trials, key=lambda trial: trial.score)[:count]
+def best(trials: Sequence[Trial], count: int, worst_kept: float) -> list[Trial]:
+    return sorted((trial for trial in trials if trial.score <= worst_kept), key=lambda trial: trial.score)[:count]
 
 
 def write_trials(folder: Path, top: int) -> None:
     """Gather the studies into one table, with columns such as p_0_1 for the probability of sub-policy 0's step 1."""
+    worst_kept = {objective.name: objective.worst_kept for objective in OBJECTIVES.values()}
     rows: list[dict[str, Any]] = []
     for file in sorted(folder.glob(f"{STUDIES_FOLDER}/*.json")):
         objective, fold, round = file.stem.split("px-")[-1].rsplit("-", 2)
         trials = read_stored(file, list[Trial], REDO)
-        kept = {id(trial) for trial in best(trials, top)}
+        kept = {id(trial) for trial in best(trials, top, worst_kept.get(objective, math.inf))}
         for number, trial in enumerate(trials):
             values = (objective, int(fold), int(round), number, trial.score, id(trial) in kept)
             rows.append(dict(zip(_COLUMNS, values, strict=True)) | _steps_of(trial.candidate))
