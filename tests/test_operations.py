@@ -10,7 +10,7 @@ from conftest import photo
 from PIL import Image, ImageEnhance, ImageFilter, ImageOps
 from torchvision.transforms.v2.functional import pil_to_tensor
 
-from faa import Step
+from faa import Policy, PolicyTransform, Step
 from faa.augment.operations import OPERATIONS, PAPER_OPERATIONS
 from faa.augment.program import Instruction, Program
 
@@ -195,3 +195,13 @@ def test_sample_pairing_blends_in_another_image_and_leaves_a_single_one_alone():
     assert torch.equal(kernel.on_batch(images[:1], kernel.draw(1)), images[:1])
     chance = kernel.draw(8)
     assert torch.equal(kernel.on_batch(255 * images.byte(), chance), (255 * kernel.on_batch(images, chance)).round())
+
+
+@pytest.mark.parametrize("size", [(1, 1), (3, 40), (32, 32), (224, 150)])
+@pytest.mark.parametrize("mode", ["L", "RGB"])
+def test_the_compiled_blur_is_exactly_pillows(size, mode):
+    image = Image.fromarray(np.random.default_rng(0).integers(256, size=(*size, 3), dtype=np.uint8)).convert(mode)
+    for magnitude in np.linspace(0.01, 1, 25).tolist():
+        blurred = PolicyTransform(Policy(sub_policies=[[Step(op="Blur", p=1, magnitude=magnitude)]]))(image)
+        deviation = float(np.float32(0.04 * magnitude)) * min(size)
+        np.testing.assert_array_equal(blurred, image.filter(ImageFilter.GaussianBlur(deviation)))

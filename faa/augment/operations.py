@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 from torch import Tensor
 
-from faa.augment.kernels import batched, camera, compiled
+from faa.augment.kernels import batched, blur, camera, compiled
 from faa.augment.kernels.draw import Acts, Affine, Batch, Draws
 
 Sign = Literal[1, -1]
@@ -102,7 +102,7 @@ OPERATIONS = {
         Operation("Stain", batched.stain, compiled.stain, 1, needs_colour=True, needs_8_bits=True, version=2),
         Operation("Gamma", batched.gamma, compiled.gamma, 1.5, signed=True, needs_8_bits=True, version=2),
         # The deviation, as a share of the side
-        Operation("Blur", batched.blur, compiled.blur, 0.04, needs_8_bits=True, version=2),
+        Operation("Blur", batched.blur, blur.blur, 0.04, needs_8_bits=True, version=2),
         Operation("Noise", batched.noise, compiled.noise, 0.1, version=2),
     )
 }

@@ -10,13 +10,11 @@ from typing import Any
 import numpy as np
 from numpy import float32, int32
 from numpy.typing import NDArray
-from PIL import ImageFilter
 
 from faa.augment.kernels import camera
 from faa.augment.kernels.draw import GREY, Acts, Affine, Batch
 from faa.augment.kernels.jit import jit
 from faa.augment.kernels.levels import WHITE, lerp, level_of, value_of, whole_level_of
-from faa.augment.kernels.pillow import from_pillow, to_pillow
 from faa.augment.kernels.resample import resample
 
 Values = NDArray[Any]  # of a plane or an image, in one row
@@ -212,12 +210,6 @@ def _look_up_each(images: Batch, acts: Acts, tables: NDArray[np.uint8]) -> None:
 def _look_up(values: Values, table: Values) -> None:
     for place in range(len(values)):
         values[place] = table[whole_level_of(values[place])]
-
-
-def blur(images: Batch, acts: Acts, originals: Batch) -> None:
-    for row, amount in zip(acts["image"].tolist(), acts["amount"].tolist(), strict=True):
-        one = images[row : row + 1]
-        one[:] = from_pillow(to_pillow(one).filter(ImageFilter.GaussianBlur(amount * min(images.shape[2:]))))
 
 
 def noise(images: Batch, acts: Acts, originals: Batch) -> None:
