@@ -16,7 +16,7 @@ from faa.models.classifier import Classifier
 from faa.progress import Progress
 from faa.runs.test_images import TestImages as Held
 from faa.search.features import Features
-from faa.search.objectives import any_of_five, mean_loss, refit_gain
+from faa.search.objectives import any_of_five, budgeted_score, mean_loss, refit_gain
 from faa.search.refit import Refit
 from faa.search.settings import AlgorithmSettings
 
@@ -97,6 +97,20 @@ def test_other_networks_give_a_grid_of_four_by_four(name):
 def test_the_papers_score_is_the_loss_on_every_sub_policys_copy_of_d_a():
     copies = views([(0.5, 0.25, 0.25), (0.1, 0.8, 0.1)], [(0.25, 0.5, 0.25), (0.6, 0.2, 0.2)])
     assert mean_loss(copies, torch.tensor([0, 1])) == pytest.approx(-np.log([0.5, 0.8, 0.25, 0.2]).mean())
+
+
+# For 80% on the true class of three, 0.8 − 1/3 is at stake. Swapping two classes turns centred logits by 120°.
+@pytest.mark.parametrize(
+    ("after", "expected"),
+    [
+        ((0.76, 0.12, 0.12), 0),
+        ((0.6, 0.2, 0.2), 3 * (0.2 / (0.8 - 1 / 3) - 0.2)),
+        ((0.1, 0.8, 0.1), 3 * (0.7 / (0.8 - 1 / 3) - 0.2) - 1),
+    ],
+)
+def test_budgeted_pays_for_change_and_charges_for_confidence_lost_past_its_budget(after, expected):
+    score = budgeted_score(views((0.8, 0.1, 0.1)), views(after), torch.tensor([0]))
+    assert score.item() == pytest.approx(expected, abs=1e-3)
 
 
 def test_any_of_five_is_the_share_of_images_that_no_copy_gets_right():

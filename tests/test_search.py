@@ -99,10 +99,10 @@ def test_the_default_policy_is_the_top_of_every_study_and_all_trials_meet_as_man
     assert [second.p for _, second in policy.sub_policies] == pytest.approx(best.p_0_1.tolist())
 
 
-@pytest.mark.parametrize("objective", ["mean-loss", "any-of-five"])
-def test_the_published_objectives_work_in_the_default_space(objective):
+@pytest.mark.parametrize(("objective", "each"), [("budgeted", 1), ("mean-loss", 5), ("any-of-five", 5)])
+def test_the_other_objectives_work_in_the_default_space(objective, each):
     policy = search_policy("digits", subset=300, objective=objective, **TINY)
-    assert len(policy.sub_policies) == 2 * 2 * 2 * 5
+    assert len(policy.sub_policies) == 2 * 2 * 2 * each
     assert not policy.always
 
 

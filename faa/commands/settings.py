@@ -83,7 +83,7 @@ class SearchSettings(AlgorithmSettings, DataSettings, WorkerSettings, _WritesRun
 
     @model_validator(mode="after")
     def _one_objective(self) -> Self:
-        if self.target and (self.preset, self.objective) != ("default", "refit-gain"):
+        if self.target and (self.preset != "default" or self.sub_policies > 1):
             raise ValueError("--target has an objective of its own. Drop it, or --preset and --objective.")
         return self
 

@@ -12,7 +12,7 @@ from faa.settings import Few, Length
 from faa.training.recipes import ADAMW, FROM_SCRATCH, PAPER, SGD, Recipe
 from faa.training.settings import ModelSettings, RecipeSettings
 
-ObjectiveName = Literal["refit-gain", "mean-loss", "any-of-five"]
+ObjectiveName = Literal["refit-gain", "budgeted", "mean-loss", "any-of-five"]
 D_A_SHARE = 0.4
 _FOLD_IMAGES_SEEN = 4000
 _FOLD_RECIPE = replace(FROM_SCRATCH, learning_rate=0.1)  # so short a training gains from a high rate
@@ -67,7 +67,7 @@ class AlgorithmSettings(ModelSettings, AugmentSettings, BudgetSettings):
     @property
     def sub_policies(self) -> int:
         """In a candidate. The paper has five. With one, no harmful sub-policy can hide behind harmless ones."""
-        return 1 if self.objective == "refit-gain" else 5
+        return 5 if self.objective in ("mean-loss", "any-of-five") else 1
 
     @property
     def most_trials(self) -> int:
