@@ -74,5 +74,5 @@ def _box(source: Plane, result: Plane, radius: float32) -> None:
         blurred = result[y]
         for x in range(len(sums)):
             sums[x] = uint32(sums[x] + entering[x] - above[x])
-            weighted = sums[x] * weight + uint32(above[x] + below[x]) * end_weight
+            weighted = sums[x] * weight + (uint32(above[x]) + below[x]) * end_weight
             blurred[x] = uint32(weighted + uint32(2 ** (_BITS - 1))) >> _BITS
