@@ -116,6 +116,11 @@ class Policy(BaseModel):
         acting = (step for step in steps if step[2] or not OPERATIONS[step[0]].limit)
         return render(_HTML, policy=self, uses=uses_of(acting))
 
+    @property
+    def is_adaptive(self) -> bool:
+        """Whether it has sub-policies that a training scales as it goes."""
+        return self.strength == "adaptive" and bool(self.sub_policies)
+
     def common_limits(self) -> Limits:
         """What is safe for all classes."""
         common: Limits = {}

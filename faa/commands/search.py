@@ -16,6 +16,7 @@ from faa.commands.results import SearchResult
 from faa.commands.settings import SearchSettings
 from faa.commands.signatures import takes
 from faa.data.decoding import Decoding, Sides
+from faa.data.families import in_families
 from faa.data.images import Images
 from faa.data.loading import Data, load_data
 from faa.data.sources import name_of
@@ -91,7 +92,7 @@ def _find(settings: SearchSettings, data: Data, plan: Plan, folder: Path, began:
         algorithm = algorithm.for_large_images()
     units = settings.folds * settings.rounds
     with open_pool(settings, settings.device, units, settings.network.per_gpu, folder) as pool:
-        context = SearchContext(pool.shareable(data.train), plan, algorithm, pool.device)
+        context = SearchContext(pool.shareable(in_families(data.train)), plan, algorithm, pool.device)
         search = Search(context, pool, folder, settings.progress, budget)
         if budget:
             search = sized(search, budget, objectives=3 if settings.target else 1)
@@ -129,7 +130,7 @@ def _measure(search: Search, settings: SearchSettings, data: Data) -> tuple[Sear
     architecture = replace(plan.architecture, stride=stem_stride(size // 2))
     context = replace(
         search.context,
-        images=search.pool.shareable(larger.train),
+        images=search.pool.shareable(in_families(larger.train)),
         plan=replace(plan, architecture=architecture),
         settings=search.context.settings.for_large_images(),
     )

@@ -151,7 +151,7 @@ class TrainingJob:
         last = trainer.history[-1]
         line = f"Epoch {last.epoch} of {trainer.recipe.epochs}: loss {last.loss:.3f}"
         policy = self.augmentation.policy
-        if policy and policy.sub_policies and policy.strength:
+        if policy and policy.is_adaptive:
             line += f", policy strength {last.strength:.0%}"
         if watched:
             accuracy = quick_score(trainer.model, watched, self.data.counts)

@@ -18,7 +18,7 @@ CROP_WORDS: dict[TrainingCrop, str] = {
 def plan_in_words(policy: Policy | None, strength: float, crop: TrainingCrop) -> str:
     if policy and not policy.sub_policies:
         return f"Crop: {CROP_WORDS[crop]}. The policy has no sub-policies."
-    if policy and policy.strength == "adaptive":
+    if policy and policy.is_adaptive:
         return f"Crop: {CROP_WORDS[crop]}. Policy strength: follows the training accuracy."
     return outcome_in_words(pd.Series([strength]), crop)
 

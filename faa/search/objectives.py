@@ -57,19 +57,22 @@ def any_of_five(logits: Tensor, labels: Tensor) -> Tensor:
     return (logits.argmax(2) != labels).all(0).float().mean()
 
 
+def _log_prior(context: SearchContext, fold: Fold) -> Tensor:
+    return torch.tensor(context.images[fold.d_m].counts(context.plan.architecture.classes)).clamp(min=1).log()
+
+
 def _classifier_on_d_a(context: SearchContext, fold: Fold, rng: np.random.Generator) -> Frozen:
     model = fold.model(context)
     if context.is_pretrained:
-        log_prior = torch.tensor(context.images[fold.d_m].counts(model.classes)).clamp(min=1).log()
-        fit_head(model, context.images[fold.d_m], log_prior, context.plan.architecture.uses_bfloat16(context.device))
+        bfloat16 = context.plan.architecture.uses_bfloat16(context.device)
+        fit_head(model, context.images[fold.d_m], _log_prior(context, fold), bfloat16)
     return Frozen(model, context, evenly(context, fold.d_a, context.slice, rng))
 
 
 def budgeted(context: SearchContext, fold: Fold, rng: np.random.Generator) -> Score:
     """Turn the model's logits as far as possible, for a limited drop of its confidence in the true class."""
     frozen = _classifier_on_d_a(context, fold, rng)
-    classes = context.plan.architecture.classes
-    log_prior = torch.tensor(context.images[fold.d_m].counts(classes)).clamp(min=1).log()
+    log_prior = _log_prior(context, fold)
 
     def score(candidate: Candidate, draws: torch.Generator) -> float:
         (steps,) = candidate

@@ -14,7 +14,7 @@ def choose_strength(policy: Policy | None, recipe: Recipe, classes: int, last_ac
     """
     if policy and policy.full_strength_epochs:
         return min(recipe.epochs / policy.full_strength_epochs, 1)
-    if not (policy and policy.sub_policies and policy.strength == "adaptive"):
+    if not (policy and policy.is_adaptive):
         return 1
     if last_accuracy is None:  # a fine-tuning starts with a fitted head
         return 1 if recipe.fine_tunes else 0

@@ -1,4 +1,4 @@
-"""Pillow's Gaussian blur, to the last bit: three box blurs along each axis (Gwosdek et al., 2011).
+"""Pillow's Gaussian blur, to the last bit: three box blurs along each axis.
 
 Pillow slides its box along each row. Sliding it down whole rows at once lets the compiler use vector instructions.
 """
