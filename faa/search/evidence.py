@@ -56,7 +56,8 @@ class Evidence:
         plain_r2, *view_r2 = np.mean([fold.view_r2.numpy() for fold in folds], 0).tolist()
         if not np.isfinite(plain_r2):
             raise RunError("A fold model's features are not finite, so no policy can be built. Try another --seed.")
-        labels, (plain, *views) = _pooled(folds, in_families(context.images))
+        held_out, (plain, *views) = _pooled(folds, in_families(context.images))
+        labels = held_out.labels
         symmetries: dict[str, Symmetry] = {
             op: Symmetry(r2 / max(plain_r2, 1e-6), swapped_classes(plain, scores, labels))
             for op, r2, scores in zip(PROBED_VIEWS[1:], view_r2, views, strict=True)
@@ -72,7 +73,7 @@ class Evidence:
             image_size=context.plan.architecture.image_size,
             r2=plain_r2,
             classes_held_out=len(np.unique(labels)),
-            beats_chance=z_above_chance(plain, labels) >= _LEAST_Z,
+            beats_chance=z_above_chance(plain, labels, held_out.families) >= _LEAST_Z,
             symmetries=symmetries,
             tolerance=float(np.mean([fold.tolerance.item() for fold in folds])),
             crop_gains=dict(zip(PROBED_CROPS, crop_gains, strict=True)),
@@ -106,27 +107,33 @@ def read_gains(folder: Path) -> pd.DataFrame:
         return pd.read_csv(folder / GAINS_FILE, usecols=_COLUMNS)
 
 
-def _pooled(folds: list[FoldProbes], images: Images) -> tuple[Indices, Scores]:
-    """Return labels (n,) and predictions (views, n, classes), with one row for each image and its near-duplicates.
+def _pooled(folds: list[FoldProbes], images: Images) -> tuple[Images, Scores]:
+    """Return n images and their predictions (views, n, classes), with one row for each image and its near-duplicates.
 
     Folds hold out many of the same images, which must not count as independent.
     """
     assert images.copies is not None
     rows = np.concatenate([fold.rows.numpy() for fold in folds])
     predictions = np.concatenate([fold.predictions.numpy() for fold in folds], 1)
-    distinct, places = np.unique(np.c_[images.copies[rows], images.labels[rows]], axis=0, return_inverse=True)
+    keys = np.c_[images.copies[rows], images.labels[rows]]
+    _, distinct, places = np.unique(keys, axis=0, return_index=True, return_inverse=True)
     sums = np.zeros((len(predictions), len(distinct), predictions.shape[2]))
     np.add.at(sums.swapaxes(0, 1), places.ravel(), predictions.swapaxes(0, 1))
-    return distinct[:, 1], sums / np.bincount(places.ravel())[:, None]
+    return images[rows[distinct]], sums / np.bincount(places.ravel())[:, None]
 
 
-def z_above_chance(scores: Scores, labels: Indices) -> float:
-    """Return by how many standard errors images score higher for their own class than all classes' images do."""
+def z_above_chance(scores: Scores, labels: Indices, groups: Indices | None = None) -> float:
+    """Return by how many standard errors images score higher for their own class than all classes' images do.
+
+    The standard error is cluster-robust: several photos of one object are little more evidence than one.
+    """
     weights = 1 / np.bincount(labels)[labels]
     weights /= weights.sum()
     lead = (scores - weights @ scores)[np.arange(len(labels)), labels]
     mean = weights @ lead
-    return float(mean / (np.linalg.norm(weights * (lead - mean)) + 1e-9))
+    residuals = weights * (lead - mean)
+    by_group = residuals if groups is None else np.bincount(groups, residuals)
+    return float(mean / (np.linalg.norm(by_group) + 1e-9))
 
 
 def swapped_classes(plain: Scores, changed: Scores, labels: Indices) -> tuple[int, int] | None:
