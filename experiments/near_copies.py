@@ -12,14 +12,14 @@ import numpy as np
 import pandas as pd
 from PIL import Image, ImageEnhance
 
-from faa.data.copies import find_copies
-from faa.data.decoding import Sides
+from faa.data.decode.decoding import Sides
+from faa.data.decode.signatures import signatures_for, signatures_of, thumbnail_of
+from faa.data.duplicates.sets import find_sets
 from faa.data.findings import Findings
 from faa.data.images import to_pillow
-from faa.data.loading import copies_in, load_data
+from faa.data.loading import load_data, with_duplicates
+from faa.data.opening import OpenDataset
 from faa.data.settings import DataSettings
-from faa.data.signatures import signatures_of, thumbnail_of
-from faa.data.sources import OpenDataset
 from faa.progress import Progress
 
 PLANTED = 200  # of each kind
@@ -40,11 +40,11 @@ def as_jpeg(image: Image.Image) -> Image.Image:
 
 
 def measure(dataset: str) -> dict[str, object]:
-    opened = OpenDataset.of(dataset, DataSettings(), Findings())
+    opened = OpenDataset.open(dataset, DataSettings(), Findings())
     source = opened.read(opened.decoding(Sides(1, 64)), Progress())
     parts = list(source.splits.values())
     pixels = np.concatenate([part.pixels for part in parts])
-    sets = copies_in(source).sets
+    sets = np.concatenate([part.duplicates for part in with_duplicates(source, DataSettings()).splits.values()])
     sizes = np.bincount(sets)
 
     sheet = Image.new("RGB", (66 * 12, 66 * SHOWN), "white")
@@ -61,18 +61,18 @@ def measure(dataset: str) -> dict[str, object]:
         for row in rows
     ]
     labels = np.concatenate([part.labels for part in parts])
-    signatures = np.concatenate([*(part.signed() for part in parts), signatures_of(planted)])
-    again = find_copies(signatures, np.r_[labels, labels[originals.ravel()]]).sets
+    signatures = np.concatenate([*map(signatures_for, parts), signatures_of(planted)])
+    again = find_sets(signatures, np.r_[labels, labels[originals.ravel()]]).duplicates
     found = (again[len(pixels) :].reshape(originals.shape) == again[originals]).mean(1)
     counts = {"Images": len(pixels), "Sets": int((sizes > 1).sum()), "Largest": int(sizes.max())}
     return {"Data set": opened.name, **counts, **dict(zip(VARIANTS, (100 * found).round(1), strict=True))}
 
 
 def measure_tiles(folder: Path, table: Path) -> None:
-    data = load_data(folder, DataSettings(only="*.jpg"), Progress())
+    data = load_data(folder, DataSettings(only="*.jpg", class_level=1), Progress())
     sides = {"train": data.train, "test": data.test}
     rows = pd.concat(
-        pd.DataFrame({"path": part.names, "set": part.copies, "side": side}) for side, part in sides.items()
+        pd.DataFrame({"path": part.names, "set": part.duplicates, "side": side}) for side, part in sides.items()
     )
     rows = rows.merge(pd.read_csv(table), on="path")
     pairs = rows.merge(rows, on="group").query("path_x != path_y")

@@ -21,9 +21,9 @@ from faa.augment.operations import OPERATIONS
 from faa.augment.policy import SYMMETRIES
 from faa.data.images import Images
 from faa.data.loading import Data, load_data
-from faa.data.named import NAMES
+from faa.data.readers.named import NAMES
 from faa.data.settings import DataSettings
-from faa.data.splits import proportional_subset
+from faa.data.split.sampling import proportional_subset
 from faa.parallel.pool import open_pool
 from faa.parallel.settings import WorkerSettings
 from faa.progress import Progress

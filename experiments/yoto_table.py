@@ -26,9 +26,9 @@ from faa.commands.train import train
 from faa.data.findings import Findings
 from faa.data.images import Source
 from faa.data.loading import THUMBNAILS, load_data
+from faa.data.opening import OpenDataset
 from faa.data.settings import DataSettings
-from faa.data.sources import OpenDataset
-from faa.data.splits import proportional_subset
+from faa.data.split.sampling import proportional_subset
 from faa.devices import pick_device
 from faa.evaluation.metrics import Scores
 from faa.report.plots import save

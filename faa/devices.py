@@ -7,12 +7,20 @@ from contextlib import contextmanager
 import torch
 
 from faa.errors import InputError, RunError
+from faa.machine import usable_cores
 
 _OUT_OF_MEMORY = re.compile("out of memory|can't allocate memory|not enough memory")
 
 
+def limit_threads() -> None:
+    """torch starts one for each of the host's cores."""
+    if (threads := torch.get_num_threads()) > 1 and (cores := usable_cores()) < threads:
+        torch.set_num_threads(cores)
+
+
 def pick_device(name: str = "auto") -> torch.device:
     """Return the named device if it is there; for "auto", CUDA, else an Apple GPU, else the CPU."""
+    limit_threads()
     available = [f"cuda:{index}" for index in range(torch.cuda.device_count())] if torch.cuda.is_available() else []
     available = ["cuda", *available] if available else []
     available += ["mps", "cpu"] if torch.backends.mps.is_available() else ["cpu"]

@@ -82,7 +82,8 @@ class Settings(BaseModel):
     def or_else(self, remembered: Mapping[str, Any]) -> Self:
         """With the `remembered` values in place of those that are None."""
         given = {name: getattr(self, name) for name in self.model_fields_set}
-        return type(self)(**given | {name: value for name, value in remembered.items() if given.get(name) is None})
+        added = {name: value for name, value in remembered.items() if given.get(name) is None and value is not None}
+        return type(self)(**given | added)
 
     def narrowed_to(self, base: type[S]) -> S:
         """Only the fields of `base`. Workers need neither the data set nor the terminal."""

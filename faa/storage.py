@@ -4,7 +4,7 @@ import json
 import os
 import stat
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -17,6 +17,7 @@ from faa.progress import Progress
 
 PARTIAL = ".partial"
 REDO = "Delete it, and the same command will do that part again."
+RETRAIN = "Copy the run folder again, or train again."
 T = TypeVar("T")
 
 
@@ -39,6 +40,15 @@ def check_output(file: Path) -> None:
         pass
     except OSError as error:
         raise InputError(f"Can't write {file}: {error.strerror}. Choose another name.") from error
+
+
+def check_not_input(file: Path, is_input: bool) -> None:
+    if is_input:
+        raise InputError(f"--out {file} is one of the files that this command reads. Choose another name.")
+
+
+def is_among(file: Path, others: Iterable[str | os.PathLike[str]]) -> bool:
+    return file.exists() and any(Path(other).exists() and file.samefile(other) for other in others)
 
 
 def read_limited(path: Path, limit: int) -> bytes:

@@ -1,4 +1,6 @@
 import os
+import re
+import shlex
 import zlib
 
 import numpy as np
@@ -7,6 +9,7 @@ import torch
 from hypothesis import HealthCheck, settings
 from PIL import Image
 
+from faa import InputError
 from faa.cli.app import main
 from faa.data.loading import load_data
 from faa.data.settings import DataSettings
@@ -71,6 +74,15 @@ def faa(monkeypatch, capsys):
 
 def load(dataset, heard=None, **settings):
     return load_data(dataset, DataSettings(**settings), heard or Heard())
+
+
+def advice(dataset, **settings):
+    """Loading must stop. Return the settings that each flag in its message makes, beside those that were given."""
+    with pytest.raises(InputError) as stop:
+        load(dataset, **settings)
+    flags = re.findall(r"(?:[Pp]ass|as in|or) --([a-z-]+) ('[^']*'|\S+?)(?=[.,]?(?: |$))", str(stop.value))
+    values = ((name.replace("-", "_"), shlex.split(value)[0]) for name, value in flags)
+    return [settings | {name: int(value) if value.isdecimal() else value} for name, value in values]
 
 
 def write_photos(root, names, side=24):

@@ -9,6 +9,7 @@ import pytest
 
 from faa import InputError, search_policy, train_model
 from faa.commands.settings import TrainSettings
+from faa.commands.training_job import TrainingJob
 from faa.models.classifier import Classifier
 
 
@@ -44,6 +45,23 @@ def test_a_training_ends_on_time_and_records_its_length(clock, options, slowdown
     train_model("digits", width=2, time_budget="1m", run="run", **options)
     assert clock["now"] - 1000 == pytest.approx(60, rel=0.15)
     assert json.loads(Path("run/budget.json").read_text())["epochs"] == len(pd.read_csv("run/history.csv"))
+
+
+def test_a_continued_training_keeps_the_weight_decay_that_its_budget_gave(clock, monkeypatch):
+    decays = []
+    store = TrainingJob._store
+
+    def store_and_stop(job, trainer, file):
+        store(job, trainer, file)
+        decays.append([group.get("weight_decay") for each in trainer.optimisers for group in each.param_groups])
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(TrainingJob, "_store", store_and_stop)
+    for _ in range(2):
+        with pytest.raises(KeyboardInterrupt):
+            train_model("digits", model="small", width=2, time_budget="1h", run="run")
+    assert decays[0] == decays[1]
+    assert json.loads(Path("run/budget.json").read_text())["weight_decay"] < 5e-4
 
 
 def test_epochs_are_an_upper_limit_and_an_impossible_budget_is_refused(clock):

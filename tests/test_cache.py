@@ -8,7 +8,8 @@ import pytest
 from conftest import load, photo, write_folder
 
 from faa import InputError, train_model
-from faa.data import cache, images
+from faa.data import images
+from faa.data.decode import cache
 
 
 def test_only_new_and_changed_files_are_decoded_again(tmp_path, monkeypatch):

@@ -7,11 +7,17 @@ from conftest import write_folder, write_photos
 from PIL import Image
 
 from faa import Policy, Step, compare_policy, save_policy
-from faa.evaluation.comparison import Arm, chance_ceiling
+from faa.evaluation.comparison import chance_ceiling, compared
+
+LABELS = np.repeat([0, 1], 500)
+
+
+def against(rival, policy, labels=LABELS):
+    return compared(policy, {"rival": rival}, labels)[1]
 
 
 def test_the_interval_is_students_on_the_paired_differences():
-    arm = Arm.against("rival", [0.70, 0.80, 0.90], policy=[0.74, 0.85, 0.96])
+    arm = against([0.70, 0.80, 0.90], policy=[0.74, 0.85, 0.96])
     margin = 4.3027 * 0.01 / 3**0.5
     assert arm.interval == pytest.approx((0.05 - margin, 0.05 + margin), abs=1e-5)
     assert (arm.mean, arm.verdict) == (pytest.approx(0.8), "policy is better")
@@ -27,13 +33,24 @@ def test_the_interval_is_students_on_the_paired_differences():
     ],
 )
 def test_verdicts(policy, verdict):
-    assert Arm.against("rival", [0.8] * len(policy), policy).verdict == verdict
+    assert against([0.8] * len(policy), policy).verdict == verdict
+
+
+def test_equal_arms_get_a_verdict_in_at_most_one_run_of_twenty():
+    runs = np.random.default_rng(0).normal(0.8, 0.02, (400, 6, 3)).tolist()
+    arms = [compared(policy, dict(zip("abcde", rivals, strict=True)), LABELS)[1:] for policy, *rivals in runs]
+    assert 0 < np.mean([any(arm.verdict != "no measurable gain" for arm in run) for run in arms]) <= 0.05
+
+
+def test_equal_gains_give_an_interval_of_one_test_image_to_each_side():
+    arm = against([0.8] * 3, [0.825] * 3, np.repeat([0, 1], [500, 20]))
+    assert (arm.interval, arm.verdict) == (pytest.approx((0, 0.05), abs=1e-6), "no measurable gain")
 
 
 def test_models_at_chance_get_no_verdict(faa):
     assert chance_ceiling(np.repeat([0, 1], 50)) == pytest.approx(0.5 + 1.96 * 0.05)
-    assert Arm.against("rival", [0.5, 0.51], [0.55, 0.56], chance=0.6).verdict == "no verdict: both are at chance"
-    assert Arm.against("rival", [0.5, 0.51], [0.65, 0.66], chance=0.6).verdict == "policy is better"
+    assert against([0.5, 0.51], [0.55, 0.56], LABELS[::10]).verdict == "no verdict: both are at chance"
+    assert against([0.5, 0.51], [0.65, 0.66], LABELS[::10]).verdict == "policy is better"
     write_photos(Path("set"), [f"{name}/{number}.png" for name in "ab" for number in range(40)])
     flags = ["--dataset", "set", "--seeds", 2, "--epochs", 1, "--width", 4, "--workers", 1, "--json"]
     _, out, err = faa("compare", "--policy", "wide", *flags)
@@ -50,15 +67,15 @@ def test_the_network_that_a_user_trains_is_compared_at_its_own_size(model, side)
 def test_compare_exposes_a_harmful_policy_and_reuses_finished_trainings(faa, tmp_path):
     write_folder(tmp_path / "set", {"dark": 20, "light": 20})
     save_policy(Policy(sub_policies=[[Step(op="Invert", p=1, magnitude=0)]]), "invert.json")
-    flags = ["--dataset", "set", "--seeds", 2, "--epochs", 25, "--width", 4, "--workers", 1]
+    flags = ["--dataset", "set", "--seeds", 3, "--epochs", 25, "--width", 4, "--workers", 1]
     code, out, _ = faa("compare", "--policy", "invert.json", *flags, "--json")
     arms = {arm["name"]: arm for arm in json.loads(out)["arms"]}
     assert (code, list(arms)) == (0, ["policy", "symmetries", "crop", "crop-flip", "trivial", "random"])
-    assert (arms["crop"]["by_seed"], arms["crop"]["verdict"]) == ([1, 1], "policy is worse")
+    assert (arms["crop"]["by_seed"], arms["crop"]["verdict"]) == ([1, 1, 1], "policy is worse")
     assert Path(json.loads(out)["plot"]).stat().st_size > 0
 
     _, out, err = faa("compare", "--policy", "crop-flip", *flags)
-    assert "Reusing 10 finished" in err
+    assert "Reusing 15 finished" in err
     assert "no measurable gain" in next(line for line in out.splitlines() if "crop-flip" in line)
     assert "Reusing" not in faa("compare", "--policy", "crop", *flags, "--epochs", 1)[2]
 

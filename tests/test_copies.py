@@ -7,9 +7,9 @@ import pytest
 from conftest import photo
 from PIL import Image, ImageEnhance
 
-from faa.data import similarity
-from faa.data.copies import find_copies
-from faa.data.signatures import signatures_of, thumbnail_of
+from faa.data.decode.signatures import signatures_of, thumbnail_of
+from faa.data.duplicates import similarity
+from faa.data.duplicates.sets import find_sets
 
 
 def saved(image, quality=85):
@@ -32,7 +32,7 @@ def variants(image):
 
 def sets_of(images, labels=None):
     labels = np.zeros(len(images), int) if labels is None else np.array(labels)
-    return find_copies(signatures_of([thumbnail_of(image) for image in images]), labels).sets
+    return find_sets(signatures_of([thumbnail_of(image) for image in images]), labels).duplicates
 
 
 def assert_sets(found, size):
@@ -52,7 +52,7 @@ def test_a_set_may_be_far_larger_than_an_images_list_of_neighbours():
     def frames(seed):
         return [saved(image, quality) for image in variants(photo(64, 64, seed=seed))[:6] for quality in range(80, 90)]
 
-    assert_sets(sets_of([frame for seed in range(6) for frame in frames(seed)]), 60)
+    assert_sets(sets_of([frame for seed in range(11) for frame in frames(seed)]), 60)
 
 
 @pytest.mark.parametrize("count", [12, 200])

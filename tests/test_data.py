@@ -6,7 +6,7 @@ from conftest import load, write_folder
 
 from faa import InputError
 from faa.data.images import Images
-from faa.data.splits import even_subset, hold_out, proportional_subset, thin
+from faa.data.split.sampling import even_subset, hold_out, proportional_subset, thin
 
 
 def labels_of(*counts):
@@ -19,7 +19,7 @@ def rng():
 
 def test_holding_out_is_stratified_and_never_empties_a_class():
     labels = labels_of(50, 3, 2, 1)
-    kept, held = hold_out(Images(np.zeros((56, 1, 1, 1)), labels, families=np.arange(56)), 0.4, rng().random(56))
+    kept, held = hold_out(Images(np.zeros((56, 1, 1, 1)), labels, clusters=np.arange(56)), 0.4, rng().random(56))
     assert sorted([*kept, *held]) == list(range(56))
     assert np.bincount(labels[kept]).tolist() == [30, 2, 1, 1]
 
@@ -83,7 +83,7 @@ def test_a_class_may_be_called_train_and_nothing_is_left_out_unsaid(tmp_path, he
     (tmp_path / "set/Training/a/scan.DCM").touch()
     data = load(tmp_path / "set", heard)
     assert (data.classes, len(data.test), data.validation) == (("a", "b"), 4, None)
-    assert all(text in heard.text for text in ("class: extra", "1 .dcm", "4 validation image(s)"))
+    assert all(text in heard.text for text in ("in extra/a", "(scan.DCM)", "4 validation image(s)"))
 
 
 def test_a_class_only_in_the_test_split_is_named(tmp_path):

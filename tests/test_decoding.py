@@ -3,17 +3,21 @@
 import io
 import json
 import struct
+import subprocess
+import sys
 import zlib
 from pathlib import Path
 
+import imagecodecs
 import numpy as np
 import pillow_heif
 import pytest
+import tifffile
 from conftest import load, photo, write_folder, write_photos
 from PIL import Image, ImageCms
 
 from faa import InputError, evaluate, export_model, predict_files, train_model
-from faa.data.decoding import Decoding
+from faa.data.decode.decoding import Decoding
 
 with Image.open(Path(__file__).parent / "format_2/new/profile.png") as tagged:
     WIDE_GAMUT = tagged.info["icc_profile"]
@@ -91,7 +95,7 @@ def test_twelve_bits_get_one_scale_that_travels_with_the_model(tmp_path):
     assert data.decoding.levels == (values.min(), values.max())
     expected = 255 * (values - values.min()).astype(float) / np.ptp(values)
     assert np.abs(np.asarray(data.train.pixels)[:, 0] - expected).max() <= 0.51
-    assert len(set(data.train.copies)) == len(data.train)
+    assert len(set(data.train.duplicates)) == len(data.train)
     assert assert_learned_predicted_and_exported(root, np.float32)["levels"] == [values.min(), values.max()]
 
 
@@ -197,7 +201,7 @@ def test_every_image_gets_a_row_or_a_reason(tmp_path, heard):
         (root / "a/new" / other).write_text("no picture")
     predictions = predict_files(run, root / "a/new", progress=heard)
     assert [Path(row.path).name for row in predictions] == [*names, "6.heic", "7"]
-    assert "8.dcm is left out" in heard.text
+    assert "3 file(s) are left out" in heard.text
     data = load(root)
     assert len(data.train) + len(data.test) == 17
 
@@ -236,17 +240,81 @@ def test_a_value_that_marks_missing_data_does_not_set_the_scale(tmp_path):
 
     data = load(write_arrays(tmp_path / "set", heights, "tif", count=10))
     assert data.decoding.levels == pytest.approx((-1, 1), abs=0.01)
-    assert len(set(data.train.copies)) == len(data.train)
+    assert len(set(data.train.duplicates)) == len(data.train)
 
 
 @pytest.mark.parametrize(
     ("dtype", "tags", "cause"),
     [
         (np.uint16, {262: 0}, "white as 0"),
-        (np.uint8, {339: 2}, "signed bytes"),
         (np.uint16, {270: "ImageJ=1.54\nimages=40\n"}, "40 pages"),
     ],
 )
 def test_a_tiff_that_pillow_would_misread_stops(dtype, tags, cause):
     with pytest.raises(ValueError, match=cause):
         decoded(Image.fromarray(np.ones((16, 16), dtype)), "odd.tif", tiffinfo=tags)
+
+
+def test_one_frame_with_a_glint_does_not_set_the_scale(tmp_path, heard):
+    def frame(rng, is_warm):
+        return rng.normal(7400 + 60 * is_warm, 25, (64, 64)).astype(np.uint16)
+
+    root = write_arrays(tmp_path / "set/train", frame, "png", count=20).parent
+    write_arrays(
+        root / "test", lambda rng, is_warm: frame(np.random.default_rng(rng.integers(99)), is_warm), "png", count=2
+    )
+    clean = load(root).decoding.levels
+    glint = frame(np.random.default_rng(1), 0)
+    glint[:4, :4] = np.random.default_rng(0).integers(50_000, 65_535, (4, 4))
+    Image.fromarray(glint).save(root / "train/good/glint.png")
+    assert load(root, heard).decoding.levels == clean
+    assert "clipped in train/good/glint.png" in heard.text
+
+
+def test_white_ink_on_transparency_is_named_as_the_cause(tmp_path):
+    root = write_folder(tmp_path / "set", {"a": 3, "b": 3})
+    ink = Image.new("RGBA", (24, 24), (255, 255, 255, 0))
+    ink.paste((255, 255, 255, 255), (4, 4, 9, 20))
+    ink.save(root / "a/ink.png")
+    with pytest.raises(InputError, match="ink.png: it is white on transparency.*save it on black"):
+        load(root)
+    Image.alpha_composite(Image.new("RGBA", ink.size, "black"), ink).save(root / "a/ink.png")
+    assert len(load(root).train) == 5
+
+
+DEEP = np.random.default_rng(0).integers(4096, size=(16, 20, 3)).astype(np.uint16)
+
+
+def test_sixteen_bit_colour_jpeg_2000_keeps_its_values():
+    Path("deep.jp2").write_bytes(imagecodecs.jpeg2k_encode(DEEP, level=0, reversible=True))
+    assert (Decoding(side=16).open("deep.jp2", 32).frame == DEEP).all()
+
+
+@pytest.mark.parametrize(
+    ("stored", "options", "upright"),
+    [
+        (DEEP, {"compression": "lzw"}, DEEP),
+        (DEEP.transpose(2, 0, 1), {"planarconfig": "separate", "photometric": "rgb"}, DEEP),
+        (DEEP, {"extratags": [(274, "H", 1, 6)]}, np.rot90(DEEP, -1)),
+        (DEEP[..., 0].astype(np.int8), {}, DEEP[..., :1].astype(np.int8)),
+        (-DEEP[..., 0].astype(np.int16), {"compression": "zlib", "byteorder": ">"}, -DEEP[..., :1].astype(int)),
+    ],
+)
+def test_a_deep_tiff_keeps_its_values(stored, options, upright):
+    tifffile.imwrite("deep.tif", stored, **options)
+    np.testing.assert_array_equal(Decoding(side=16).open("deep.tif", 32).frame, upright)
+
+
+def test_a_heic_in_display_p3_with_no_icc_profile_is_refused():
+    pillow_heif.from_pillow(photo()).save("p3.heic", save_nclx_profile=True, color_primaries=12)
+    with pytest.raises(ValueError, match="wide-gamut"):
+        Decoding(side=16).read("p3.heic")
+
+
+def test_without_the_heic_extra_other_files_load_and_a_heic_file_names_it():
+    root = write_folder(Path("set"), {"a": 3, "b": 3})
+    pillow_heif.from_pillow(photo()).save(root / "a/phone.heic")
+    code = "import sys; sys.modules['pillow_heif'] = None; import faa.__main__"
+    out = subprocess.check_output([sys.executable, "-c", code, "inspect", "--dataset", "set", "--json"], text=True)
+    (broken,) = json.loads(out)["broken"]
+    assert broken["reason"].endswith("pip install 'fast-autoaugment[heic]'")

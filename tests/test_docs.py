@@ -6,10 +6,15 @@ import runpy
 import shlex
 from pathlib import Path
 
+import numpy as np
 import pytest
 import timm
+import torch
 from conftest import photo, write_folder, write_photos
+from PIL import Image
+from torch.export.passes import move_to_device_pass
 
+from faa import export_model, predict_files, train_model
 from faa.commands.settings import CompareSettings, SearchSettings, TrainSettings
 from faa.models.classifier import save_weights
 
@@ -75,6 +80,41 @@ def test_a_pages_snippets_run_in_their_order(page, tiny, faa, monkeypatch):
                 assert program == "faa", line
                 code, _, errors = faa(*arguments)
                 assert code == 0, f"{line}\n{errors}"
+
+
+def write_ink(root, count, seed):
+    """Black ink on transparency, as large textures: fine stripes in one class, and a finer check in the other."""
+    rng = np.random.default_rng(seed)
+    rows, columns = np.mgrid[:150, :150]
+    for number in range(count):
+        period = rng.uniform(2.2, 3.2)
+        waves = np.sin(2 * np.pi * (columns * rng.uniform(0.9, 1) + rows * rng.uniform(0, 0.3)) / period)
+        coarse = 0.25 * (number % 2) * np.sin(columns / 5 + rng.uniform(0, 6))
+        alpha = Image.fromarray((255 * (0.5 + 0.25 * waves + coarse)).astype(np.uint8))
+        (root / "ab"[number % 2]).mkdir(parents=True, exist_ok=True)
+        Image.merge("LA", [Image.new("L", alpha.size), alpha]).save(root / f"{'ab'[number % 2]}/{number}.png")
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+def test_the_code_for_exported_files_labels_ink_and_textures_as_predict_does(capsys):
+    write_ink(Path("set"), 80, seed=0)
+    write_ink(Path("new"), 10, seed=1)
+    run = train_model("set", model="small", width=8, epochs=60, image_size=32, run="runs/clothing", device="cpu").run
+    for name in ("clothing.onnx", "clothing.pt2", "static.onnx"):
+        export_model(run, name, static=name == "static.onnx")
+    predictions = predict_files(run, "new")
+    assert [row.label for row in predictions] == ["a"] * 5 + ["b"] * 5
+    pages = (ROOT / "docs/guide.md", ROOT / "docs/using.md")
+    programs = [
+        text for page in pages for language, text in snippets(page) if language == "python" and "one.jpg" in text
+    ]
+    assert len(programs) == 3
+    for program in programs:
+        for row in predictions:
+            exec(program.replace("one.jpg", row.path), {})
+        assert capsys.readouterr().out.split() == [row.label for row in predictions]
+    moved = move_to_device_pass(torch.export.load("clothing.pt2"), "meta").module()
+    assert moved(torch.zeros(2, 40, 50, 3, dtype=torch.uint8, device="meta")).is_meta
 
 
 def test_the_reference_is_that_of_the_code():

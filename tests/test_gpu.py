@@ -14,7 +14,7 @@ from faa import Step, search_policy
 from faa.augment.baselines import resolve
 from faa.augment.operations import OPERATIONS
 from faa.augment.program import Program
-from faa.data.decoding import Decoding
+from faa.data.decode.decoding import Decoding
 from faa.data.images import Images
 from faa.models.architecture import Architecture
 from faa.models.classifier import save_weights

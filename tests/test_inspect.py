@@ -4,7 +4,8 @@ import shutil
 from pathlib import Path
 
 import numpy as np
-from conftest import photo, write_folder, write_photos
+import pytest
+from conftest import load, photo, write_folder, write_photos
 from PIL import Image
 
 
@@ -64,3 +65,62 @@ def test_the_contact_sheet_shows_each_class_whole(faa):
     blue, red = (np.argwhere((sheet == colour).all(2)) for colour in ((0, 0, 255), (255, 0, 0)))
     assert len(red) > 5000 < len(blue)
     assert blue[:, 0].max() < red[:, 0].min()
+
+
+def test_the_list_gives_the_split_that_training_uses(faa):
+    root = write_photos(Path("set"), [f"{pet}/{number}.png" for pet in "ab" for number in range(10)])
+    for file in list(root.glob("*/*")):
+        shutil.copy(file, file.with_stem(f"copy{file.stem}"))
+    faa("inspect", "--dataset", root)
+    with Path("runs/inspect-set.csv").open() as file:
+        assert {row["path"] for row in csv.DictReader(file) if row["split"] == "test"} == set(load(root).test.names)
+
+
+def test_an_output_never_displaces_an_input(faa):
+    write_photos(Path(), [f"{number}.png" for number in range(10)])
+    shutil.copy("0.png", "1.png")
+    Path("x.csv").write_text("\n".join(["path,label", *(f"{number}.png,{number % 2}" for number in range(10))]))
+    assert faa("train", "--dataset", "x.csv", "--model", "small", "--epochs", 1, "--run", "run")[0] == 0
+    inputs = {name: Path(name).read_bytes() for name in ("x.csv", "0.png", "run/model.safetensors")}
+    assert faa("inspect", "--dataset", "x.csv", "--out", "x.png")[0] == 0
+    assert "1.png" in Path("x-findings.csv").read_text()
+    for command in (
+        "inspect --dataset x.csv --out 0.png",
+        "show crop --dataset x.csv --out 0.png",
+        "search --dataset x.csv --out x.csv",
+        "predict run . --out 0.png",
+        "export run --format onnx --out run/model.safetensors",
+    ):
+        code, _, err = faa(*command.split())
+        assert (code, "one of the files that this command reads" in err) == (2, True), command
+    assert {name: Path(name).read_bytes() for name in inputs} == inputs
+
+
+def write_two_kinds(odd_one):
+    for number in range(60):
+        file = Path("set", "abc"[number % 3], f"{number}.png")
+        file.parent.mkdir(parents=True, exist_ok=True)
+        kind = {"side": 32 + number // 3, "mode": "RGB", "format": "PNG"}
+        kind |= odd_one(number) if number % 3 == 2 else {}
+        photo(kind["side"], kind["side"], kind["mode"], seed=number).save(file, kind["format"])
+
+
+@pytest.mark.parametrize(
+    ("odd_one", "said"),
+    [
+        (lambda number: {"side": 60 + number}, "size alone predicts the class, for c."),
+        (lambda number: {"format": "JPEG"}, "format alone predicts the class, for c."),
+        (lambda number: {"mode": "L"}, "colour mode alone predicts the class, for c."),
+        (lambda number: {"format": "JPEG"} if number < 15 else {}, "nothing else that looks wrong"),
+    ],
+)
+def test_inspect_says_when_size_format_or_colour_mode_gives_a_class_away(faa, odd_one, said):
+    write_two_kinds(odd_one)
+    assert said in faa("inspect", "--dataset", "set")[1]
+
+
+def test_a_training_and_its_report_name_a_shortcut(faa):
+    write_two_kinds(lambda number: {"side": 24, "format": "JPEG"})
+    err = faa("train", "--dataset", "set", "--model", "small", "--epochs", 1, "--run", "run")[2]
+    assert "size and format alone predict the class" in err
+    assert "size and format alone predict the class" in Path("run/report.html").read_text(encoding="utf-8")

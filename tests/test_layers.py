@@ -14,7 +14,7 @@ import faa
 ROOT = Path(faa.__file__).parent
 # From the bottom up. A layer may import those below it, and not those beside it.
 LAYERS = [
-    {"errors", "progress", "seeds"},
+    {"errors", "machine", "progress", "seeds"},
     {"devices", "images", "notebook", "settings", "storage"},
     {"augment", "budget"},
     {"data", "models"},
@@ -104,13 +104,13 @@ def test_imports_point_down_and_form_no_circle():
     ],
 )
 def test_an_upward_import_is_found_in_any_form(line):
-    graph = graph_of(SOURCES | {"faa.data.splits": line})
-    assert [module for module, _ in upward_imports(graph)] == ["faa.data.splits"]
+    graph = graph_of(SOURCES | {"faa.data.labels": line})
+    assert [module for module, _ in upward_imports(graph)] == ["faa.data.labels"]
 
 
 @pytest.mark.parametrize("line", ["from faa.data import loading", "from . import loading", "from .loading import Data"])
 def test_a_circle_within_a_package_is_found(line):
-    assert {"faa.data.splits", "faa.data.loading"} <= set(circle_in(graph_of(SOURCES | {"faa.data.splits": line})))
+    assert {"faa.data.labels", "faa.data.loading"} <= set(circle_in(graph_of(SOURCES | {"faa.data.labels": line})))
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from test_copies import variants
 
 from faa import InputError, evaluate, train_model
 from faa.commands.training_job import TrainingJob
-from faa.data.cache import cache_file
+from faa.data.decode.cache import cache_file
 from faa.evaluation.validation import set_aside
 from faa.search.folds import split
 
@@ -70,16 +70,18 @@ def test_training_images_in_the_users_test_split_are_left_out_and_counted(faa):
         evaluate(run, dataset="only")
 
 
-def test_near_copies_in_a_new_folder_are_found_though_the_training_images_are_gone():
+def test_near_copies_in_a_new_folder_are_left_out_or_else_reported_as_suspects():
     run = train_model(pets("set"), **FOLD).run
     tested = {name for *_, name in json.loads((run / "split.json").read_text())["test"]}
     learned = [file for file in Path("set/cat").iterdir() if f"cat/{file.name}" not in tested]
     pets("new", 4, start=50)
     for number, variant in enumerate(variants(Image.open(learned[0]))):
         variant.save(f"new/cat/copy{number}.png")
+    result = evaluate(run, dataset="new")
+    assert (result.test_counts, result.left_out, result.suspects) == ([8, 4], 3, 4)  # itself, turned, and resized
     shutil.rmtree("set"), shutil.rmtree("cache")
     result = evaluate(run, dataset="new")
-    assert (result.test_counts, result.left_out) == ([4, 4], 7)
+    assert (result.test_counts, result.left_out, result.suspects) == ([10, 4], 1, 6)
 
 
 @pytest.mark.parametrize("suffix", [".png", ".jpg"])
@@ -101,7 +103,7 @@ def test_photos_that_were_cropped_under_their_names_are_never_all_scored(place):
     run = train_model(pets("set", 40), **FOLD).run
     for file in Path("set").glob("*/*"):
         Image.open(file).crop((4, 4, 36, 36)).save(file)
-    with pytest.raises(InputError, match="has changed since the training"):
+    with pytest.raises(InputError, match="have changed since the training"):
         evaluate(run, dataset=Path("set").rename(place))
 
 
@@ -116,12 +118,36 @@ def test_new_images_of_a_training_patient_are_left_out_and_another_layout_is_rea
         evaluate(run, dataset="plain")
 
 
-def test_roboflows_versions_of_a_photo_stay_together():
-    data = load(
-        write_photos(Path("set"), [f"train/{'ab'[n % 2]}/im{n}_jpg.rf.{v}.jpg" for n in range(20) for v in "xyz"])
-    )
+def test_roboflows_versions_of_a_photo_stay_together_whatever_other_files_there_are():
+    names = [f"train/{'ab'[n % 2]}/im{n}_jpg.rf.{v}.jpg" for n in range(20) for v in "xyz"]
+    data = load(write_photos(Path("set"), [*names, "train/a/extra.jpg"]))
     train, test = ({name.partition(".rf.")[0] for name in side.names} for side in (data.train, data.test))
-    assert (len(train), len(test), train & test) == (16, 4, set())
+    assert (len(data.test), train & test) == (13, set())
+
+
+def test_eval_counts_added_images_and_scores_them_as_advised(heard):
+    run = train_model(pets("set"), subset=20, **FOLD).run
+    shutil.copytree(pets("new", 3, start=50), "set", dirs_exist_ok=True)
+    assert evaluate(run, dataset="set", progress=heard).test_counts == [4, 4]
+    assert "6 image(s) are new or changed since the training, and are not scored: cat/50.png" in heard.text
+    assert evaluate(run, dataset="new").test_counts == [3, 3]
+
+
+@pytest.mark.parametrize("place", ["set", "moved"])
+def test_eval_names_a_test_image_that_was_deleted(place):
+    run = train_model(pets("set"), **FOLD).run
+    *_, name = json.loads((run / "split.json").read_text())["test"][2]
+    Path("set", name).rename("kept.png")
+    Path("set").rename(place)
+    with pytest.raises(InputError, match=f"1 image.* gone .*: {name}. Restore"):
+        evaluate(run, dataset=place)
+    Path("kept.png").rename(Path(place, name))
+    assert evaluate(run, dataset=place).test_counts == [4, 4]
+
+
+def test_evals_training_counts_leave_out_the_validation_images():
+    run = train_model(pets("set", 50), normal="cat", hold_out=0.25, **FOLD).run
+    assert evaluate(run).train_counts == [30, 30]
 
 
 def test_new_images_under_the_old_names_are_all_scored():

@@ -10,7 +10,10 @@ from conftest import write_folder
 from PIL import Image, ImageDraw
 
 from faa import InputError, load_policy, predict_files, search_policy, train_model
+from faa.adapt.batch_norm import moved_statistics
 from faa.adapt.matching import energy_distance
+from faa.data.images import Images
+from faa.models.architecture import Architecture
 
 SEARCH = {"folds": 1, "rounds": 1, "trials": 120, "top": 5, "width": 16, "epochs": 20, "workers": 1, "device": "cpu"}
 TRAIN = {"model": "small", "width": 16, "epochs": 40, "device": "cpu"}
@@ -94,7 +97,7 @@ def test_a_target_like_the_training_images_changes_little():
 
 
 def test_a_target_of_one_class_does_not_turn_the_model_against_that_class():
-    trained = train_model(shapes("set", 50), target=shapes("there", 30, only=["disc"], seed=1), **TRAIN)
+    trained = train_model(shapes("set", 50), target=shapes("there", 30, only=["disc"], seed=1), seed=1, **TRAIN)
     assert accuracy(trained, shapes("unseen", 30, seed=2)) > 0.95
 
 
@@ -113,3 +116,19 @@ def test_bad_input_stops_before_any_work(options, message):
     with pytest.raises(InputError, match=message):
         search_policy("set", **options)
     assert not Path("runs").exists()
+
+
+def test_batch_norm_moves_by_the_stated_share_of_all_target_images_however_large():
+    model = Architecture(model="small", width=4, classes=2, channels=3, image_size=224, stride=4).build().eval()
+    target = Images(
+        np.arange(0, 256, 8, dtype=np.uint8).reshape(32, 1, 1, 1) * np.ones((3, 224, 224), np.uint8), np.zeros(32, int)
+    )
+    first = next(name for name, layer in model.named_modules() if isinstance(layer, torch.nn.BatchNorm2d))
+    inputs = []
+    with (
+        model.get_submodule(first).register_forward_pre_hook(lambda _, given: inputs.append(given[0])),
+        torch.no_grad(),
+    ):
+        model(target.tensors(torch.device("cpu"))[0])
+    moved = moved_statistics(model, target, 0.5).get_submodule(first)
+    torch.testing.assert_close(moved.running_mean, inputs[0].mean((0, 2, 3)) / 2, atol=1e-4, rtol=1e-3)

@@ -58,7 +58,7 @@ def test_the_refit_gain_is_that_of_scikit_learns_ridge(features, monkeypatch):
         return 100 * products[0] ** 2 / products[1] / products[2]
 
     assert refit.gain(train) == 0
-    assert refit.tolerance == pytest.approx(min(6, r2(train) / 2), abs=0.01)
+    assert refit.tolerance == pytest.approx(min(max(0.15 * (100 - r2(train)), 4), 0.75 * r2(train)), abs=0.01)
     assert refit.gain(train + 3 * noise.flip(0)) == pytest.approx(r2(train + 3 * noise.flip(0)) - r2(train), abs=0.01)
 
 
@@ -123,7 +123,9 @@ def test_post_hoc_adjustment_divides_by_the_class_prior_to_the_power_of_tau():
     # The rare class has a hundredth of the images, so each quarter of τ raises its odds √10 times.
     model = Classifier(Shares(), 3, 3).eval()
     test = images_of([[200, 100, 0], [200, 40, 0], [200, 4, 0], [200, 10, 0], [200, 1, 0]], [1, 1, 1, 0, 0])
-    post_hoc = score_model(model, Held(test, 0), "abc", np.array([1000, 10, 1000]), Progress()).post_hoc
+    post_hoc = score_model(
+        model, Held(test, 0, np.zeros(5, bool)), "abc", np.array([1000, 10, 1000]), Progress()
+    ).post_hoc
     minor = [scores.minor_accuracy for scores in post_hoc.values()]
     major = [scores.major_accuracy for scores in post_hoc.values()]
     assert list(post_hoc) == [0, 0.25, 0.5, 0.75, 1, 1.25, 1.5]

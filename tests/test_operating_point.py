@@ -2,13 +2,14 @@
 
 import csv
 import json
+import zlib
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
-from conftest import Heard, write_folder
+from conftest import Heard, photo, write_folder, write_photos
 from PIL import Image
 
 from faa import InputError, evaluate, export_model, predict_files, train_model
@@ -20,16 +21,43 @@ from faa.evaluation.calibration import temperature_for, threshold_for
 def test_the_threshold_lies_just_past_the_last_image_that_must_be_caught():
     leads = torch.tensor([*range(1, 40), 38.4, 50])  # of the normal logit: 39 abnormal images, and 2 normal ones
     logits, labels = torch.stack([torch.zeros(41), leads, -torch.ones(41)], 1), torch.tensor([0] * 39 + [1] * 2)
-    thresholds = [threshold_for(logits, labels, 1, catch) for catch in (0.5, 0.95, 0.999)]
+    thresholds = [threshold_for(logits, labels, torch.arange(len(labels)), 1, catch) for catch in (0.5, 0.95, 0.999)]
     assert thresholds == pytest.approx([20.5, 38.2, 44.5])
 
 
 def test_on_average_a_threshold_from_few_images_catches_its_share_of_new_ones():
     def caught():
         leads = torch.rand(30)
-        return threshold_for(torch.stack([leads, torch.zeros(30)], 1), torch.ones(30), 0, 0.9)
+        return threshold_for(torch.stack([leads, torch.zeros(30)], 1), torch.ones(30), torch.arange(30), 0, 0.9)
 
     assert 0.9 < np.mean([caught() for _ in range(500)]) < 0.94
+
+
+def test_a_threshold_counts_each_group_once():
+    sizes = torch.tensor([60] + [2] * 29)
+    groups = torch.arange(30).repeat_interleave(sizes)
+
+    def caught():
+        leads = torch.rand(30)[groups] + torch.rand(len(groups)) / 1000
+        return threshold_for(torch.stack([leads, torch.zeros(len(groups))], 1), torch.ones(len(groups)), groups, 0, 0.9)
+
+    assert 0.9 < np.mean([caught() for _ in range(500)]) < 0.94
+
+
+def test_few_groups_promise_little_and_near_duplicates_count_once_in_an_interval(heard):
+    for split, photos in (("train", 8), ("val", 5), ("test", 4)):
+        root = write_photos(Path("set", split), [f"{name}/{n}.png" for name in ("bad", "good") for n in range(photos)])
+        for file in list(root.glob("*/*")):
+            picture = photo(seed=zlib.crc32(bytes(file)))
+            picture.save(file)
+            for quality in (80, 85, 90):
+                picture.save(file.with_name(f"{file.stem}-{quality}.jpg"), quality=quality)
+    trained = train_model("set", model="small", width=4, epochs=1, normal="good", progress=heard)
+    assert "Only 20 validation image(s) in 5 group(s)" in heard.text
+    assert "can promise 83%" in heard.text
+    for missed in (evaluate(trained).alarms.missed, evaluate(trained.run).alarms.missed):
+        assert missed.of == 16
+        assert missed.interval[1] - missed.interval[0] >= 1 - 0.025 ** (1 / 4) - 1e-6
 
 
 @pytest.mark.parametrize("factor", [0.3, 1, 4])
@@ -49,11 +77,11 @@ def test_a_few_right_answers_give_no_certainty():
 def test_an_interval_counts_a_group_once():
     def rate(groups):
         return Rate.among(
-            Images(np.zeros((40, 1, 1, 1), np.uint8), np.zeros(40, int), groups=groups), np.arange(40) < 4
+            Images(np.zeros((40, 1, 1, 1), np.uint8), np.zeros(40, int), clusters=groups), np.arange(40) < 4
         )
 
     assert rate(None).interval == pytest.approx((0.0279, 0.2366), abs=1e-4)  # 4 of 40
-    assert rate(np.repeat(list("abcdefghij"), 4)).interval == pytest.approx((0.0025, 0.4450), abs=1e-4)  # 1 of 10
+    assert rate(np.arange(40) // 4).interval == pytest.approx((0.0025, 0.4450), abs=1e-4)  # 1 of 10
 
 
 @pytest.fixture(scope="module")
@@ -91,7 +119,7 @@ def test_predict_catches_the_share_that_was_asked_for_and_eval_counts_the_same(p
     assert line in faa("eval", run)[1]
     page, result = (run / "report.html").read_text(encoding="utf-8"), evaluate(run)
     assert line in page
-    assert "set to catch 95.0% of the others, on 100 of them" in page
+    assert "set to catch 95.0% of the others, on 100 validation image(s)" in page
     assert result.post_hoc[0] == result.sweep[0]
 
 
@@ -158,6 +186,6 @@ def test_too_few_defects_and_another_beta_are_pointed_out(tmp_path, heard):
     root = write_folder(tmp_path / "set", {"0": 50, "1": 25})
     trained = train_model(root, model="small", width=2, epochs=1, yoto=True, normal=0, progress=heard)
     assert "Only 4 validation image(s)" in heard.text
-    assert "about 80% of new ones" in heard.text
+    assert "can promise 80% of new ones" in heard.text
     predict_files(trained, root / "1", beta=0.5, progress=heard)
     assert "The threshold for 0 was set at" in heard.text

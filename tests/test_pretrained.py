@@ -1,4 +1,5 @@
 import json
+import shlex
 from pathlib import Path
 
 import pytest
@@ -139,3 +140,29 @@ def test_a_search_and_a_comparison_start_from_pretrained_weights_too(weights, tm
     compare_policy(root, policy, seeds=1, epochs=1, **options)
     assert policy.provenance["dataset"]["image_size"] == 96
     assert [torch.equal(layer, next(weights.parameters())) for layer in first_layers] == [True] * 6
+
+
+@pytest.mark.parametrize("kept", ["nothing", "all but one", "all but the head"])
+def test_a_file_of_weights_must_hold_the_whole_backbone(weights, tmp_path, kept):
+    tensors = {name: value for name, value in weights.state_dict().items() if not name.startswith("fc.")}
+    if kept == "nothing":  # as in a run's own model.safetensors
+        tensors = {f"network.{name}": value for name, value in tensors.items()}
+    elif kept == "all but one":
+        del tensors["layer2.0.bn1.running_mean"]
+    torch.save(tensors, "weights.pth")
+    options = {"model": TINY, "weights": "weights.pth", "epochs": 1, "image_size": 32}
+    root = write_folder(tmp_path / "set", {"a": 5, "b": 5})
+    if kept == "all but the head":
+        assert torch.equal(train_model(root, **options).model.network.conv1[0].weight.cpu(), weights.conv1[0].weight)
+    else:
+        with pytest.raises(InputError, match=r"weights.pth lacks \d+ of the tensors"):
+            train_model(root, **options)
+
+
+def test_the_next_command_runs_as_printed_with_the_same_network_and_data(weights, faa):
+    write_folder(Path("my data/digits"), {"a": 10, "b": 10})
+    flags = ["--model", TINY, "--weights", "weights.safetensors", "--data-dir", "my data"]
+    out = faa("search", "--dataset", "digits", *flags, "--folds", 1, "--trials", 2, "--top", 1, "--workers", 1)[1]
+    command = shlex.split(out.partition("Next: faa ")[2])
+    assert command[-6:] == flags
+    assert json.loads(faa(*command, "--epochs", 1, "--json")[1])["classes"] == ["a", "b"]

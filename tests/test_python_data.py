@@ -10,8 +10,9 @@ import torch
 from conftest import load, photo, write_folder
 from torch.utils.data import ConcatDataset, Dataset, Subset, TensorDataset, random_split
 from torchvision.datasets import ImageFolder
+from torchvision.transforms import v2
 
-from faa import InputError, evaluate, predict_files, train_model
+from faa import InputError, evaluate, predict_files, search_policy, train_model
 
 PHOTOS = [photo(12, 12, seed=seed) for seed in range(30)]
 ARRAYS, LABELS = np.stack(PHOTOS), np.arange(30) % 2
@@ -175,3 +176,27 @@ def test_a_dark_frame_of_integers_has_the_scale_of_the_others():
     frames = ARRAYS[..., 0].astype(np.int32) * np.where(np.arange(30) % 3, 16, 1)[:, None, None]
     means = np.sort(load((frames, LABELS)).train.pixels.mean((1, 2, 3)))
     assert means[0] < 12 < 100 < means[-1]
+
+
+def test_an_image_folder_is_named_by_its_class_to_idx(tmp_path):
+    class Reordered(ImageFolder):
+        def find_classes(self, directory):
+            return ["a", "b", "c"], {"a": 2, "b": 0, "c": 1}
+
+    root = write_folder(tmp_path / "set", {"a": 5, "b": 5, "c": 5})
+    assert contents(load(Reordered(root))) == contents(load(ImageFolder(root)))
+
+
+def test_a_dataset_with_a_random_transform_stops_and_loads_without_it(tmp_path):
+    dataset = ImageFolder(write_folder(tmp_path / "set", {"a": 10, "b": 10}), v2.RandomHorizontalFlip())
+    with pytest.raises(InputError, match="another image each time.*transform=None"):
+        load(Subset(dataset, range(20)))
+    dataset.transform = None
+    assert len(load(dataset).train) == 16
+
+
+def test_a_generator_is_read_once_though_the_search_looks_again_at_a_larger_size(heard):
+    noise = np.random.default_rng(0).integers(256, size=(40, 64, 64, 3), dtype=np.uint8)
+    items = ((image, row % 2) for row, image in enumerate(noise))
+    search_policy(items, folds=1, epochs=1, width=4, slice=8, workers=1, progress=heard)
+    assert "Trying 64 px" in heard.text

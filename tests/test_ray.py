@@ -217,6 +217,55 @@ def test_tunes_callbacks_see_every_unit_and_their_logs_are_kept():
     assert not list(Path("run").rglob("*.pkl"))
 
 
+THEN_A_CLUSTER = """
+import os, subprocess, sys, tempfile
+from pathlib import Path
+from faa.parallel.pool import open_pool
+from faa.parallel.settings import WorkerSettings
+
+Path("token").write_text("a1" * 32)
+os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN_PATH=os.path.abspath("token"))
+with tempfile.TemporaryDirectory(dir="/tmp") as theirs:
+    os.environ["RAY_TMPDIR"] = theirs
+    with open_pool(WorkerSettings(workers=2), "cpu", 2):
+        assert Path(os.environ["RAY_TMPDIR"]).parent == Path(theirs)
+    assert (os.environ["RAY_TMPDIR"], os.environ["RAY_AUTH_MODE"]) == (theirs, "token")
+    assert "RAY_AUTH_TOKEN" not in os.environ
+
+import ray
+from ray._private import ray_constants
+
+del os.environ["RAY_ENABLE_UV_RUN_RUNTIME_ENV"]
+ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = True  # as after a plain import
+init = ray.init
+ray.init = lambda **options: print(ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV) or init(**options)
+
+environment = os.environ | {"RAY_AUTH_TOKEN": "a1" * 32}
+pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+with subprocess.Popen([sys.executable, "-c", sys.argv[1]], env=environment, **pipes) as head:
+    from faa.parallel.cluster import joined
+
+    with joined(WorkerSettings(ray_address=head.stdout.readline().strip()), "cpu", 4, 1) as capacity:
+        print(capacity.workers)
+"""
+HEAD = """
+import sys
+from faa.parallel.cluster import NODE, guarded
+
+with guarded():
+    from ray.cluster_utils import Cluster
+
+    cluster = Cluster(initialize_head=True, head_node_args={"num_cpus": 1, **NODE})
+    print(cluster.address, flush=True)
+    sys.stdin.read()
+    cluster.shutdown()
+"""
+
+
+def test_after_a_local_ray_the_users_token_and_folder_count_again_and_nothing_is_uploaded():
+    assert python(THEN_A_CLUSTER, HEAD).split() == ["False", "1"]
+
+
 TOO_LATE = """
 import sys, types, faa
 from faa.parallel import cluster
@@ -262,5 +311,6 @@ def test_one_worker_needs_no_ray():
 @pytest.mark.parametrize(("gpus", "sharing", "workers"), [(2, 1, 2), (2, 4, 8), (8, 4, 16)])
 def test_all_gpus_are_used_and_small_units_share_them(monkeypatch, gpus, sharing, workers):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
-    monkeypatch.setattr("os.sched_getaffinity", lambda pid: range(16), raising=False)
+    monkeypatch.setattr("faa.parallel.pool.usable_cores", lambda: 16)
+    monkeypatch.setattr("faa.parallel.pool.usable_memory", lambda: 2**36)
     assert local_workers(torch.device("cuda"), 1, sharing) == workers

@@ -75,8 +75,28 @@ def test_the_policy_of_a_format_2_search_loads(format_2):
     assert [(step.op, round(step.p, 3)) for step in first] == [("Posterize", 0.464), ("TranslateY", 0.695)]
 
 
+@pytest.mark.parametrize("moved", [False, True])
+@pytest.mark.parametrize(("name", "dataset", "left_out"), [("drawn", "photos", 0), ("table", "labels.csv", 1)])
+def test_format_3_gives_the_same_figures_and_predictions(tmp_path, name, dataset, left_out, moved):
+    """Made by faa 0.3.0, which dropped the class `valid`, split by `is_test`, and left out a brighter copy."""
+    shutil.copytree(HERE / "format_3", tmp_path, dirs_exist_ok=True)
+    assert_same_figures(name, dataset=dataset if moved else None)
+    assert evaluate(name).left_out == left_out
+    then = json.loads(Path(name, "predictions.json").read_text())
+    now = predict_files(name, "photos/forged", device="cpu")
+    assert [row.label for row in now] == [label for _, label, _ in then]
+    assert [row.confidence for row in now] == pytest.approx([confidence for _, _, confidence in then], abs=5e-3)
+
+
 def test_a_policy_of_version_2_does_to_pixels_what_it_did():
     images = torch.from_numpy(np.stack([np.asarray(photo(seed=seed)).transpose(2, 0, 1) for seed in range(200)]))
     after, _ = PolicyTransform(HERE / "format_3/cifar10.json")(images, torch.arange(200) % 10)
     then = json.loads((HERE / "format_3/cifar10-means.json").read_text())
     assert after[:, :, :16, :16].float().mean((1, 2, 3)).tolist() == pytest.approx(then, abs=0.1)
+
+
+def test_an_interrupted_run_of_an_earlier_release_gets_advice_that_works(format_2, faa):
+    Path("plain/model.safetensors").unlink()
+    assert "again with a new --run" in " ".join(faa("eval", "plain")[2].split())
+    flags = ["--dataset", "photos", "--class-level", 1, "--model", "small", "--epochs", 1]
+    assert [faa("train", *flags, "--run", run)[0] for run in ("plain", "anew")] == [2, 0]

@@ -19,7 +19,7 @@ from faa.search.frozen import Frozen
 from faa.search.objectives import OBJECTIVES, Objective
 from faa.search.settings import AlgorithmSettings
 from faa.search.space import SubPolicySpace
-from faa.search.study import TRIALS, Study
+from faa.search.study import TRIALS, Study, Trial, best
 
 TINY = {
     "folds": 2,
@@ -92,11 +92,22 @@ def test_the_default_policy_is_the_top_of_every_study_and_all_trials_meet_as_man
     monkeypatch.setattr(Frozen, "after", lambda self, images: sizes.append(len(images)) or after(self, images))
     policy = search_policy("digits", subset=300, run="run", **TINY)
     trials = pd.read_csv("run/trials.csv")
-    best = trials.sort_values(["fold", "round", "score"], kind="stable").groupby(["fold", "round"]).head(2)
+    ranked = trials.sort_values(["fold", "round", "score"], kind="stable")
+    kept = ranked[ranked.kept]
     assert sizes[-24:] == [32] * len(trials)
-    assert set(best.index) == set(trials.index[trials.kept])
-    assert [first.op for first, _ in policy.sub_policies] == best.op_0_0.tolist()
-    assert [second.p for _, second in policy.sub_policies] == pytest.approx(best.p_0_1.tolist())
+    assert set(ranked.groupby(["fold", "round"]).head(1).index) < set(kept.index)
+    assert [first.op for first, _ in policy.sub_policies] == kept.op_0_0.tolist()
+    assert [second.p for _, second in policy.sub_policies] == pytest.approx(kept.p_0_1.tolist())
+
+
+def test_the_default_objective_keeps_unused_operations_first_and_the_papers_only_the_best():
+    pairs = ["Rotate Hue", "Rotate Blur", "Zoom Hue", "Gamma Zoom", "Tint Noise"]
+    trials = [
+        Trial(score, (tuple(Step(op=op, p=1, magnitude=0.5) for op in pair.split()),))
+        for score, pair in zip((-1, -0.9, -0.8, -0.7, 0), pairs, strict=True)
+    ]
+    assert [trial.score for trial in best(trials, 3, OBJECTIVES["refit-gain"])] == [-1, -0.7, -0.9]
+    assert [trial.score for trial in best(trials, 3, OBJECTIVES["mean-loss"])] == [-1, -0.9, -0.8]
 
 
 @pytest.mark.parametrize(("objective", "each"), [("budgeted", 1), ("mean-loss", 5), ("any-of-five", 5)])

@@ -14,7 +14,7 @@ from PIL import Image
 from torch import nn
 
 from faa import Policy, Step, compare_policy, evaluate, predict_files, train_model
-from faa.data.close_ups import close_ups
+from faa.data.decode.close_ups import close_ups
 from faa.evaluation.saliency import saliency
 from faa.evaluation.sweep import _surest_mistakes
 from faa.models.classifier import Classifier

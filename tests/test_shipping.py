@@ -19,7 +19,7 @@ from playwright.sync_api import sync_playwright
 
 from faa import Policy, RunError, evaluate, export_model, predict_files, train_model
 from faa.augment.policy import SYMMETRIES
-from faa.data.decoding import Decoding
+from faa.data.decode.decoding import Decoding
 from faa.export.deployed import Deployed
 
 CLASSES = {"</script><b>猫": 300, "=1+1": 30}

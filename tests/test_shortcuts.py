@@ -11,11 +11,13 @@ from conftest import load, write_folder, write_photos
 
 from faa import Policy, Step, evaluate, load_policy, predict_files, train_model
 from faa.augment.baselines import resolve
-from faa.data.decoding import Decoding
+from faa.data.decode.decoding import Decoding
+from faa.data.decode.source import decode
 from faa.data.images import to_pillow
-from faa.data.named import _Arrays, _images
+from faa.data.readers.records import Listing, Record
 from faa.models.architecture import Architecture
 from faa.models.classifier import Classifier
+from faa.progress import Progress
 from faa.search.frozen import Frozen
 
 TINY = {"model": "small", "width": 4, "epochs": 2, "device": "cpu", "run": "run"}
@@ -97,6 +99,6 @@ def test_named_images_of_the_right_size_skip_pillow_and_come_out_the_same(shape)
     stored = np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
     decoding = Decoding(side=9)
     pictures = [to_pillow(image.reshape(9, 9, -1).transpose(2, 0, 1)) for image in stored]
-    np.testing.assert_array_equal(
-        _images(_Arrays(stored, range(4)), decoding).pixels, list(map(decoding.pixels, pictures))
-    )
+    listing = Listing([Record("", "0", image=image) for image in stored], published=True)
+    pixels = decode(listing, decoding, (), Progress()).splits["train"].pixels
+    np.testing.assert_array_equal(pixels, list(map(decoding.pixels, pictures)))

@@ -16,7 +16,7 @@ from faa.augment.crops import CROPS
 from faa.augment.program import Program
 from faa.models.classifier import save_weights
 from faa.seeds import generator
-from faa.training.recipes import FINE_TUNE, FROM_SCRATCH
+from faa.training.recipes import FROM_SCRATCH
 from faa.training.strength import choose_strength
 
 ADAPTIVE = Policy(
@@ -26,16 +26,18 @@ ADAPTIVE = Policy(
 )
 
 
-def test_an_adaptive_strength_rises_with_the_accuracy_above_chance():
-    strengths = [choose_strength(ADAPTIVE, FROM_SCRATCH, 4, accuracy) for accuracy in (None, 0.1, 0.25, 0.55, 0.85, 1)]
-    assert strengths == pytest.approx([0, 0, 0, 0.25, 1, 1])
-    assert choose_strength(ADAPTIVE, FINE_TUNE, 4, None) == 1
+def test_an_adaptive_strength_is_full_while_the_accuracy_keeps_pace():
+    def after(epochs, accuracy):
+        return choose_strength(ADAPTIVE, FROM_SCRATCH, 4, [accuracy] * epochs)
+
+    assert [after(100, accuracy) for accuracy in (0.1, 0.25, 0.55, 0.85, 1)] == pytest.approx([0, 0, 0.25, 1, 1])
+    assert [after(0, None), after(25, 0.55), after(25, 0.4)] == pytest.approx([1, 1, 0.25])
 
 
 @pytest.mark.parametrize(("full", "epochs", "strength"), [(40, 10, 0.25), (40, 80, 1), (None, 10, 1)])
 def test_a_policy_of_version_2_keeps_its_own_rule(full, epochs, strength):
     policy = Policy(full_strength_epochs=full, sub_policies=ADAPTIVE.sub_policies)
-    assert choose_strength(policy, replace(FROM_SCRATCH, epochs=epochs), 4, 0.5) == strength
+    assert choose_strength(policy, replace(FROM_SCRATCH, epochs=epochs), 4, [0.5]) == strength
 
 
 @pytest.mark.parametrize("pretrained", [False, True])

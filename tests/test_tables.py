@@ -6,19 +6,19 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import load, write_folder, write_photos
+from conftest import advice, load, write_folder, write_photos
 from hypothesis import given
 from hypothesis import strategies as st
 
 from faa import InputError
-from faa.data import table_files
-from faa.data.families import in_families
+from faa.data.duplicates.clusters import in_clusters
 from faa.data.findings import Findings
-from faa.data.folders import Entry
 from faa.data.images import Images
-from faa.data.listing import list_files
+from faa.data.readers import table_file
+from faa.data.readers.layouts import read_path
+from faa.data.readers.records import Record, Request
 from faa.data.settings import LayoutSettings
-from faa.data.splits import hold_out
+from faa.data.split.sampling import hold_out
 from faa.evaluation.validation import set_aside
 from faa.search.folds import split
 
@@ -27,7 +27,7 @@ PETS = ["cat", "dog"] * 6
 
 def read(content, findings=None, **layout):
     Path("m.csv").write_bytes(content.encode() if isinstance(content, str) else content)
-    return list_files(Path("m.csv"), LayoutSettings(**layout), findings or Findings())
+    return read_path(Path("m.csv"), Request(LayoutSettings(**layout), findings or Findings())).records
 
 
 def write_table(file, header, rows):
@@ -53,7 +53,7 @@ def labels_of(data):
     ],
 )
 def test_a_table_reads_the_same_however_it_was_saved(text):
-    assert read(text) == [Entry("a/1.png", "007", "train"), Entry("b/2.png", "NA", "train")]
+    assert read(text) == [Record("a/1.png", "007", "train"), Record("b/2.png", "NA", "train")]
 
 
 @pytest.mark.parametrize(
@@ -75,14 +75,10 @@ def test_a_table_reads_the_same_however_it_was_saved(text):
         ("path,label,patient_id\na,x,p1\nb,y,p1\nc,x,p2\n", "--columns group=patient_id"),
         ("path,label,Lesion ID\na,x,p1\nb,y,p1\nc,x,p2\n", "--columns 'group=Lesion ID'"),
         ("path,cat,dog\na,1,0\nb,1,1\n", "row 3: 2 of the one-hot columns cat, dog"),
-        ("path,label\na,Cat\nb,cat\nc,dog\n", "'Cat' and 'cat'"),
         ("path,label\na,Mass\nb,Mass|Pleural Thickening\n", "a list of labels"),
-        ("path,label\na,cat\nb,ｃａｔ.\n", "differ only in spelling"),
-        ("path,label\na,cat\nb,nan\n", "a missing one"),
+        ("path,label\na,cat\nb,nan\n", "images that have none"),
         ("path,species,is_male,is_female\na,cat,0,1\nb,dog,1,0\n", "Can't tell the label"),
-        ("path,label,set\na,cat,train\nb,dog,train\nc,dog,dev\n", "unknown split 'dev'"),
-        ("path,label\na,1\nb,1.0\nc,0\n", "'1' and '1.0'"),
-        ("path,label\na,mould blight\nb,blight mould\n", "'mould blight' beside 'blight mould'"),
+        ("path,label,set\na,cat,train\nb,dog,train\nc,dog,dev\n", "--columns split=set"),
         ("path,label\na,mould\nb,blight\nc,mould|blight\n", "a list of labels"),
         ("path,label\na.png,café\n".encode("cp1252"), "UTF-8"),
         ("path,label\na.png,cat\n".encode("utf-16-le"), "UTF-8"),
@@ -95,9 +91,9 @@ def test_an_ambiguous_table_is_refused_with_the_cause(content, message):
 
 def test_an_oversized_table_is_refused_unread():
     with Path("m.csv").open("wb") as file:
-        file.truncate(table_files.LIMIT + 1)
+        file.truncate(table_file.LIMIT + 1)
     with pytest.raises(InputError, match="limit of 256 MB"):
-        list_files(Path("m.csv"), LayoutSettings(), Findings())
+        read_path(Path("m.csv"), Request(LayoutSettings(), Findings()))
 
 
 NAMES = st.text("ab07NA.é猫=<> ,;\"'\t", min_size=1).map(lambda text: f"x{text}x.png")
@@ -118,7 +114,9 @@ def test_whatever_a_csv_writer_saves_is_read_back(rows, heading, order, separato
     text, table = io.StringIO(), [("path", "label", heading), *((name, *cells) for name, cells in rows.items())]
     writer = csv.writer(text, delimiter=separator, lineterminator=ending, quoting=quoting)
     writer.writerows([row[place] for place in order] for row in table)
-    assert read("\ufeff" * mark + text.getvalue()) == [Entry(name, label, "train") for name, (label, _) in rows.items()]
+    assert read("\ufeff" * mark + text.getvalue()) == [
+        Record(name, label, "train") for name, (label, _) in rows.items()
+    ]
 
 
 @given(st.lists(st.sampled_from(["", "ok", '"5 inch', '9 inch"', '"', 'a"b']), min_size=1), st.permutations(range(3)))
@@ -126,7 +124,7 @@ def test_stray_quotes_never_lose_a_row_in_silence(notes, order):
     table = [("path", "label", "note"), *((f"{row}.png", "cat", note) for row, note in enumerate(notes))]
     with suppress(InputError):
         entries = read("".join(",".join(row[place] for place in order) + "\n" for row in table))
-        assert entries == [Entry(f"{row}.png", "cat", "train") for row in range(len(notes))]
+        assert entries == [Record(f"{row}.png", "cat", "train") for row in range(len(notes))]
 
 
 @given(
@@ -167,15 +165,15 @@ def test_a_split_never_empties_a_class_or_parts_copies(rows, grouped):
     pixels = np.array(levels, np.uint8).reshape(-1, 1, 1, 1)
     images = Images(pixels, np.array(labels), groups=np.array(groups, object) if grouped else None)
     lots = np.random.default_rng(0).random(len(images))
-    kept, held = (images[part] for part in hold_out(in_families(images), 0.4, lots))
+    kept, held = (images[part] for part in hold_out(in_clusters(images), 0.4, lots))
     assert set(kept.labels) == set(labels)
     assert not set(kept.groups if grouped else kept.hashes()) & set(held.groups if grouped else held.hashes()) - {""}
 
 
 def test_is_valid_and_named_columns_are_read_and_unused_ones_named_once():
     text, findings = "id,category,target,patient_id,is_valid,age\na,x,0,p1,False,3\nb,x,1,p1,True,3\n", Findings()
-    entries = read(text, findings, columns="path=id,label=target,group=patient_id")
-    assert entries == [Entry("a", "0", "train", "p1"), Entry("b", "1", "validation", "p1")]
+    entries = read(text, findings, columns="path=id,label=target,group=patient_id,split=is_valid")
+    assert entries == [Record("a", "0", "train", "p1"), Record("b", "1", "validation", "p1")]
     assert findings.notes == ["Unused columns: category, age."]
     with pytest.raises(InputError, match="label=breed: m.csv has no such column"):
         read(text, columns="label=breed")
@@ -290,3 +288,69 @@ def test_a_table_beside_class_folders_gives_its_groups_or_its_doubts(tmp_path):
     with pytest.raises(InputError, match="--columns group=patient_id"):
         load("set")
     assert len(set(load("set", columns="group=patient_id").test.groups)) == 1
+
+
+def write_pets(header, cells, labels=PETS):
+    write_photos(Path(), [f"{number}.png" for number in range(12)])
+    write_table("m.csv", header, [f"{number}.png,{labels[number]},{cells[number]}" for number in range(12)])
+    return "m.csv"
+
+
+@pytest.mark.parametrize(
+    ("heading", "cells", "sizes"),
+    [
+        ("is_valid", [False] * 7 + [True] * 5, (5, 5, 2)),
+        ("is_test", [0] * 8 + [1] * 4, (8, 0, 4)),
+        ("Usage", ["Training"] * 8 + ["PublicTest"] * 2 + ["PrivateTest"] * 2, (8, 0, 4)),
+    ],
+)
+def test_a_likely_split_column_stops_and_either_advice_works(heading, cells, sizes):
+    table = write_pets(f"path,label,{heading}", cells)
+    used, ignored = (load(table, **settings) for settings in advice(table))
+    assert (len(used.train), len(used.validation or ()), len(used.test)) == sizes
+    assert (len(ignored.train), ignored.validation, len(ignored.test)) == (10, None, 2)
+
+
+def test_a_column_of_trains_and_trams_is_no_split():
+    assert len(load(write_pets("path,label,vehicle", ["train"] * 9 + ["tram"] * 3)).train) == 10
+
+
+def test_an_unknown_split_can_be_ignored_as_advised():
+    table = write_pets("path,label,split", range(12))
+    assert len(load(table, **advice(table)[0]).train) == 10
+
+
+@pytest.mark.parametrize(
+    ("labels", "classes"),
+    [
+        (["blue", "green", "blue green"], [("blue", "blue green", "green")]),
+        (["naan", "nan", "roti"], [("naan", "roti"), ("naan", "nan", "roti")]),
+        (["1", "1.0", "0"], [("0", "1"), ("0", "1", "1.0")]),
+        (["cat", "ｃａｔ.", "dog"], [("cat", "dog"), ("cat", "dog", "ｃａｔ.")]),
+    ],
+)
+def test_labels_that_could_mean_two_things_load_with_each_flag_that_is_named(labels, classes):
+    table = write_pets("path,label,", [""] * 12, labels * 4)
+    assert [load(table, **settings).classes for settings in advice(table)] == classes
+
+
+def test_roboflows_unlabeled_column_stops_and_is_left_out_as_advised():
+    table = write_pets("filename, cat, dog, Unlabeled", [0, 0, 1] * 4, ["1,0", "0,1", "0,0"] * 4)
+    data = load(table, **advice(table)[0])
+    assert (data.classes, len(data.train) + len(data.test)) == (("cat", "dog"), 8)
+
+
+@pytest.mark.parametrize("dataset", ["set", "set/labels.csv"])
+@pytest.mark.parametrize("separator", [",", ";", "\t", "|", " ", "   "])
+def test_a_table_with_no_header_loads_by_position_as_advised(separator, dataset):
+    names = [f"images/cell{number}.png" for number in range(12)]
+    write_photos(Path("set"), names)
+    labels = ["0.0", "0.3333"] * 6
+    rows = [separator.join([name, label, "mono"]) for name, label in zip(names, labels, strict=True)]
+    write_table("set/labels.csv", rows[0], rows[1:])
+    assert advice(dataset) == [{"columns": "path=1,label=2"}]
+    for title in ([], ["Cells of May", "", separator.join("abc")]):
+        write_table("set/labels.csv", "", title + rows)
+        assert labels_of(load(dataset, columns={"path": 1, "label": 2})) == dict(zip(names, labels, strict=True))
+    with pytest.raises(InputError, match="label=4: .* no such column"):
+        load(dataset, columns="path=1,label=4")

@@ -212,7 +212,7 @@ def test_a_run_keeps_its_drawn_test_split_as_the_folder_grows_and_refuses_once_i
     shutil.rmtree(tmp_path / "cache")
     assert evaluate(trained.run) == before
     (root / json.loads((trained.run / "split.json").read_text())["test"][0][2]).unlink()
-    with pytest.raises(InputError, match="has changed since the training"):
+    with pytest.raises(InputError, match="have changed since the training"):
         evaluate(trained.run)
 
 

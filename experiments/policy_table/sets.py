@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from faa.data.decoding import Decoding
+from faa.data.decode.decoding import Decoding
 from faa.data.images import Images, first_equal
 from faa.data.loading import load_data
-from faa.data.named import NAMES
+from faa.data.readers.named import NAMES
 from faa.data.settings import DataSettings
-from faa.data.splits import hold_out, proportional_subset
+from faa.data.split.sampling import proportional_subset
 from faa.progress import Progress
 
 _PHOTO_SIDE = 64
@@ -31,16 +31,20 @@ def _root() -> Path:
     return Path(os.environ["FAA_DATA"])
 
 
+def _by_name(images: Images) -> Images:
+    """Files, in the order of their classes and names, so that the draws below don't depend on faa's own order."""
+    return images if images.signatures is None else images[np.lexsort((images.names, images.labels))]
+
+
 def _thumbnails(name: str, subset: int | None = None) -> Parts:
     """Even test images are for tuning, and odd ones are reported."""
     settings = DataSettings(image_size=32, subset=subset)
     data = load_data(name if name in NAMES else _root() / name, settings, Progress())
-    train, test = (Images(np.asarray(images.pixels), images.labels) for images in (data.train, data.test))
+    train, test = (Images(np.asarray(images.pixels), images.labels) for images in (_by_name(data.train), data.test))
     return Parts(train, test[0::2], test[1::2])
 
 
 def _read(files: Sequence[Path], labels: Sequence[str], groups: Sequence[str] | None = None) -> Images:
-    """Without faa's loader, which would leave look-alikes of training images unscored."""
     decoding = Decoding(side=_PHOTO_SIDE)
     pixels = np.stack([decoding.read(str(file)) for file in files])
     _, indices = np.unique(labels, return_inverse=True)
@@ -78,9 +82,23 @@ def _magnetic_tiles() -> Parts:
     table = pd.read_csv(folder / "magnetic-tiles.csv")
     images = _read([folder / path for path in table.path], table.label, table.group)
     train = images[(table.split == "train").to_numpy()]
-    tiles = Images(train.pixels, train.labels, groups=train.groups, families=first_equal(train.groups.tolist()))
-    kept, held = hold_out(tiles, 0.25, np.random.default_rng(0).random(len(train)))
-    return Parts(train[kept], train[held], images[(table.split == "test").to_numpy()])
+    held = _whole_groups(train, 0.25)
+    return Parts(train[~held], train[held], images[(table.split == "test").to_numpy()])
+
+
+def _whole_groups(images: Images, share: float) -> np.ndarray:
+    """In random order, take each group that brings the classes nearer to `share`."""
+    groups = first_equal(images.groups.tolist())
+    lots = np.random.default_rng(0).random(len(images))
+    totals = np.bincount(images.labels)
+
+    def error(held: np.ndarray) -> float:
+        return ((images[held].counts(len(totals)) / totals - share) ** 2).sum()
+
+    held = np.zeros(len(images), bool)
+    for group in sorted(set(groups), key=lots.__getitem__):
+        held = min(held, held | (groups == group), key=error)
+    return held
 
 
 SETS: dict[str, Callable[[], Parts]] = {

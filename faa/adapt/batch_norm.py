@@ -9,7 +9,8 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 from faa.augment.baselines import Augmentation
 from faa.data.images import Images
-from faa.data.splits import even_subset
+from faa.data.split.sampling import even_subset
+from faa.devices import enough_memory
 from faa.models.classifier import Classifier
 from faa.seeds import generator
 from faa.training.inference import raw_logits
@@ -18,7 +19,7 @@ from faa.training.inference import raw_logits
 _SHARES = (0.5, 0.25)
 _TOLERATED_LOSS = 0.04  # of balanced accuracy
 _CHECKED_IMAGES = 512
-_MOST_PIXELS = 2**22  # in one batch
+_MOST_PIXELS = 2**23  # in one batch
 
 
 def adopt_statistics(model: Classifier, target: Images, train: Images, augmentation: Augmentation) -> float:
@@ -54,11 +55,17 @@ def moved_statistics(model: Classifier, target: Images, share: float) -> Classif
 
     moved = copy.deepcopy(model).eval()
     hooks = [layer.register_forward_pre_hook(move) for layer in _batch_norms(moved)]
-    count = max(_MOST_PIXELS // target.pixels.shape[-1] ** 2, 2)
-    raw_logits(moved, target[:: -(-len(target) // count)], [1], views=["Original"], batch_size=count)
+    with torch.no_grad(), enough_memory():  # in one batch, since each would move the statistics again
+        moved.raw_logits(one_batch_of(target).tensors(moved.mean.device)[0], [1], ["Original"])
     for hook in hooks:
         hook.remove()
     return moved
+
+
+def one_batch_of(target: Images) -> Images:
+    """All of the images, or an even sample if they are too many for their size."""
+    count = max(_MOST_PIXELS // target.pixels.shape[-1] ** 2, 2)
+    return target[np.linspace(0, len(target) - 1, min(count, len(target))).astype(np.int64)]
 
 
 def _augmented_sample(train: Images, augmentation: Augmentation) -> Images:

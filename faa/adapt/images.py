@@ -3,11 +3,11 @@
 import numpy as np
 
 from faa.augment.baselines import Augmentation
-from faa.data.decoding import Decoding
+from faa.data.decode.decoding import Decoding
 from faa.data.image_files import Broken, read_in_parallel, report_broken
 from faa.data.images import Images
+from faa.data.readers.unlabelled import image_files
 from faa.data.settings import FileSettings
-from faa.data.unlabelled import image_files
 from faa.errors import InputError
 from faa.progress import Progress
 from faa.runs.provenance import target_behind

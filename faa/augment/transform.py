@@ -1,7 +1,7 @@
 """`PolicyTransform`: a policy as a torchvision transform."""
 
-from collections.abc import Mapping, Sequence
-from contextvars import ContextVar
+import copy
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,8 +19,6 @@ from faa.errors import InputError
 from faa.images import to_8_bit
 
 _ROUNDING = 1e-3  # resizing can leave a float image this far outside [0, 1]
-# Of the call that is under way. torchvision shows `make_params` the images alone.
-_LABEL: ContextVar[NDArray[np.int64] | None] = ContextVar("label")
 
 
 class PolicyTransform(v2.Transform):
@@ -55,11 +53,14 @@ class PolicyTransform(v2.Transform):
     def forward(self, *inputs: Any) -> Any:
         if len(inputs) == 1 and isinstance(inputs[0], Image):  # the usual case needs no sorting of inputs
             return self._program.on_image(to_8_bit(inputs[0]), self._program.draw(1))
-        token = _LABEL.set(self._label_among(inputs) if self._labels else None)
-        try:
-            return super().forward(*inputs)
-        finally:
-            _LABEL.reset(token)
+        sample = inputs[0] if len(inputs) == 1 else inputs
+        leaves = list(_leaves(sample))
+        self.check_inputs(leaves)
+        images = _images_among(leaves)
+        params = self.make_params(images)
+        labels = self._label_among(inputs) if self._labels else ()
+        params["labels"] = labels if len(labels) == len(params["labels"]) else params["labels"]
+        return _replaced(sample, {id(image): self.transform(image, params) for image in images})
 
     def _label_among(self, inputs: Sequence[Any]) -> NDArray[np.int64]:
         """After the image, or under the key label or labels."""
@@ -78,12 +79,6 @@ class PolicyTransform(v2.Transform):
             return self._labels.get(label, UNKNOWN)
         return int(label) if isinstance(label, int | np.integer) and 0 <= label < len(self._labels) else UNKNOWN
 
-    def _needs_transform_list(self, flat_inputs: list[Any]) -> list[bool]:
-        """torchvision takes the first plain tensor for the image, and in a dict that may be the labels."""
-        has_image = any(isinstance(item, Tensor) and item.ndim >= 3 for item in flat_inputs)
-        others = [None if has_image and isinstance(item, Tensor) and item.ndim < 3 else item for item in flat_inputs]
-        return super()._needs_transform_list(others)
-
     def check_inputs(self, flat_inputs: list[Any]) -> None:
         for item in flat_inputs:
             if isinstance(item, tv_tensors.TVTensor) and not isinstance(item, tv_tensors.Image):
@@ -96,10 +91,7 @@ class PolicyTransform(v2.Transform):
         if not flat_inputs:
             raise InputError("PolicyTransform found no PIL image or tensor in its input. Put v2.ToImage() before it.")
         count = max(len(item) if isinstance(item, Tensor) and item.ndim == 4 else 1 for item in flat_inputs)
-        labels = _LABEL.get(None)
-        if labels is None or len(labels) != count:
-            labels = np.full(count, UNKNOWN)
-        return {"chance": self._program.draw(count), "labels": labels}
+        return {"chance": self._program.draw(count), "labels": np.full(count, UNKNOWN)}
 
     def transform(self, inpt: Image | Tensor, params: dict[str, Any]) -> Image | Tensor:
         if isinstance(inpt, Image):
@@ -112,6 +104,31 @@ class PolicyTransform(v2.Transform):
         result = self._program.on_batch(batch, chance, params["labels"][: len(batch)])
         result = result.to(inpt.dtype).view(inpt.shape)
         return tv_tensors.wrap(result, like=inpt) if isinstance(inpt, tv_tensors.Image) else result
+
+
+def _leaves(sample: Any) -> Iterator[Any]:
+    if isinstance(sample, dict | list | tuple):
+        for part in sample.values() if isinstance(sample, dict) else sample:
+            yield from _leaves(part)
+    else:
+        yield sample
+
+
+def _images_among(leaves: list[Any]) -> list[Any]:
+    """As in torchvision, the first plain tensor stands in if there is no other. But labels may come before it."""
+    tensors = sorted((leaf for leaf in leaves if isinstance(leaf, Tensor)), key=lambda tensor: tensor.ndim < 3)
+    return [leaf for leaf in leaves if isinstance(leaf, Image | tv_tensors.Image)] or tensors[:1]
+
+
+def _replaced(sample: Any, results: dict[int, Any]) -> Any:
+    """Return the same structure, with `results` in place of the leaves that have their ids."""
+    if isinstance(sample, dict):
+        changed = copy.copy(sample)
+        changed.update({key: _replaced(part, results) for key, part in sample.items()})
+        return changed
+    if isinstance(sample, list | tuple):
+        return getattr(sample, "_make", type(sample))([_replaced(part, results) for part in sample])
+    return results.get(id(sample), sample)
 
 
 def _check_tensor(images: Tensor) -> None:

@@ -11,9 +11,7 @@ def command(given: Keywords, as_json: bool) -> None:
     from faa.report import tables
 
     result, plot = evaluate_and_store(EvaluateSettings(**given))
-    shown: list[object] = [tables.sweep_table(result), tables.class_table(result)]
+    shown: list[object] = [tables.sweep_table(result), *result.overlap_in_words(), tables.class_table(result)]
     if result.alarms:
         shown += result.alarms.in_words()
-    if result.left_out:
-        shown.insert(0, f"{result.left_out:,} test image(s) are left out: the model has learned them, or near copies.")
     output(as_json, result.record(), *shown, f"Plot: {plot}")

@@ -6,6 +6,8 @@ from faa.cli.options import Keywords, with_flags
 from faa.cli.output import output
 from faa.commands.settings import SearchSettings
 
+_FOR_TRAINING_TOO = ("pretrained", "model", "weights", "data_dir", "skip_broken")  # a policy remembers the rest
+
 
 @with_flags(SearchSettings)
 def command(given: Keywords, as_json: bool) -> None:
@@ -15,14 +17,13 @@ def command(given: Keywords, as_json: bool) -> None:
     result = search(settings)
     count = len(result.policy.sub_policies)
     seconds = result.policy.provenance["seconds"]
-    flags = ["--yoto"]
-    if settings.pretrained:
-        flags.append("--pretrained")
-    if settings.skip_broken:
-        flags.append("--skip-broken")
+    flags = ["--policy", str(result.file), "--yoto"]
+    for name in _FOR_TRAINING_TOO:
+        if value := given.get(name):
+            flags += [f"--{name.replace('_', '-')}", *([] if value is True else [str(value)])]
     output(
         as_json,
         {"policy": str(result.file), "run": str(result.run), "sub_policies": count, "seconds": seconds},
         f"Wrote {count} sub-policies to {result.file}. Report: {result.run / 'report.html'}",
-        f"Next: faa train --policy {shlex.quote(str(result.file))} {' '.join(flags)}",
+        f"Next: faa train {shlex.join(flags)}",
     )

@@ -14,12 +14,12 @@ from faa.augment.baselines import Augmentation, resolve
 from faa.augment.settings import PolicyLike
 from faa.commands.settings import CompareSettings
 from faa.commands.signatures import takes
-from faa.data.decoding import Sides
+from faa.data.decode.decoding import Sides
 from faa.data.images import Images, Indices
 from faa.data.loading import THUMBNAILS, Data, load_data
 from faa.devices import pick_device
 from faa.errors import InputError
-from faa.evaluation.comparison import Arm, Comparison, chance_ceiling
+from faa.evaluation.comparison import Comparison, chance_ceiling, compared
 from faa.evaluation.metrics import score
 from faa.parallel.pool import check_device, open_pool
 from faa.parallel.units import Report
@@ -132,17 +132,16 @@ def compare_policy(settings: CompareSettings) -> Comparison:
     def accuracies(name: str) -> list[float]:
         return [score(data.test.labels, predictions[name, seed], data.counts).balanced_accuracy for seed in seeds]
 
-    ours = accuracies("policy")
-    chance = chance_ceiling(data.test.labels)
-    arms = [Arm("policy", ours, float(np.mean(ours)))]
-    arms += [Arm.against(name, accuracies(name), ours, chance) for name in sources if name != "policy"]
-    if all(arm.mean < chance for arm in arms):
+    arms = compared(
+        accuracies("policy"), {name: accuracies(name) for name in sources if name != "policy"}, data.test.labels
+    )
+    if all(arm.mean < chance_ceiling(data.test.labels) for arm in arms):
         settings.progress.warn(
             "No model is clearly above chance, so they say nothing of the policy. "
             "Compare with --pretrained, a larger --image-size, more --epochs or more test images."
         )
-    compared = [(training.augmentation.fingerprint(), training.seed) for training in trainings.values()]
-    file = benchmark.run.path / f"comparison-{digest(compared)}.json"
+    identities = [(training.augmentation.fingerprint(), training.seed) for training in trainings.values()]
+    file = benchmark.run.path / f"comparison-{digest(identities)}.json"
     comparison = Comparison(arms, seeds, file, data, augmentation)
     write_json(file, comparison.record())
     plots.save(plots.comparison_plot(comparison), file.with_suffix(".png"))

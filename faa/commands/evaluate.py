@@ -48,7 +48,7 @@ def _score(settings: EvaluateSettings) -> EvaluateResult:
     check_model(record, builder)
     pick_device(settings.device)
     if isinstance(run, TrainResult) and settings.dataset is None:
-        test = TestImages(run.data.test, len(run.data.left_out))
+        test = TestImages(run.data.test, len(run.data.left_out), run.data.suspects)
     else:
         test = find_test_images(record, settings.dataset, settings, progress)
         has_page = settings.dataset is None and record.version == VERSION and (record.folder / PAGE).exists()

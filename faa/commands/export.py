@@ -10,8 +10,8 @@ from faa.errors import InputError, RunError
 from faa.export.check import largest_difference
 from faa.export.formats import FORMATS, Format
 from faa.export.tracing import exported
-from faa.runs.models import load_folded, read_model
-from faa.storage import check_output, write_output
+from faa.runs.models import files_of_model, load_folded, read_model
+from faa.storage import check_not_input, check_output, is_among, write_output
 
 TOLERANCE = 0.01  # of a probability; scaling may round a few pixels the other way
 
@@ -30,6 +30,7 @@ def export_model(settings: ExportSettings) -> ExportResult:
     file = Path(settings.out)
     format = _format(settings.format, file)
     check_output(file)
+    check_not_input(file, is_among(file, files_of_model(settings.run)))
     builder = builder_for(settings.run, settings.model)
     folded = load_folded(settings.run, settings.beta, builder, "cpu", settings.progress)
     beta = folded.model.chosen_beta

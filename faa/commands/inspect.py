@@ -5,11 +5,14 @@ from typing import NamedTuple
 
 from faa.commands.settings import InspectSettings
 from faa.commands.signatures import takes
+from faa.data.findings import Findings
 from faa.data.inspection import Inspection, examine
+from faa.data.opening import OpenDataset
+from faa.devices import limit_threads
 from faa.errors import InputError
 from faa.report.inspection import contact_sheet, long_lists
 from faa.report.plots import check_picture, png
-from faa.storage import check_output, write_atomically, write_output
+from faa.storage import check_not_input, check_output, write_atomically, write_output
 
 
 class InspectResult(NamedTuple):
@@ -22,8 +25,11 @@ class InspectResult(NamedTuple):
 def inspect_dataset(settings: InspectSettings) -> InspectResult:
     """Check a data set, and write its contact sheet."""
     check_picture(settings.out)
-    inspection = examine(settings.dataset, settings, settings.progress)
-    sheet = Path(settings.out or Path("runs", f"inspect-{inspection.name}.png"))
+    limit_threads()
+    opened = OpenDataset.open(settings.dataset, settings, Findings(tolerated=("groups", "masks")))
+    sheet = Path(settings.out or Path("runs", f"inspect-{opened.name}.png"))
+    check_not_input(sheet, opened.reads(sheet))
+    inspection = examine(opened, settings.progress)
     try:
         check_output(sheet)
     except InputError as error:  # looking at data needs no folder to write to
@@ -39,4 +45,7 @@ def inspect_dataset(settings: InspectSettings) -> InspectResult:
 
     write(sheet, png(contact_sheet(inspection)))
     lists = long_lists(inspection)
-    return InspectResult(inspection, sheet, write(sheet.with_suffix(".csv"), lists) if lists else None)
+    file = sheet.with_suffix(".csv")
+    if settings.out and opened.reads(file):
+        file = file.with_stem(f"{file.stem}-findings")
+    return InspectResult(inspection, sheet, write(file, lists) if lists else None)

@@ -12,15 +12,15 @@ from scipy.special import softmax
 from faa.commands.results import builder_for
 from faa.commands.settings import PredictSettings
 from faa.commands.signatures import takes
-from faa.data.decoding import Pixels, files_at_once
+from faa.data.decode.decoding import Pixels, files_at_once
 from faa.data.image_files import Broken, read_each, read_in_parallel, report_broken
 from faa.data.images import Images
-from faa.data.unlabelled import image_files
+from faa.data.readers.unlabelled import image_files
 from faa.notebook import render
 from faa.report.pictures import thumbnail_uri
 from faa.report.spreadsheet import to_csv
-from faa.runs.models import FoldedModel, load_folded
-from faa.storage import check_output, write_output
+from faa.runs.models import FoldedModel, files_of_model, load_folded
+from faa.storage import check_not_input, check_output, is_among, write_output
 from faa.training.inference import predict
 
 _FILES_AT_ONCE = 64
@@ -72,6 +72,9 @@ def predict_files(settings: PredictSettings) -> Predictions:
     folded = load_folded(settings.run, settings.beta, builder, settings.device, progress)
     paths = [settings.paths] if isinstance(settings.paths, str | os.PathLike) else settings.paths
     files = list(image_files(paths, settings.only, progress))
+    if settings.out:
+        inputs = [*files, *map(str, files_of_model(settings.run))]
+        check_not_input(Path(settings.out), is_among(Path(settings.out), inputs))
     step = min(files_at_once(folded.decoding.side), _FILES_AT_ONCE)
     predictions = Predictions()
     broken: dict[str, str] = {}

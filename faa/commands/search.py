@@ -15,11 +15,12 @@ from faa.budget import Budget
 from faa.commands.results import SearchResult
 from faa.commands.settings import SearchSettings
 from faa.commands.signatures import takes
-from faa.data.decoding import Decoding, Sides
-from faa.data.families import in_families
+from faa.data.decode.decoding import Decoding, Sides
+from faa.data.duplicates.clusters import in_clusters
+from faa.data.findings import Findings
 from faa.data.images import Images
-from faa.data.loading import Data, load_data
-from faa.data.sources import name_of
+from faa.data.loading import Data, load_opened
+from faa.data.opening import OpenDataset, name_of
 from faa.models.architecture import stem_stride
 from faa.parallel.pool import check_device, open_pool
 from faa.progress import Progress, Quiet
@@ -34,7 +35,7 @@ from faa.search.policies import default_policy, paper_policy
 from faa.search.settings import AlgorithmSettings
 from faa.search.sizing import sized
 from faa.search.study import TRIALS_FILE, read_trials, write_trials
-from faa.storage import check_output, write_atomically, write_output
+from faa.storage import check_not_input, check_output, write_atomically, write_output
 from faa.training.plan import Plan, proxy_sides
 from faa.training.recipes import FINE_TUNE, FROM_SCRATCH
 
@@ -58,7 +59,9 @@ def search(settings: SearchSettings) -> SearchResult:
     check_run_folder(settings.run)
     source = reference_to(settings.dataset, file)
 
-    data = load_data(settings.dataset, settings, progress, proxy_sides(settings))
+    opened = OpenDataset.open(settings.dataset, settings, Findings())
+    check_not_input(file, opened.reads(file))
+    data = load_opened(opened, progress, proxy_sides(settings))
     target = _target(settings, data.decoding, progress)
     plan = Plan.of(settings, data)
     record = {"data": data.record(), "target": target and target.fingerprint()} | settings.identity() | plan.record()
@@ -66,7 +69,7 @@ def search(settings: SearchSettings) -> SearchResult:
         if all((run.path / name).exists() for name in ("policy.json", TRIALS_FILE, GAINS_FILE)):
             progress.say(f"This search is already finished in {run.path}. For another, change --seed or --run.")
         else:
-            found = _find(settings, data, plan, run.path, began)
+            found = _find(settings, opened, data, plan, run.path, began)
             write_atomically(run.path / "policy.json", policy_to_json(found))
 
     policy = load_policy(run.path / "policy.json")
@@ -83,7 +86,7 @@ def _target(settings: SearchSettings, decoding: Decoding, progress: Progress) ->
     return load_target(settings.target, decoding, settings, progress) if settings.target else None
 
 
-def _find(settings: SearchSettings, data: Data, plan: Plan, folder: Path, began: float) -> Policy:
+def _find(settings: SearchSettings, opened: OpenDataset, data: Data, plan: Plan, folder: Path, began: float) -> Policy:
     budget = Budget.of(settings, began - _REPORT_SECONDS)
     if budget and budget.seconds < _WORTH_RAY and not (settings.workers or settings.ray_address):
         settings = settings.model_copy(update={"workers": 1})
@@ -92,14 +95,16 @@ def _find(settings: SearchSettings, data: Data, plan: Plan, folder: Path, began:
         algorithm = algorithm.for_large_images()
     units = settings.folds * settings.rounds
     with open_pool(settings, settings.device, units, settings.network.per_gpu, folder) as pool:
-        context = SearchContext(pool.shareable(in_families(data.train)), plan, algorithm, pool.device)
+        context = SearchContext(
+            pool.shareable(in_clusters(data.train, settings.ignore_copies)), plan, algorithm, pool.device
+        )
         search = Search(context, pool, folder, settings.progress, budget)
         if budget:
             search = sized(search, budget, objectives=3 if settings.target else 1)
         settings.progress.say(announcement(search.context))
         if settings.method.measures_symmetries:
-            search, evidence = _measure(search, settings, data)
-            policy = _by_evidence(search, evidence, settings, data)
+            search, evidence = _measure(search, settings, opened)
+            policy = _by_evidence(search, evidence, settings, opened, data.classes)
         else:
             evidence = None
             policy = paper_policy(search)
@@ -117,20 +122,20 @@ def _find(settings: SearchSettings, data: Data, plan: Plan, folder: Path, began:
     return policy.model_copy(update={"provenance": policy.provenance | provenance})
 
 
-def _measure(search: Search, settings: SearchSettings, data: Data) -> tuple[Search, Evidence]:
+def _measure(search: Search, settings: SearchSettings, opened: OpenDataset) -> tuple[Search, Evidence]:
     """If the features explain nothing, look once more at the size that a training would take."""
     evidence = Evidence.measure(search)
-    size = _training_size(settings, data)
-    if evidence.beats_chance or search.budget or size < _WORTH_ENLARGING * data.image_size:
+    size = _training_size(settings, opened)
+    if evidence.beats_chance or search.budget or size < _WORTH_ENLARGING * evidence.image_size:
         return search, evidence
-    settings.progress.say(f"At {data.image_size} px the features don't explain the classes. Trying {size} px.")
-    larger = load_data(settings.dataset, settings, Quiet(settings.progress), Sides(size, size))
+    settings.progress.say(f"At {evidence.image_size} px the features don't explain the classes. Trying {size} px.")
+    larger = load_opened(opened, Quiet(settings.progress), Sides(size, size))
     plan = Plan.of(settings, larger)
     # With the usual stride, our networks would bring the images down to a thumbnail's size again.
     architecture = replace(plan.architecture, stride=stem_stride(size // 2))
     context = replace(
         search.context,
-        images=search.pool.shareable(in_families(larger.train)),
+        images=search.pool.shareable(in_clusters(larger.train, settings.ignore_copies)),
         plan=replace(plan, architecture=architecture),
         settings=search.context.settings.for_large_images(),
     )
@@ -138,11 +143,13 @@ def _measure(search: Search, settings: SearchSettings, data: Data) -> tuple[Sear
     return search, Evidence.measure(search)
 
 
-def _by_evidence(search: Search, evidence: Evidence, settings: SearchSettings, data: Data) -> Policy:
+def _by_evidence(
+    search: Search, evidence: Evidence, settings: SearchSettings, opened: OpenDataset, classes: tuple[str, ...]
+) -> Policy:
     progress = settings.progress
     context = search.context
-    default_crop = _training_crop(settings, data)
-    lines = findings(evidence, context, data.classes, default_crop)
+    default_crop = _training_crop(settings, opened)
+    lines = findings(evidence, context, classes, default_crop)
     progress.say("\n".join([*lines, *(gains_table(evidence) if evidence.beats_chance else ())]))
     crop = evidence.crop(default_crop)
     provenance: dict[str, object] = {"findings": lines}
@@ -156,12 +163,12 @@ def _by_evidence(search: Search, evidence: Evidence, settings: SearchSettings, d
     return policy.model_copy(update={"provenance": provenance})
 
 
-def _training_size(settings: SearchSettings, data: Data) -> int:
+def _training_size(settings: SearchSettings, opened: OpenDataset) -> int:
     network = settings.network
-    return settings.image_size or Sides(*network.image_sizes, network.patch).nearest_to(data.own_side)
+    return settings.image_size or Sides(*network.image_sizes, network.patch).nearest_to(opened.own_side)
 
 
-def _training_crop(settings: SearchSettings, data: Data) -> TrainingCrop:
+def _training_crop(settings: SearchSettings, opened: OpenDataset) -> TrainingCrop:
     """The one that `faa train` would take with the same flags."""
     recipe = FINE_TUNE if settings.network.pretrained else FROM_SCRATCH
-    return choose_crop("crop", recipe.crop, _training_size(settings, data))
+    return choose_crop("crop", recipe.crop, _training_size(settings, opened))

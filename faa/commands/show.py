@@ -7,13 +7,15 @@ from faa.augment.baselines import resolve
 from faa.augment.uses import Use
 from faa.commands.settings import ShowSettings
 from faa.commands.signatures import takes
-from faa.data.decoding import Sides
-from faa.data.loading import load_data
+from faa.data.decode.decoding import Sides
+from faa.data.findings import Findings
+from faa.data.loading import load_opened
+from faa.data.opening import OpenDataset
 from faa.errors import InputError
 from faa.report.plots import check_picture, png
 from faa.report.policy import limits_in_words, policy_plot
 from faa.runs.provenance import dataset_behind
-from faa.storage import write_atomically, write_output
+from faa.storage import check_not_input, write_atomically, write_output
 
 
 class ShowResult(NamedTuple):
@@ -36,9 +38,10 @@ def show_policy(settings: ShowSettings) -> ShowResult:
             dataset, settings = dataset_behind(augmentation, settings)
         except InputError:
             return ShowResult(augmentation.name, uses, None, limits)
-    data = load_data(dataset, settings, settings.progress, Sides(1, 128))
-    picture = png(policy_plot(augmentation, data, settings.seed))
-    file = Path(settings.out or Path("runs", f"show-{augmentation.name}-{data.name}.png"))
+    opened = OpenDataset.open(dataset, settings, Findings())
+    file = Path(settings.out or Path("runs", f"show-{augmentation.name}-{opened.name}.png"))
+    check_not_input(file, opened.reads(file))
+    picture = png(policy_plot(augmentation, load_opened(opened, settings.progress, Sides(1, 128)), settings.seed))
     if settings.out:
         write_output(file, picture, settings.progress)
     else:

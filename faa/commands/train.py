@@ -7,6 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from faa.adapt.images import load_target, remembered_target
 from faa.augment.baselines import Augmentation, reference_augmentation, resolve
 from faa.augment.files import policy_to_json
@@ -16,12 +18,13 @@ from faa.commands.results import TrainResult
 from faa.commands.settings import TrainSettings
 from faa.commands.signatures import takes
 from faa.commands.training_job import TrainingJob, delete_checkpoints
-from faa.commands.validation import parts_of
+from faa.commands.validation import Parts, parts_of
 from faa.data.findings import listed
 from faa.data.images import Images
 from faa.data.loading import Data, load_data
+from faa.data.opening import path_of
 from faa.data.settings import DatasetLike, DataSettings
-from faa.data.sources import path_of
+from faa.data.split.record import marks_of, write_split_record
 from faa.devices import pick_device
 from faa.errors import InputError
 from faa.evaluation.metrics import minor_classes
@@ -35,7 +38,6 @@ from faa.runs.models import WEIGHTS, read_model
 from faa.runs.page import page_shows
 from faa.runs.provenance import dataset_behind, moved_to, relative_path
 from faa.runs.record import Origin
-from faa.runs.split_record import write_split_record
 from faa.storage import write_atomically
 from faa.training.distributed import is_follower, join_process_group
 from faa.training.plan import Plan, training_sides
@@ -50,6 +52,8 @@ def train_model(settings: TrainSettings) -> TrainResult:
         evaluation = evaluate(result, device=settings.device, progress=settings.progress)
         scores = evaluation.sweep[evaluation.shown_beta]
         settings.progress.say(f"Balanced accuracy on {len(data.test):,} test images: {scores.balanced_accuracy:.1%}.")
+        for line in evaluation.overlap_in_words():
+            settings.progress.say(line)
         notes = [
             BetaChoice.read(result.run).in_words() if settings.yoto else None,
             parts_of(data, settings).threshold_note,
@@ -63,8 +67,8 @@ def train(settings: TrainSettings) -> TrainResult:
     """All of `train_model` but the report."""
     progress = settings.progress
     budget = Budget.of(settings, progress.began or time.time())
+    group = join_process_group(settings.device)  # first, or every process would open a context on GPU 0
     device = pick_device(settings.device)
-    group = join_process_group(device)
     if group.size > 1 and budget:
         raise InputError("--time-budget doesn't work under torchrun. Pass --epochs.")
     check_run_folder(settings.run)
@@ -84,10 +88,12 @@ def train(settings: TrainSettings) -> TrainResult:
     if data.validation and settings.hold_out:
         progress.warn(f"{data.name} has a validation split, so --hold-out takes no training image.")
     plan = Plan.of(settings, data, _dial(settings, data), settings.method.film)
+    if licence := plan.architecture.licence:
+        progress.say(f"The licence of the pretrained weights is {licence}.")
     if group.size > 1 and min(plan.recipe.batch_size, len(data.train) // 2) < 2 * group.size:
         raise InputError(f"A batch is too small to share among {group.size} processes. Start fewer.")
 
-    record = _record(settings, data, plan, augmentation) | {"processes": group.size}
+    record = _record(settings, data, parts, plan, augmentation) | {"processes": group.size}
     record["target"] = target and target.fingerprint()
     place = folder_for("train", data.name, record, settings.run)
     record["source"] = vars(_origin(dataset, settings, place))
@@ -168,17 +174,25 @@ def _dial(settings: TrainSettings, data: Data) -> Dial | None:
     return Dial.spanning(int(data.counts.min()), int(data.counts.max()))
 
 
-def _record(settings: TrainSettings, data: Data, plan: Plan, augmentation: Augmentation) -> dict[str, Any]:
+def _record(
+    settings: TrainSettings, data: Data, parts: Parts, plan: Plan, augmentation: Augmentation
+) -> dict[str, Any]:
     """The settings' identity, and what those that aren't part of it have resolved to."""
+    learned = [parts.train, parts.validation] if settings.retrain and parts.validation else [parts.train]
     return {
         **settings.identity(),
         **plan.record(),
         "data": data.record(),
-        "drawn_test": data.test.fingerprint() if data.test_is_drawn else None,
+        "drawn_test": _unordered(data.test).fingerprint() if data.test_is_drawn else None,
         "validation": data.validation.fingerprint() if data.validation else None,
         "classes": data.classes,
-        "counts": data.counts.tolist(),
+        "counts": np.sum([images.counts(len(data.classes)) for images in learned], 0).tolist(),
         "policy": {"name": augmentation.name, "fingerprint": augmentation.fingerprint()},
         "views": augmentation.views,
         "beta": None if settings.yoto else settings.beta or 0.0,
     }
+
+
+def _unordered(images: Images) -> Images:
+    """In an order that renaming their files doesn't change."""
+    return images[np.lexsort((images.labels, np.array(marks_of(images))))]

@@ -6,14 +6,14 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import pandas as pd
-import torch
 
 from faa import budget as budgets
-from faa.adapt.batch_norm import adopt_statistics
+from faa.adapt.batch_norm import adopt_statistics, one_batch_of
 from faa.augment.baselines import Augmentation
 from faa.budget import Budget
 from faa.commands.settings import TrainSettings
 from faa.commands.validation import Parts
+from faa.data.duplicates.clusters import in_clusters
 from faa.data.images import Images
 from faa.data.loading import Data
 from faa.devices import pick_device
@@ -99,7 +99,7 @@ class TrainingJob:
             beta = choice.beta
         if held:
             normal = None if settings.normal is None else self.data.classes.index(settings.normal)
-            calibrate(model, logits[beta], torch.tensor(held.labels), normal, settings.catch)
+            calibrate(model, logits[beta], in_clusters(held), normal, settings.catch)
 
     def _fit(self, images: Images, validation: Images | None, name: str, share: float = 1) -> Classifier:
         """Under a budget, this training gets `share` of the time that scoring leaves."""
@@ -126,7 +126,7 @@ class TrainingJob:
         assert self.target
         if share := adopt_statistics(model, self.target, images, self.augmentation):
             self.settings.progress.say(
-                f"{share:.0%} of BatchNorm's statistics come from {len(self.target)} target images."
+                f"{share:.0%} of BatchNorm's statistics come from {len(one_batch_of(self.target))} target images."
             )
         else:
             self.settings.progress.say(
@@ -173,9 +173,9 @@ class TrainingJob:
         )
 
     def _restored(self, images: Images, file: Path) -> Trainer:
-        trainer = self._trainer(images, self.plan.recipe)
         content = self.group.on_main(file.read_bytes)
         with reading_stored(file, "Delete it to train from the first epoch."):
+            trainer = self._trainer(images, checkpoint.recipe_in(content))
             checkpoint.restore(trainer, content)
         return trainer
 

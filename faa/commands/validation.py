@@ -2,12 +2,15 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from faa.commands.settings import TrainSettings
+from faa.data.duplicates.clusters import in_clusters
 from faa.data.findings import listed
 from faa.data.images import Images
 from faa.data.loading import Data
 from faa.errors import InputError
-from faa.evaluation.calibration import images_needed
+from faa.evaluation.calibration import clusters_needed
 from faa.evaluation.validation import set_aside
 
 
@@ -25,16 +28,19 @@ def parts_of(data: Data, settings: TrainSettings) -> Parts:
     if normal is None:
         return Parts(train, held)
 
-    others = int((held.labels != data.classes.index(normal)).sum()) if held else 0
+    others = held and in_clusters(held)[held.labels != data.classes.index(normal)]
     remedy = "Add such images to the validation split" if data.validation else "Raise --hold-out, or add images"
     if not others:
         raise InputError(f"--normal needs validation images of other classes than {normal}. {remedy}.")
-    needed = images_needed(settings.catch)
-    if others >= needed:
-        note = f"The threshold for {normal} is set to catch {settings.catch:.1%} of the others, on {others:,} of them."
+    count = len(np.unique(np.asarray(others.clusters)))
+    found = f"{len(others):,} validation image(s)" + (f" in {count:,} group(s)" if count < len(others) else "")
+    needed = clusters_needed(settings.catch)
+    if count >= needed:
+        note = f"The threshold for {normal} is set to catch {settings.catch:.1%} of the others, on {found}."
     else:
         note = (
-            f"Only {others} validation image(s) are of other classes than {normal}. The threshold catches them all, "
-            f"and about {others / (others + 1):.0%} of new ones. {remedy}: --catch {settings.catch:g} takes {needed}."
+            f"Only {found} are of other classes than {normal}. The threshold catches them all, and can promise "
+            f"{count / (count + 1):.0%} of new ones. {remedy}: --catch {settings.catch:g} takes {needed} "
+            "independent ones."
         )
     return Parts(train, held, note)

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from faa.data.copies import Copies
-from faa.data.decoding import Decoding
+from faa.data.decode.decoding import Decoding
+from faa.data.decode.source import Source
 from faa.data.findings import Findings, listed
-from faa.data.images import Images, Source, Split
+from faa.data.images import Images, Split
 from faa.errors import InputError
 
 
@@ -16,10 +16,11 @@ def check_classes(name: str, source: Source) -> None:
     if np.count_nonzero(counts) < 2:
         raise InputError(
             f"{name} has training images of one class, {_names(source.classes, counts > 0)}, and needs two or more. "
-            "Give a folder with a sub-folder for each class, or a CSV file of labels."
+            r"Give a folder with a sub-folder for each class, or a CSV file of labels. If the class is in a file's "
+            r"name, as in cat_12.jpg, pass --label-from '(.+)_\d+'."
         )
     if empty := _names(source.classes, counts == 0):
-        raise InputError(f"These classes have no training images: {empty}. Add some, or rename or remove the classes.")
+        raise InputError(f"These classes have no training images: {empty}. Add some, or see --relabel.")
 
 
 def check_groups(source: Source) -> None:
@@ -34,22 +35,25 @@ def check_groups(source: Source) -> None:
                 )
 
 
-def note_copies(source: Source, copies: Copies, findings: Findings) -> None:
-    labels = np.concatenate([images.labels for images in source.splits.values()])
-    if not (extra := len(labels) - len(np.unique(copies.sets))):
-        return
-    note = f"{extra:,} image(s) are copies or near copies of others, and no split that faa draws parts them."
-    sets, _ = np.unique(np.stack([copies.sets, labels]), axis=1)
-    if disputed := np.count_nonzero(np.bincount(sets) > 1):
-        note += f" {disputed:,} set(s) of them have different labels, which `faa inspect` lists."
-    findings.note(note)
+def note_duplicates(source: Source, findings: Findings) -> None:
+    parts = source.splits.values()
+    labels, duplicates = (np.concatenate([getattr(part, name) for part in parts]) for name in ("labels", "duplicates"))
+    if extra := len(labels) - len(np.unique(duplicates)):
+        note = f"{extra:,} image(s) are copies or near-duplicates of others, and no split that faa draws parts them."
+        sets, _ = np.unique(np.stack([duplicates, labels]), axis=1)
+        if disputed := np.count_nonzero(np.bincount(sets) > 1):
+            note += f" {disputed:,} set(s) of them have different labels, which `faa inspect` lists."
+        findings.note(note)
+    note_look_alikes(source, findings)
 
 
-def note_look_alikes(source: Source, copies: Copies, findings: Findings) -> None:
-    ungrouped = all(images.groups is None for images in source.splits.values())
-    if ungrouped and copies.look_alikes.any():
+def note_look_alikes(source: Source, findings: Findings) -> None:
+    parts = source.splits.values()
+    tight, loose = (np.concatenate([getattr(part, name) for part in parts]) for name in ("duplicates", "look_alikes"))
+    count = np.count_nonzero(np.bincount(loose)[loose] > np.bincount(tight)[tight])
+    if count and all(images.groups is None for images in parts):
         findings.note(
-            f"{copies.look_alikes.sum():,} images look so alike that only the closest count as copies. If some show "
+            f"{count:,} images look alike, as photos of one product do, and are split like any others. If some show "
             "one object or video, say which with --group-by or a group column."
         )
 

@@ -1,12 +1,13 @@
 """What reading a data set turns up."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
 from faa.errors import InputError
 
-Topic = Literal["classes", "groups", "masks"]
+Topic = Literal["classes", "groups", "masks", "splits"]
 
 
 @dataclass
@@ -15,7 +16,7 @@ class Findings:
 
     tolerated: Collection[Topic] = ()  # doubts on these are only kept
     notes: list[str] = field(default_factory=list)
-    doubts: list[str] = field(default_factory=list)
+    doubts: defaultdict[Topic, list[str]] = field(default_factory=lambda: defaultdict(list))
 
     def note(self, text: str) -> None:
         if text not in self.notes:
@@ -24,8 +25,11 @@ class Findings:
     def doubt(self, topic: Topic, text: str) -> None:
         if topic not in self.tolerated:
             raise InputError(text)
-        if text not in self.doubts:
-            self.doubts.append(text)
+        if text not in self.doubts[topic]:
+            self.doubts[topic].append(text)
+
+    def all_doubts(self) -> list[str]:
+        return [text for texts in self.doubts.values() for text in texts]
 
 
 def listed(names: Iterable[str], most: int = 8) -> str:

@@ -5,17 +5,17 @@ import os
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 import numpy as np
-import pillow_heif
 from PIL import ExifTags, Image
 from PIL.ImageFile import ImageFile
 
 from faa.errors import InputError
+from faa.machine import usable_cores
 from faa.progress import Progress
 
 T = TypeVar("T")
@@ -23,8 +23,9 @@ Size = tuple[int, int]  # width and height
 
 # Pillow knows these too, but reads them by starting another program, or not at all.
 _NOT_READ = {"BUFR", "EPS", "GRIB", "HDF5", "IPTC", "MPEG", "WMF"}
-_RAW_PHOTOS = {".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".raf", ".rw2"}
-OTHER_SUFFIXES = {".dcm", ".dicom", ".eps", ".exr", ".jxl", ".nii", ".svg", ".svs", *_RAW_PHOTOS}
+# Raw photos and slides are TIFF files, of which Pillow would read a preview.
+_PREVIEWS = {".arw", ".cr2", ".cr3", ".dcm", ".dng", ".nef", ".orf", ".raf", ".rw2", ".svs"}
+_HEIF = {".heic", ".heif", ".hif"}
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -45,26 +46,33 @@ class Broken(NamedTuple):
 def _formats() -> tuple[str, ...]:
     Image.preinit()  # so that the common formats are tried first
     Image.init()
-    pillow_heif.register_heif_opener()
+    with suppress(ImportError):  # an extra, since its wheels are under the GPL
+        import pillow_heif
+
+        pillow_heif.register_heif_opener()
     return tuple(name for name in Image.ID if name not in _NOT_READ)
 
 
 @cache
-def image_suffixes() -> frozenset[str]:
+def _image_suffixes() -> frozenset[str]:
     formats = {*_formats(), "MPO"}  # the JPEG reader opens those
-    return frozenset(suffix for suffix, name in Image.registered_extensions().items() if name in formats)
+    return frozenset(_HEIF | {suffix for suffix, name in Image.registered_extensions().items() if name in formats})
 
 
 def suffix_of(name: str) -> str:
     return os.path.splitext(name)[1].lower()
 
 
+def has_image_suffix(name: str) -> bool:
+    return suffix_of(name) in _image_suffixes()
+
+
 def is_image(file: os.DirEntry[str]) -> bool:
     """By its suffix or, where that says nothing, as with many a download, by its first bytes."""
     suffix = suffix_of(file.name)
-    if suffix in image_suffixes():
+    if suffix in _image_suffixes():
         return True
-    if suffix in OTHER_SUFFIXES or mimetypes.guess_type(f"file{suffix}")[0]:
+    if suffix in _PREVIEWS or mimetypes.guess_type(f"file{suffix}")[0]:
         return False
     (found,) = read_each(_format_of, [file.path])
     return found in ("AVIF", "GIF", "HEIF", "JPEG", "MPO", "PNG", "TIFF", "WEBP")
@@ -84,8 +92,12 @@ def open_image(path: str) -> ImageFile:
 def upright(image: Image.Image) -> Image.Image:
     """`ImageOps.exif_transpose` also writes the other tags anew, and fails on any that has the wrong type."""
     image.load()  # which turns a TIFF
-    turn = _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    turn = turn_of(image)
     return image if turn is None else image.transpose(turn)
+
+
+def turn_of(image: Image.Image) -> Image.Transpose | None:
+    return _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
 
 
 def sample_sizes(paths: Sequence[str], count: int) -> list[Size]:
@@ -107,7 +119,7 @@ def read_in_parallel(read: Callable[[str], T], paths: Sequence[str]) -> list[T |
     sides = [min(size) for size in sample_sizes(paths, 4)]
     if not sides or np.median(sides) < 128:  # on thumbnails, threads only queue for Python
         return read_each(read, paths)
-    with _quiet(), ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as threads:
+    with _quiet(), ThreadPoolExecutor(min(usable_cores(), 8)) as threads:
         return list(threads.map(partial(_attempt, read), paths))
 
 
@@ -123,6 +135,8 @@ def _attempt(read: Callable[[str], T], path: str) -> T | Broken:
     try:
         return read(path)
     except Image.UnidentifiedImageError:
+        if suffix_of(path) in _HEIF and "HEIF" not in _formats():
+            return Broken("reading HEIC needs an extra: pip install 'fast-autoaugment[heic]'")
         if suffix_of(path) in (".tif", ".tiff"):
             return Broken("damaged, or a TIFF with bands or a sample type that faa doesn't read; save one or three")
         return Broken("not an image in a format that faa reads")

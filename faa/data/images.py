@@ -2,53 +2,65 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, Literal, Self
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Protocol, Self
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from PIL import Image
 
-from faa.data.cache import Cached
-from faa.data.decoding import Decoding
-from faa.data.signatures import Signatures, signatures_of, thumbnail_of
 from faa.devices import send
 
 Indices = NDArray[np.int64]
+Mask = NDArray[np.bool_]
 Texts = NDArray[np.object_]
 Split = Literal["train", "validation", "test"]
 SPLITS: tuple[Split, ...] = ("train", "validation", "test")
-IN_MEMORY = 256 * 2**20  # bytes of pixels; a larger split stays in the cache, and is read batch by batch
+IN_MEMORY = 256 * 2**20  # bytes of pixels; a larger split stays on disk, and is read batch by batch
+
+
+class LazyPixels(Protocol):
+    """Stands in for a uint8 array (n, C, H, W). Indexing picks rows, and only `np.asarray` reads them."""
+
+    @property
+    def shape(self) -> tuple[int, int, int, int]: ...
+
+    @property
+    def hashes(self) -> NDArray[np.object_]: ...
+
+    def __getitem__(self, rows: Any) -> Self: ...
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[np.uint8]: ...
+
+    def followed_by(self, other: Any) -> Self | NDArray[np.uint8]: ...
 
 
 @dataclass(frozen=True)
 class Images:
     # NumPy rather than torch: Ray shares arrays between workers without copying them.
-    pixels: NDArray[np.uint8] | Cached  # (n, C, H, W)
+    pixels: NDArray[np.uint8] | LazyPixels  # (n, C, H, W)
     labels: Indices  # (n,)
     names: Texts | None = None  # of their files, from the data set's folder
     groups: Texts | None = None  # patient, video or site; empty for an image that has none
-    signatures: Signatures | None = None  # taken before decoding
-    copies: Indices | None = None  # one number for all near copies of a picture
-    families: Indices | None = None  # one number for all that no split may part: near copies, and a group
+    signatures: NDArray[Any] | None = None  # perceptual hashes of the originals
+    formats: Texts | None = None  # the originals' file format and colour mode, such as "JPEG RGB"
+    duplicates: Indices | None = None  # one number for each set of near-duplicates
+    look_alikes: Indices | None = None  # the same, with sets that are too large to be one photo
+    clusters: Indices | None = None  # one number for all that no split may part: near-duplicates, and a group
 
     def __len__(self) -> int:
         return len(self.labels)
 
-    def __getitem__(self, rows: Indices | NDArray[np.bool_] | slice) -> Self:
+    def __getitem__(self, rows: Indices | Mask | slice) -> Self:
         fields: list[Any] = [None if values is None else values[rows] for values in vars(self).values()]
         return type(self)(*fields)
 
     def __add__(self, other: Self) -> Self:
         labels = np.concatenate([self.labels, other.labels])
-        if (
-            isinstance(self.pixels, Cached)
-            and isinstance(other.pixels, Cached)
-            and self.pixels.file == other.pixels.file
-        ):
-            return type(self)(self.pixels + other.pixels, labels)
-        return type(self)(np.concatenate([self.pixels, other.pixels]), labels)
+        if isinstance(self.pixels, np.ndarray):
+            return type(self)(np.concatenate([self.pixels, other.pixels]), labels)
+        return type(self)(self.pixels.followed_by(other.pixels), labels)
 
     def loaded(self) -> Self:
         """The same images, in memory if they fit."""
@@ -75,15 +87,9 @@ class Images:
 
     def hashes(self) -> list[bytes]:
         """Of the decoded pixels."""
-        if isinstance(self.pixels, Cached):
-            return self.pixels.hashes.tolist()
-        return [hashlib.sha256(image.tobytes()).digest() for image in self.pixels]
-
-    def signed(self) -> Signatures:
-        """The named data sets come without signatures, since most commands need few or none of them."""
-        if self.signatures is not None:
-            return self.signatures
-        return signatures_of([thumbnail_of(to_pillow(image)) for image in np.asarray(self.pixels)])
+        if isinstance(self.pixels, np.ndarray):
+            return [hashlib.sha256(image.tobytes()).digest() for image in self.pixels]
+        return self.pixels.hashes.tolist()
 
     def fingerprint(self) -> str:
         groups = b"" if self.groups is None else first_equal(self.groups.tolist()).astype("<i8").tobytes()
@@ -95,18 +101,14 @@ def to_pillow(pixels: NDArray[np.uint8]) -> Image.Image:
     return Image.fromarray(pixels[0] if len(pixels) == 1 else pixels.transpose(1, 2, 0))
 
 
+def as_array(values: Any) -> np.ndarray:
+    if isinstance(values, torch.Tensor):
+        values = values.detach().cpu()
+        return (values.float() if values.is_floating_point() else values).numpy()
+    return np.asarray(values)
+
+
 def first_equal(keys: Sequence[Any]) -> Indices:
     """For each key, the place of the first that equals it."""
     first: dict[Any, int] = {}
     return np.array([first.setdefault(key, index) for index, key in enumerate(keys)], dtype=np.int64)
-
-
-@dataclass(frozen=True)
-class Source:
-    """A data set as its owner split it."""
-
-    classes: tuple[str, ...]
-    splits: dict[Split, Images]  # those that have images
-    decoding: Decoding
-    broken: dict[str, str] = field(default_factory=dict)  # files that were left out, each with the reason
-    published: bool = False  # figures on its test split are compared with others', so that stays whole

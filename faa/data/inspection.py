@@ -6,17 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from faa.data.checks import check_classes
-from faa.data.copies import Copies
-from faa.data.decoding import Decoding, Pixels, Sides
-from faa.data.files import Files
-from faa.data.findings import Findings
-from faa.data.image_files import Broken, read_in_parallel, report_broken
-from faa.data.images import Images, Source, Split
-from faa.data.loading import THUMBNAILS, Data, copies_in, prepare
-from faa.data.settings import DatasetLike, DataSettings
-from faa.data.sources import OpenDataset
-from faa.data.splits import even_subset, thin
+from faa.data.checks import check_classes, note_look_alikes
+from faa.data.decode.close_ups import decoded_again
+from faa.data.decode.decoding import Decoding, Pixels, Sides
+from faa.data.decode.source import Source, sizes_of
+from faa.data.image_files import report_broken
+from faa.data.images import Images, Split
+from faa.data.loading import THUMBNAILS, Data, split_source, with_duplicates
+from faa.data.opening import OpenDataset
+from faa.data.split.sampling import even_subset, thin
 from faa.errors import InputError
 from faa.progress import Progress
 
@@ -28,9 +26,9 @@ _SHEET_COPIES = 6
 
 class Copy(NamedTuple):
     name: str
-    split: Split
+    split: Split  # as training has it
     label: str
-    row: int  # in its split
+    place: tuple[Split, int]  # in the source
 
 
 class Strip(NamedTuple):
@@ -50,7 +48,7 @@ class Inspection:
     elongation: float  # of the longest image: its long side over its short one
     groups: int
     broken: dict[str, str]
-    duplicates: list[list[Copy]]  # copies and near copies; those with several labels first, and then by size
+    duplicates: list[list[Copy]]  # sets of near-duplicates; those with several labels first, and then by size
     decoding: Decoding  # for training
     data: Data | None  # None if something stops the other commands
     stops: list[str]
@@ -69,27 +67,28 @@ class Inspection:
         }
 
 
-def examine(dataset: DatasetLike, settings: DataSettings, progress: Progress) -> Inspection:
-    findings = Findings(tolerated=("groups", "masks"))
-    opened = OpenDataset.of(dataset, settings, findings)
+def examine(opened: OpenDataset, progress: Progress) -> Inspection:
+    findings = opened.findings
+    settings = opened.settings
     source = opened.read(opened.decoding(THUMBNAILS), progress)
     if "train" not in source.splits:
         report_broken(source.broken, False, progress)
     if not source.broken:
         check_classes(opened.name, source)
-    copies = copies_in(source)
+    source = with_duplicates(source, settings)
+    note_look_alikes(source, findings)
     data = None
-    if not findings.doubts:
+    if not (stops := findings.all_doubts()):
         try:
-            data = prepare(opened, source, None if source.published else copies, progress)
+            data = split_source(opened, source, progress)
         except InputError as error:
-            findings.doubts.append(str(error))
+            stops.append(str(error))
 
     splits = dict(source.splits)
     if settings.imbalance:
         splits["train"] = splits["train"][thin(splits["train"].labels, settings.imbalance, np.random.default_rng(1))]
     sizes = _sizes(opened, source)
-    duplicates = _duplicates(source, copies)
+    duplicates = _duplicates(source, data)
     decoding = replace(data.decoding if data else source.decoding, side=opened.decoding(_SHEET_SIDES).side)
     return Inspection(
         name=opened.name,
@@ -102,37 +101,37 @@ def examine(dataset: DatasetLike, settings: DataSettings, progress: Progress) ->
         duplicates=duplicates,
         decoding=decoding,
         data=data,
-        stops=findings.doubts,
+        stops=stops,
         notes=findings.notes,
-        sheet=_sheet(opened, source, decoding, duplicates),
+        sheet=_sheet(source, decoding, duplicates),
     )
 
 
 def _sizes(opened: OpenDataset, source: Source) -> np.ndarray:
     """Of all images, by area."""
     known = [images.signatures["size"] for images in source.splits.values() if images.signatures is not None]
-    sizes = np.concatenate(known or [np.array(opened.readers[0].sizes())]).astype(np.int64)
+    sizes = np.concatenate(known or [np.array(sizes_of(opened.listings[0]))]).astype(np.int64)
     return sizes[np.argsort(sizes.prod(1), kind="stable")]
 
 
-def _duplicates(source: Source, copies: Copies) -> list[list[Copy]]:
-    places = [(split, row) for split, images in source.splits.items() for row in range(len(images))]
-    families = defaultdict(list)
-    for index in np.flatnonzero(np.bincount(copies.sets)[copies.sets] > 1):
-        split, row = places[index]
-        images = source.splits[split]
-        families[copies.sets[index]].append(Copy(images.name_of(row), split, source.classes[images.labels[row]], row))
-    return sorted(families.values(), key=lambda family: (len({copy.label for copy in family}) == 1, -len(family)))
+def _duplicates(source: Source, data: Data | None) -> list[list[Copy]]:
+    drawn = (data.test, data.left_out) if data and data.test_is_drawn else ()
+    tested = {images.name_of(row) for images in drawn for row in range(len(images))}
+    sizes = np.bincount(np.concatenate([np.asarray(images.duplicates) for images in source.splits.values()]))
+    sets = defaultdict(list)
+    for split, images in source.splits.items():
+        assert images.duplicates is not None
+        for row in np.flatnonzero(sizes[images.duplicates] > 1).tolist():
+            name = images.name_of(row)
+            label = source.classes[images.labels[row]]
+            sets[images.duplicates[row]].append(Copy(name, "test" if name in tested else split, label, (split, row)))
+    return sorted(sets.values(), key=lambda copies: (len({copy.label for copy in copies}) == 1, -len(copies)))
 
 
-def _sheet(opened: OpenDataset, source: Source, decoding: Decoding, duplicates: list[list[Copy]]) -> list[Strip]:
+def _sheet(source: Source, decoding: Decoding, duplicates: list[list[Copy]]) -> list[Strip]:
     def pixels(images: Images) -> list[Pixels]:
         """As training will decode them, and not from the thumbnails."""
-        reader = opened.readers[0]
-        if not isinstance(reader, Files) or images.names is None:
-            return list(np.asarray(images.pixels))
-        found = read_in_parallel(decoding.read_with_thumbnail, [str(reader.root / name) for name in images.names])
-        return [result[0] for result in found if not isinstance(result, Broken)]
+        return list(np.asarray(decoded_again(images, decoding).pixels))
 
     train = source.splits["train"]
     strips = []
@@ -140,8 +139,9 @@ def _sheet(opened: OpenDataset, source: Source, decoding: Decoding, duplicates: 
         members = train[train.labels == label]
         sample = members[even_subset(members.labels, _SHEET_COLUMNS, np.random.default_rng(0))]
         strips.append(Strip(source.classes[label], pixels(sample), []))
-    for number, family in enumerate(duplicates[:_SHEET_COPIES], 1):
-        shown = family[:: len(family) // _SHEET_COLUMNS + 1]
-        images = [image for copy in shown for image in pixels(source.splits[copy.split][copy.row : copy.row + 1])]
+    for number, copies in enumerate(duplicates[:_SHEET_COPIES], 1):
+        shown = copies[:: len(copies) // _SHEET_COLUMNS + 1]
+        places = (copy.place for copy in shown)
+        images = [image for split, row in places for image in pixels(source.splits[split][row : row + 1])]
         strips.append(Strip(f"Copies, set {number}", images, [copy.label for copy in shown]))
     return strips

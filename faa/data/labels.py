@@ -1,11 +1,17 @@
-"""Class names: one spelling for each, and no two that the user meant as one."""
+"""Class names: one spelling for each, `--relabel`, and no two that the user meant as one."""
 
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+import numpy as np
 
 from faa.data.findings import Findings, listed
+from faa.data.images import Images
+from faa.data.settings import LayoutSettings
+from faa.errors import InputError
 
 
 def class_name(text: str) -> str:
@@ -13,15 +19,29 @@ def class_name(text: str) -> str:
     return unicodedata.normalize("NFC", text.encode(errors="backslashreplace").decode())
 
 
-def check_spellings(labels: Iterable[str], findings: Findings) -> None:
+def reindexed(images: Images, old: Sequence[str], new: Sequence[str]) -> Images:
+    """Turn labels that index `old` into ones that index `new`. A class that isn't among those gets -1."""
+    places = {name: place for place, name in enumerate(new)}
+    return replace(images, labels=np.array([places.get(name, -1) for name in old], np.int64)[images.labels])
+
+
+def check_relabel(labels: Collection[str], layout: LayoutSettings) -> None:
+    if unknown := [old for old in layout.new_labels if old not in labels]:
+        raise InputError(f"--relabel {unknown[0]}=…: there is no such class. There are {listed(sorted(labels), 20)}.")
+
+
+def check_spellings(labels: Collection[str], layout: LayoutSettings, findings: Findings) -> None:
+    """What `--relabel` names is settled."""
     spellings = defaultdict(list)
-    for label in sorted(set(labels)):
+    for label in sorted(set(labels) - layout.new_labels.keys()):
         spellings[_plain(label)].append(label)
-    if alike := [" and ".join(map(repr, names)) for names in spellings.values() if len(names) > 1]:
+    if alike := [names for names in spellings.values() if len(names) > 1]:
+        merged = {name: first for first, *others in alike for name in others}
         findings.doubt(
             "classes",
-            f"These labels differ only in spelling: {listed(alike, 3)}. If they are one class, write it in one way; "
-            "if not, name them further apart.",
+            f"These labels differ only in spelling: {listed((' and '.join(map(repr, names)) for names in alike), 3)}. "
+            f"To merge them, pass {layout.flag_with('relabel', merged)}. "
+            f"To keep them apart, pass {layout.flag_with('relabel', {name: name for name in merged})}.",
         )
 
 
@@ -30,34 +50,3 @@ def _plain(label: str) -> str:
         return label
     words = unicodedata.normalize("NFKC", label).casefold().replace("_", " ").split()
     return re.sub(r"^(\d+)\.0+$", r"\1", " ".join(words).removesuffix("."))
-
-
-def check_single(labels: Iterable[str], findings: Findings, chosen: bool) -> None:
-    """A table's cell may list several labels, or stand for none. Either would become a class.
-
-    Where the user has `chosen` the column, `bell pepper` may stand beside `bell` and `pepper`.
-    """
-    distinct = set(labels)
-    if "nan" in distinct:
-        findings.doubt(
-            "classes", "The label 'nan' is how pandas writes a missing one. Fill those in, or remove the rows."
-        )
-    first_with: dict[tuple[str, ...], str] = {}
-    for label in sorted(distinct):
-        words = re.findall(r"[^\s,;|\[\]'\"]+", label)
-        parts = [part.strip() for part in re.split(r"[;|]", label)]
-        other = first_with.setdefault(tuple(sorted(words)), label)
-        if len(words) > 1 and other != label:
-            beside = [other]
-        elif len(parts) > 1 and distinct.intersection(parts):
-            beside = sorted(distinct.intersection(parts))
-        elif len(words) > 1 and distinct.issuperset(words) and not chosen:
-            beside = words
-        else:
-            continue
-        findings.doubt(
-            "classes",
-            f"The label {label!r} beside {' and '.join(map(repr, beside))} looks like a list of labels, and faa learns "
-            f"one for each image. Keep one, or write each combination as one word, such as {'+'.join(sorted(words))}.",
-        )
-        return

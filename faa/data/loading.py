@@ -1,22 +1,24 @@
-"""From `--dataset` and the flags that go with it to training and test images."""
+"""From `--dataset` and the flags that go with it to training, validation and test images."""
 
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from faa.data.checks import check_classes, check_depth, check_groups, note_copies, note_look_alikes, note_single_images
-from faa.data.copies import Copies, Mask
-from faa.data.decoding import Decoding, Sides
-from faa.data.depth import EIGHT_BITS, levels_for
-from faa.data.families import copies_among, related, with_families
+from faa.data.checks import check_classes, check_depth, check_groups, note_duplicates, note_single_images
+from faa.data.decode.decoding import Decoding, Sides
+from faa.data.decode.depth import EIGHT_BITS, levels_for
+from faa.data.decode.source import Source
+from faa.data.duplicates.clusters import with_clusters
+from faa.data.duplicates.overlap import Overlap, overlap
 from faa.data.findings import Findings, listed
-from faa.data.held_out import draw_test, draw_test_by_order
 from faa.data.image_files import report_broken
-from faa.data.images import Images, Indices, Source, Split
+from faa.data.images import Images, Indices, Mask
+from faa.data.opening import OpenDataset
 from faa.data.settings import DatasetLike, DataSettings
-from faa.data.sources import OpenDataset
-from faa.data.splits import proportional_subset, thin
+from faa.data.shortcuts import shortcuts_in_words
+from faa.data.split.draw import draw_test, draw_test_by_order
+from faa.data.split.sampling import kept_for_training
 from faa.errors import InputError
 from faa.progress import Progress
 
@@ -30,12 +32,14 @@ class Data:
     train: Images
     validation: Images | None
     test: Images
-    left_out: Images  # of the test split, as family of training images
+    suspects: Mask  # among the test images: those that look like a training image
+    left_out: Images  # of the test split: the same photos as training images, or from their groups
+    unused: Images  # of the training split, by `imbalance` and `subset`
     test_is_drawn: bool  # the source has no test split, so we held one out
     decoding: Decoding
-    own_side: int  # the typical one, before decoding
     imbalance: str | None
     subset: int | None
+    shortcuts: str | None
 
     @property
     def counts(self) -> Indices:
@@ -70,114 +74,120 @@ class Data:
 
 
 def load_data(dataset: DatasetLike, settings: DataSettings, progress: Progress, sides: Sides = THUMBNAILS) -> Data:
+    return load_opened(OpenDataset.open(dataset, settings, Findings()), progress, sides)
+
+
+def load_opened(opened: OpenDataset, progress: Progress, sides: Sides) -> Data:
     """Decode and split a data set.
 
     These draws ignore `--seed`, so that every command and every seed sees the same training and test images.
     """
-    findings = Findings()
-    opened = OpenDataset.of(dataset, settings, findings)
     source = opened.read(opened.decoding(sides), progress)
-    report_broken(source.broken, settings.skip_broken, progress)
-    copies = None if source.published else copies_in(source)  # a published split stays as it is
-    if copies is not None:
-        note_copies(source, copies, findings)
-    data = prepare(opened, source, copies, progress)
-    for note in findings.notes:
+    report_broken(source.broken, opened.settings.skip_broken, progress)
+    if not opened.published:
+        source = with_duplicates(source, opened.settings)
+        note_duplicates(source, opened.findings)
+    data = split_source(opened, source, progress)
+    for note in opened.findings.notes:
         progress.warn(note)
     progress.say(data.summary())
     return data
 
 
-def copies_in(source: Source) -> Copies:
+def with_duplicates(source: Source, settings: DataSettings) -> Source:
     if not source.splits:
         raise InputError("None of the data set's images can be read.")
-    return copies_among(list(source.splits.values()))
+    parts = with_clusters(list(source.splits.values()), settings.ignore_copies)
+    return replace(source, splits=dict(zip(source.splits, parts, strict=True)))
 
 
-def prepare(opened: OpenDataset, source: Source, copies: Copies | None, progress: Progress) -> Data:
-    """All of `load_data` that comes after decoding. With no `copies`, the splits are taken as they are."""
+def split_source(opened: OpenDataset, source: Source, progress: Progress) -> Data:
+    """Make the one split that every command uses. A published data set is taken as it is."""
     findings = opened.findings
     check_classes(opened.name, source)
     check_groups(source)
-    splits = dict(source.splits)
-    if copies is not None:
-        splits = dict(zip(splits, with_families(list(splits.values()), copies), strict=True))
-        note_look_alikes(source, copies, findings)
-
-    held = _held_out(opened, splits)
-    decoding = _with_levels(source.decoding, splits["train"], held)
-    if decoding != source.decoding:
-        again = opened.read(decoding, progress).splits
-        splits = {split: replace(images, pixels=again[split].pixels) for split, images in splits.items()}
-    for images in splits.values():
-        check_depth(images, decoding)
-
-    train = reduced(splits["train"][~held] if held.any() else splits["train"], len(source.classes), opened.settings)
-    test = splits.get("test") or splits["train"][held]
+    held = _held_out(opened, source)
+    source = _with_levels(opened, source, held, progress)
+    decoding = source.decoding
+    whole = source.splits["train"]
+    test = source.splits.get("test") or whole[held]
+    available = _in_order(whole[~held] if held.any() else whole, opened)
+    kept = kept_for_training(available.labels, len(source.classes), opened.settings)
+    train = available if kept.all() else available[kept]
     note_single_images(source.classes, train, findings)
-    leaked = np.zeros(len(test), bool) if copies is None or opened.is_named else _leaked(test, train, findings)
-    validation = splits.get("validation")
-    if validation and copies is not None:
-        validation = _fresh(validation, train, test, findings)
+
+    learned = suspects = np.zeros(len(test), bool)
+    validation = source.splits.get("validation")
+    if not opened.published:
+        learned, suspects = _noted(overlap(test, train, decoding), findings)
+        validation = validation and _fresh(_in_order(validation, opened), train, test, decoding, findings)
+    if shortcuts := shortcuts_in_words(train, source.classes):
+        findings.note(shortcuts)
     return Data(
         name=opened.name,
         classes=source.classes,
         train=train,
         validation=validation,
-        test=test[~leaked],
-        left_out=test[leaked],
-        test_is_drawn="test" not in splits,
+        test=test[~learned],
+        suspects=suspects[~learned],
+        left_out=test[learned],
+        unused=available[:0] if opened.published else available[~kept],
+        test_is_drawn="test" not in source.splits,
         decoding=decoding,
-        own_side=opened.own_side,
         imbalance=opened.settings.imbalance,
         subset=opened.settings.subset,
+        shortcuts=shortcuts,
     )
 
 
-def _held_out(opened: OpenDataset, splits: dict[Split, Images]) -> Mask:
-    """Which of the training split are for testing."""
-    if "test" in splits:
-        return np.zeros(len(splits["train"]), bool)
-    if opened.is_named and not opened.location:
-        return draw_test_by_order(splits["train"])
-    return draw_test(splits["train"], opened.location)
+def _held_out(opened: OpenDataset, source: Source) -> Mask:
+    train = source.splits["train"]
+    if "test" in source.splits:
+        return np.zeros(len(train), bool)
+    return (
+        draw_test_by_order(train) if opened.published else draw_test(train, opened.location, opened.settings.new_labels)
+    )
 
 
-def _leaked(test: Images, train: Images, findings: Findings) -> Mask:
-    leaked = related(test, train)
-    if leaked.all():
-        raise InputError(f"All {len(test):,} test images are training images too, or near copies. Give others.")
-    if leaked.any():
-        findings.note(f"{leaked.sum():,} test image(s) have a copy among the training images, and won't be scored.")
-    return leaked
+def _in_order(images: Images, opened: OpenDataset) -> Images:
+    """Sort files by their pixels, so that their names don't affect a training."""
+    if not opened.location or opened.published:
+        return images
+    assert images.signatures is not None
+    return images[np.lexsort((images.signatures["key"], images.labels))]
 
 
-def _fresh(validation: Images, train: Images, test: Images, findings: Findings) -> Images | None:
-    known = related(validation, train) | related(validation, test)
+def _noted(found: Overlap, findings: Findings) -> Overlap:
+    learned, suspects = found
+    if learned.all():
+        raise InputError(f"All {len(learned):,} test images are the same photos as training images. Give others.")
+    if learned.any():
+        findings.note(f"{learned.sum():,} test image(s) are the same photos as training images, and won't be scored.")
+    if suspects.any():
+        findings.note(f"{suspects.sum():,} test image(s) look like training images. They are scored all the same.")
+    return found
+
+
+def _fresh(validation: Images, train: Images, test: Images, decoding: Decoding, findings: Findings) -> Images | None:
+    known = overlap(validation, train, decoding).learned | overlap(validation, test, decoding).learned
     if known.any():
-        findings.note(f"{known.sum():,} validation image(s) have a training or test image as a copy, and are left out.")
+        findings.note(f"{known.sum():,} validation image(s) are training or test photos too, and are left out.")
     return validation[~known] or None
 
 
-def _with_levels(decoding: Decoding, images: Images, held: Mask) -> Decoding:
-    """With the scale of the deep images, if any is for training."""
-    if images.signatures is None:
-        return decoding
-    train = images.signatures[~held]
-    deep = train[train["deep_channels"] > 0]
-    if not len(deep):
-        return decoding
-    levels = levels_for(deep["extent"])
-    needs_raw_values = 2 * len(deep) > len(train) and levels != EIGHT_BITS
-    channels: Any = int(deep["deep_channels"].max()) if needs_raw_values else 0
-    return replace(decoding, levels=levels, deep_channels=channels)
-
-
-def reduced(train: Images, classes: int, settings: DataSettings) -> Images:
-    if settings.imbalance:
-        train = train[thin(train.labels, settings.imbalance, np.random.default_rng(1))]
-    if settings.subset:
-        if settings.subset < 2 * classes:
-            raise InputError(f"--subset {settings.subset} is too small for {classes} classes. Allow two for each.")
-        train = train[proportional_subset(train.labels, settings.subset, np.random.default_rng(2))]
-    return train
+def _with_levels(opened: OpenDataset, source: Source, held: Mask, progress: Progress) -> Source:
+    """Decode again with the training images' intensity window, if any of them has over 8 bits."""
+    signatures = source.splits["train"].signatures
+    if signatures is not None and len(deep := np.flatnonzero((signatures["deep_channels"] > 0) & ~held)):
+        levels, outliers = levels_for(signatures["extent"][deep])
+        if outliers.any():
+            names = listed(map(source.splits["train"].name_of, deep[outliers].tolist()), 3)
+            opened.findings.note(f"Values far beyond those of the other images are clipped in {names}.")
+        needs_raw_values = 2 * len(deep) > (~held).sum() and levels != EIGHT_BITS
+        channels: Any = int(signatures["deep_channels"][deep].max()) if needs_raw_values else 0
+        again = opened.read(replace(source.decoding, levels=levels, deep_channels=channels), progress)
+        splits = {split: replace(images, pixels=again.splits[split].pixels) for split, images in source.splits.items()}
+        source = replace(again, splits=splits)
+    for images in source.splits.values():
+        check_depth(images, source.decoding)
+    return source

@@ -1,6 +1,8 @@
 """What every command that reads a data set can be told."""
 
 import re
+import shlex
+import unicodedata
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
@@ -8,13 +10,15 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from faa.settings import NOT_IDENTITY, PYTHON_ONLY, Count, Location, Settings
 
-DatasetLike = Any  # a name, a path, or anything that faa/data/in_memory.py reads
+DatasetLike = Any  # a name, a path, or anything that faa/data/readers/dataset.py reads
 Fit = Literal["stretch", "pad", "crop"]
 Role = Literal["path", "label", "split", "group"]
 DEFAULT_FIT: Fit = "stretch"
 
 
 def _parse_columns(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {role: str(heading) for role, heading in value.items()}
     if not isinstance(value, str):
         return value
     # A heading may hold commas, so only one before a role parts two entries.
@@ -22,6 +26,21 @@ def _parse_columns(value: Any) -> Any:
     if not all(equals for _, equals, _ in entries):
         raise ValueError("write role=heading, such as path=id,label=target")
     return {role.strip(): heading.strip() for role, _, heading in entries}
+
+
+def _parse_relabel(value: Any) -> Any:
+    """An old name may hold commas."""
+    if isinstance(value, str):
+        if not re.fullmatch(r"([^=]+=[^,=]*(,|$))+", value):
+            raise ValueError("write old=new, such as scratch=defect,dent=defect")
+        entries = [(old.lstrip(), new) for old, new in re.findall(r"([^=]+)=([^,]*),?", value)]
+    elif isinstance(value, Mapping):
+        entries = [(str(old), str(new)) for old, new in value.items()]
+    else:
+        return value
+    if len(dict(entries)) < len(set(entries)):
+        raise ValueError("it gives one class two new names")
+    return {unicodedata.normalize("NFC", old): unicodedata.normalize("NFC", new) for old, new in entries}
 
 
 def _check_pattern(pattern: str) -> str:
@@ -54,22 +73,37 @@ class LayoutSettings(FileSettings):
     data_dir: Location = None
     """Where named data sets live. By default $FAA_DATA, or your cache folder."""
     columns: Annotated[Mapping[Role, str] | str | None, BeforeValidator(_parse_columns), NOT_IDENTITY] = None
-    """A table's own headings for path, label, split or group, such as path=id,label=target."""
+    """A table's columns for path, label, split or group: headings, as in path=id,label=target, or positions from 1."""
+    label_from: Annotated[Annotated[str, AfterValidator(_check_pattern)] | None, NOT_IDENTITY] = None
+    """A regular expression for the part of a file's name that is its class."""
+    relabel: Annotated[Mapping[str, str] | str | None, BeforeValidator(_parse_relabel), NOT_IDENTITY] = None
+    """Rename or merge classes, as in scratch=defect,dent=defect. With no new name, a class is left out."""
     group_by: Annotated[Annotated[str, AfterValidator(_check_pattern)] | None, NOT_IDENTITY] = None
     """A regular expression for the part of a file's name that names its patient, tile or video."""
     class_level: Annotated[Literal[1, 2] | None, NOT_IDENTITY] = None
     """Which of two levels of folders names the classes."""
+    ignore_copies: bool = False
+    """Look for no near-duplicates. Identical images still count as one."""
 
     @property
     def headings(self) -> dict[Role, str]:
         return dict(self.columns) if isinstance(self.columns, Mapping) else {}
 
+    @property
+    def new_labels(self) -> dict[str, str]:
+        return dict(self.relabel) if isinstance(self.relabel, Mapping) else {}
+
+    def flag_with(self, name: Literal["columns", "relabel"], entries: Mapping[str, str]) -> str:
+        """Return the flag to type for more `entries`, beside those that were given."""
+        merged = {**(getattr(self, name) or {}), **entries}
+        return f"--{name} {shlex.quote(','.join(f'{key}={value}' for key, value in merged.items()))}"
+
     def layout(self) -> dict[str, Any]:
         """What policies and runs remember."""
-        return self.model_dump(include=set(REMEMBERED), exclude_none=True)
+        return self.model_dump(include=set(REMEMBERED), exclude_defaults=True)
 
 
-REMEMBERED = ("only", "columns", "group_by", "class_level")
+REMEMBERED = ("only", "columns", "label_from", "relabel", "group_by", "class_level", "ignore_copies")
 
 
 class DataSettings(LayoutSettings):

@@ -18,13 +18,12 @@ class Rate:
 
     @classmethod
     def among(cls, images: Images, happened: np.ndarray) -> Self:
-        """Images of one group tend to fail together, so a group counts as one piece of evidence."""
+        """Near-duplicates and the images of a group tend to fail together, so a cluster counts as one trial."""
         count = int(happened.sum())
         if not len(images):
             return cls(0, 0, None, (0.0, 1.0))
         share = count / len(images)
-        groups = [""] * len(images) if images.groups is None else images.groups
-        trials = len({group or row for row, group in enumerate(groups)})
+        trials = len(images) if images.clusters is None else len(np.unique(images.clusters))
         events = share * trials
         low = scipy.stats.beta.ppf(0.025, events, trials - events + 1) if share > 0 else 0
         high = scipy.stats.beta.ppf(0.975, events + 1, trials - events) if share < 1 else 1

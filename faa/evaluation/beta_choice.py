@@ -16,7 +16,7 @@ def choose_beta(
     logits: Mapping[float, Tensor], validation: Images | None, stops: list[float], counts: Indices, metric: Metric
 ) -> BetaChoice:
     """`logits` are those of the validation images at each of the dial's `stops`."""
-    # The end that is best in theory comes first: plain training for accuracy, and else equal classes.
+    # The end that is best in theory comes first: plain training for accuracy, and else the largest β.
     betas = sorted(stops, reverse=metric != "accuracy")
     if validation is None or not can_judge(validation, counts):
         return BetaChoice(betas[0], metric, 0, [])

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import scipy
@@ -10,6 +10,8 @@ import scipy
 from faa.augment.baselines import Augmentation
 from faa.data.images import Indices
 from faa.data.loading import Data
+
+_ALPHA = 0.05
 
 
 def chance_ceiling(labels: Indices) -> float:
@@ -28,24 +30,42 @@ class Arm:
     by_seed: list[float]
     mean: float
     gain: float | None = None
-    interval: tuple[float, float] | None = None  # 95%, of the gain; one seed gives none
+    interval: tuple[float, float] | None = None  # of the gain, 95% for all rivals together; one seed gives none
     verdict: str | None = None
 
-    @classmethod
-    def against(cls, name: str, by_seed: list[float], policy: list[float], chance: float = 0) -> Self:
-        """Models that stay below `chance` get no verdict."""
-        gains = np.subtract(policy, by_seed)
-        gain = float(gains.mean())
-        interval = None
+
+def compared(policy: list[float], rivals: dict[str, list[float]], test_labels: Indices) -> list[Arm]:
+    """Return the policy's arm, and then its rivals'. Models that stay at chance get no verdict."""
+    gains = {name: np.subtract(policy, scores) for name, scores in rivals.items()}
+    counts = np.unique(test_labels, return_counts=True)[1]
+    margins = _holm_margins(gains, least=1 / (len(counts) * counts.min())) if len(policy) > 1 else {}
+    arms = [Arm("policy", policy, float(np.mean(policy)))]
+    for name, scores in rivals.items():
+        gain = float(gains[name].mean())
+        margin = margins.get(name)
         verdict = "no measurable gain"
-        if len(gains) > 1:
-            margin = float(scipy.stats.t.ppf(0.975, len(gains) - 1) * scipy.stats.sem(gains))
-            interval = (gain - margin, gain + margin)
-            if abs(gain) > margin + 1e-9:
-                verdict = "policy is better" if gain > 0 else "policy is worse"
-        if max(np.mean(by_seed), np.mean(policy)) < chance:
+        if max(np.mean(scores), np.mean(policy)) < chance_ceiling(test_labels):
             verdict = "no verdict: both are at chance"
-        return cls(name, by_seed, float(np.mean(by_seed)), gain, interval, verdict)
+        elif margin and abs(gain) > margin:
+            verdict = "policy is better" if gain > 0 else "policy is worse"
+        interval = (gain - margin, gain + margin) if margin else None
+        arms.append(Arm(name, scores, float(np.mean(scores)), gain, interval, verdict))
+    return arms
+
+
+def _holm_margins(gains: dict[str, np.ndarray], least: float) -> dict[str, float]:
+    """Return Student intervals' half-widths at Holm's levels, so that equal arms get a verdict in at most 5% of runs.
+
+    `least` is what one test image can change. Gains that happen to be equal don't make a finer interval.
+    """
+    student = scipy.stats.t(len(next(iter(gains.values()))) - 1)
+    errors = {name: max(scipy.stats.sem(each), least / student.ppf(1 - _ALPHA / 2)) for name, each in gains.items()}
+    margins = {}
+    undecided = len(gains)
+    for name in sorted(gains, key=lambda name: -abs(gains[name].mean()) / errors[name]):
+        margins[name] = float(student.ppf(1 - _ALPHA / 2 / undecided) * errors[name]) + 1e-9
+        undecided -= abs(gains[name].mean()) > margins[name]
+    return margins
 
 
 @dataclass(frozen=True, repr=False)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import log_softmax
 
 from faa.data.images import Indices
-from faa.data.splits import ranks_in_class
+from faa.data.split.sampling import ranks_in_class
 from faa.evaluation.alarms import Alarms
 from faa.evaluation.metrics import Scores, auc_by_class, confusion_matrix, minor_classes, score
 from faa.models.classifier import Classifier
@@ -37,7 +37,8 @@ class Evaluation:
     classes: list[str]
     train_counts: list[int]
     test_counts: list[int]
-    left_out: int  # test images that aren't scored, since the model has learned them or near copies
+    left_out: int  # test images that aren't scored, since the model has learned the same photos or their groups
+    suspects: int  # test images that are scored, but look like training images
     minor: list[bool]
     views: list[str]  # that each prediction averages
     chosen_beta: float | None
@@ -45,6 +46,7 @@ class Evaluation:
     post_hoc: dict[float, Scores]  # by τ: the logits at the model's smallest β, less τ × log(class prior)
     shown_beta: float  # the chosen β if it is in the sweep, else the largest
     # All at that β:
+    without_suspects: Scores | None  # None if no test image is one, or if all are
     auc: list[float | None]
     macro_auc: float | None
     alarms: Alarms | None  # if the model has a normal class
@@ -67,10 +69,25 @@ class Evaluation:
         (answers,) = np.nonzero(np.sum(self.confusion, 0))
         return self.classes[answers[0]] if len(answers) == 1 < np.count_nonzero(self.test_counts) else None
 
+    def overlap_in_words(self) -> list[str]:
+        lines = []
+        if self.left_out:
+            lines.append(f"{self.left_out:,} test image(s) are left out: the model has learned those photos or groups.")
+        if self.without_suspects:
+            lines.append(
+                f"{self.suspects:,} test image(s) look like training images, and may flatter the score. At "
+                f"β = {self.shown_beta:.12g}, balanced accuracy is {self.sweep[self.shown_beta].balanced_accuracy:.1%} "
+                f"with them and {self.without_suspects.balanced_accuracy:.1%} without."
+            )
+        elif self.suspects:
+            lines.append("All test images look like training images, so the score may not hold for other objects.")
+        return lines
+
     def record(self) -> dict[str, Any]:
         return vars(self) | {
             "sweep": [{"beta": beta, **vars(scores)} for beta, scores in self.sweep.items()],
             "post_hoc": [{"tau": tau, **vars(scores)} for tau, scores in self.post_hoc.items()],
+            "without_suspects": self.without_suspects and vars(self.without_suspects),
             "alarms": self.alarms and asdict(self.alarms),
             "mistakes": [mistake._asdict() for mistake in self.mistakes],
         }
@@ -102,17 +119,20 @@ def score_model(
     log_probabilities = log_softmax(logits[shown].astype(float), axis=1)
     auc = auc_by_class(test.labels, log_probabilities)
     measured = [area for area in auc if area is not None]
+    clear = ~test_images.suspects
     return Evaluation(
         classes=list(classes),
         train_counts=counts.tolist(),
         test_counts=test.counts(len(counts)).tolist(),
         left_out=test_images.left_out,
+        suspects=int(test_images.suspects.sum()),
         minor=minor_classes(counts).tolist(),
         views=list(classifier.views),
         chosen_beta=classifier.chosen_beta,
         sweep={beta: score(test.labels, logits[beta].argmax(1), counts) for beta in betas},
         post_hoc={tau: score(test.labels, (plain - tau * np.log(counts)).argmax(1), counts) for tau in TAUS},
         shown_beta=shown,
+        without_suspects=score(test.labels[clear], predictions[clear], counts) if 0 < clear.mean() < 1 else None,
         auc=auc,
         macro_auc=float(np.mean(measured)) if measured else None,
         alarms=None if normal is None else Alarms.of(test, predictions, list(classes), normal),

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from faa.data.families import in_families
+from faa.data.duplicates.clusters import in_clusters
 from faa.data.images import Images, Indices
-from faa.data.splits import even_subset, hold_out
+from faa.data.split.sampling import even_subset, hold_out
 from faa.evaluation.metrics import minor_classes, score
 from faa.models.classifier import Classifier
 from faa.training.inference import raw_logits
@@ -19,7 +19,7 @@ def set_aside(images: Images, share: float) -> tuple[Images, Images | None]:
     if not share:
         return images, None
     counts = np.bincount(images.labels)
-    kept, held = hold_out(in_families(images), share, np.random.default_rng(3).random(len(images)), fewest=_FEWEST)
+    kept, held = hold_out(in_clusters(images), share, np.random.default_rng(3).random(len(images)), fewest=_FEWEST)
     return (images[kept], images[held]) if can_judge(images[held], counts) else (images, None)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from faa.data.decoding import Decoding
+from faa.data.decode.decoding import Decoding
 from faa.data.images import to_pillow
 from faa.export.formats import Runner
 from faa.models.classifier import Classifier

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from faa.data.decoding import PADDING, Decoding
+from faa.data.decode.decoding import PADDING, Decoding
 from faa.models.classifier import Classifier
 
 

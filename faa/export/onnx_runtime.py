@@ -3,6 +3,8 @@
 import os
 from typing import Any
 
+from faa.machine import usable_cores
+
 
 def onnx_session(model: bytes) -> Any:
     """On the CPU."""
@@ -11,4 +13,5 @@ def onnx_session(model: bytes) -> Any:
 
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3  # errors
+    options.intra_op_num_threads = usable_cores()
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])

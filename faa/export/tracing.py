@@ -26,7 +26,7 @@ class _GlobalMaxPool(nn.Module):
 
 def exported(folded: FoldedModel, format: Format, static: bool) -> tuple[bytes, Runner]:
     """Return the file's content, and a function that runs it as a user's program would."""
-    model, classes, decoding, normal = folded
+    model, classes, decoding, normal, licence = folded
     about = {
         "classes": classes,
         "beta": model.chosen_beta,
@@ -37,6 +37,7 @@ def exported(folded: FoldedModel, format: Format, static: bool) -> tuple[bytes, 
         "image_size": decoding.side,
         "fit": decoding.fit,
         "levels": decoding.levels,
+        "licence": licence,
         "input": describe_input(decoding, static),
     }
     model = model.to(memory_format=torch.contiguous_format)

@@ -12,6 +12,7 @@ from faa.models.classifier import Classifier
 from faa.models.dial import Dial
 from faa.models.head_film import HeadFilm
 from faa.models.registry import ModelBuilder, Network, Pooling, Shape, look_up
+from faa.models.timm_networks import licence_of
 
 
 def stem_stride(image_size: int) -> int:
@@ -36,6 +37,11 @@ class Architecture:
     @property
     def network(self) -> Network:
         return look_up(self.model, self.pretrained)
+
+    @property
+    def licence(self) -> str | None:
+        """Of the pretrained weights, unless they come from a user's file."""
+        return licence_of(str(self.model)) if self.pretrained and not self.weights else None
 
     def uses_bfloat16(self, device: torch.device) -> bool:
         smallest = self.network.bfloat16_from

@@ -1,6 +1,7 @@
 """timm's networks and their ImageNet weights. Importing timm takes seconds, so it waits until one is asked for."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from difflib import get_close_matches
 from functools import cache
 from itertools import chain
@@ -10,6 +11,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import nn
 from torch.nn.modules.batchnorm import _BatchNorm
+from torch.nn.modules.module import register_module_module_registration_hook
 
 from faa.errors import InputError
 
@@ -73,10 +75,12 @@ def timm_network(
         options["global_pool"] = "max"
     if not pretrained:
         return timm.create_model(name, **options)
+    source = file or _cached_weights(name)
     # Some ViTs would send any file to their loader for .npz files.
-    overlay = {"file": str(file), "custom_load": False} if file else None
+    overlay = {"file": str(source), "custom_load": False} if source else None
     try:
-        return timm.create_model(name, True, pretrained_cfg_overlay=overlay, **options)
+        with _missing_tensors() as missing:
+            network = timm.create_model(name, True, pretrained_cfg_overlay=overlay, **options)
     except Exception as error:  # the hub's client, torch and safetensors each have errors of their own
         cause = " ".join(str(error).split())[:300]
         if file:
@@ -85,6 +89,48 @@ def timm_network(
             f"Can't get the weights of {name}: {cause}\nWith no internet, copy its model.safetensors from "
             "huggingface.co/timm, and pass it as --weights."
         ) from error
+    head: Any = config and config.classifier
+    if lacking := [key for key in missing if not key.startswith(head) and not key.endswith("num_batches_tracked")]:
+        raise InputError(
+            f"{source or 'The download'} lacks {len(lacking)} of the tensors of timm's {name}, such as {lacking[0]}. "
+            "Give that network's weights, or name theirs with --model."
+        )
+    return network
+
+
+def _cached_weights(name: str) -> str | None:
+    """timm would first ask the hub whether the file has changed, which takes 10 s behind a firewall."""
+    import timm
+    from huggingface_hub import try_to_load_from_cache
+
+    config = timm.get_pretrained_cfg(name)
+    if not (config and config.hf_hub_id):
+        return None
+    found = try_to_load_from_cache(config.hf_hub_id, config.hf_hub_filename or "model.safetensors")
+    return found if isinstance(found, str) else None
+
+
+@contextmanager
+def _missing_tensors() -> Iterator[list[str]]:
+    """Collect what `load_state_dict` finds missing in the block. With a new head, timm doesn't check that."""
+    missing = list[str]()
+    reports = []
+    with ExitStack() as hooks:
+
+        def watch(parent: nn.Module, name: str, child: nn.Module) -> None:
+            hooks.enter_context(parent.register_load_state_dict_post_hook(lambda _, keys: reports.append(keys)))
+
+        hooks.enter_context(register_module_module_registration_hook(watch))
+        yield missing
+    missing += reports[-1].missing_keys if reports else ()
+
+
+def licence_of(name: str) -> str:
+    """Of the weights that timm downloads, as timm states it."""
+    import timm
+
+    config = timm.get_pretrained_cfg(name)
+    return (config and config.license) or "not stated"
 
 
 def freeze_early_blocks(network: nn.Module, share: float) -> None:

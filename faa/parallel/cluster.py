@@ -12,7 +12,7 @@ import secrets
 import socket
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from importlib import import_module
 from typing import Any, NamedTuple
@@ -27,11 +27,12 @@ from faa.parallel.settings import WorkerSettings
 _PRIVATE = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # loopback only, on Linux too
     "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_AUTH_MODE": "token",
     "RAY_ENABLE_AUTO_CONNECT": "0",
     "TUNE_DISABLE_AUTO_INIT": "1",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or under `uv run`, Ray packs up the current folder, photos included
 }
+_OUR_TOKEN = secrets.token_hex(32)
+_LONGEST_PARENT = 24  # characters of the folder that holds Ray's, since socket paths end at 107 bytes
 _TUNE = {
     "RAY_AIR_NEW_OUTPUT": "0",  # which prints at any verbosity
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
@@ -73,11 +74,11 @@ def confine_ray() -> None:
             "it, or start it yourself with ray.init(), or pass workers=1 and no callbacks."
         )
     os.environ.update(_PRIVATE)
-    os.environ["RAY_AUTH_TOKEN"] = os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32)
+    os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=os.environ.get("RAY_AUTH_TOKEN") or _OUR_TOKEN)
 
 
 def _is_confined() -> bool:
-    if any(os.environ.get(name) != value for name, value in _PRIVATE.items()) or not os.environ.get("RAY_AUTH_TOKEN"):
+    if any(os.environ.get(name) != value for name, value in _PRIVATE.items()):
         return False
     from ray._private import ray_constants
 
@@ -87,9 +88,12 @@ def _is_confined() -> bool:
 @contextmanager
 def guarded() -> Iterator[None]:
     """Within this block, a Ray node that is started with `NODE` stays on this machine."""
+    before = {name: os.environ.get(name) for name in ("RAY_AUTH_MODE", "RAY_AUTH_TOKEN", "RAY_TMPDIR")}
+    if before["RAY_AUTH_TOKEN"] == _OUR_TOKEN:
+        before |= {"RAY_AUTH_MODE": None, "RAY_AUTH_TOKEN": None}
     confine_ray()
-    # Socket paths end at 107 bytes, and macOS's own temporary folder is too deep for that.
-    parent = "/tmp" if os.name == "posix" else None
+    parents = (before["RAY_TMPDIR"], tempfile.gettempdir(), "/tmp" if os.name == "posix" else None)
+    parent = next((path for path in parents if path and len(path) <= _LONGEST_PARENT and os.path.isdir(path)), None)
     with tempfile.TemporaryDirectory(prefix="faa-", dir=parent, ignore_cleanup_errors=True) as folder:
         os.environ["RAY_TMPDIR"] = folder
         import ray
@@ -97,20 +101,34 @@ def guarded() -> Iterator[None]:
 
         if not hasattr(services, "start_api_server"):
             raise RunError(f"faa can't start Ray {ray.__version__} privately. Install Ray 2.61, or pass --workers 1.")
+        _forget_token()
         try:
             # That process makes the metadata requests, and no setting turns them off.
             with mock.patch.object(services, "start_api_server", return_value=(None, None)):
                 yield
         finally:
             _shut_down()
-            del os.environ["RAY_TMPDIR"]
+            _restore(before)
+            _forget_token()  # which would outrank the user's, if this process joins a cluster later
+
+
+def _forget_token() -> None:
+    import_module("ray._raylet").AuthenticationTokenLoader.instance().reset_cache()
+
+
+def _restore(variables: Mapping[str, str | None]) -> None:
+    for name, value in variables.items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
 
 
 def _shut_down() -> None:
     """Ray doesn't wait for its workers, and a busy one runs on for a while."""
+    import psutil
     import ray
 
-    psutil = import_module("psutil")  # comes with Ray
     workers = []
     for process in psutil.Process().children(recursive=True):
         with suppress(psutil.Error):
@@ -125,14 +143,12 @@ def _shut_down() -> None:
 @contextmanager
 def tune_environment() -> Iterator[None]:
     """Enter this before Ray starts. Its native threads read the environment, and can crash if a variable is added."""
-    before = {name: os.environ[name] for name in _TUNE if name in os.environ}
+    before = {name: os.environ.get(name) for name in _TUNE}
     os.environ.update(_TUNE)
     try:
         yield
     finally:
-        for name in _TUNE.keys() - before.keys():
-            del os.environ[name]
-        os.environ.update(before)
+        _restore(before)
 
 
 def _running() -> bool:
@@ -158,7 +174,6 @@ def local(workers: int, threads: int, device: torch.device) -> Iterator[Capacity
 @contextmanager
 def joined(settings: WorkerSettings, device: str, units: int, per_gpu: int) -> Iterator[Capacity]:
     """On a cluster that is already running. Units go to its GPUs if it has any, whatever this node has."""
-    os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")
     import ray
 
     with ExitStack() as stack:
@@ -182,12 +197,15 @@ def joined(settings: WorkerSettings, device: str, units: int, per_gpu: int) -> I
 
 def _join(address: str) -> None:
     import ray
+    from ray._private import ray_constants
 
+    wants_uv = "RAY_ENABLE_UV_RUN_RUNTIME_ENV" in os.environ and ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV
     try:
         if address != "auto":  # Ray itself would keep trying for minutes
             host, port = address.split(":")
             socket.create_connection((host, int(port)), timeout=10).close()
-        ray.init(address=address, **_QUIET)
+        with mock.patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", wants_uv):  # it was read at import
+            ray.init(address=address, **_QUIET)
     except (OSError, OverflowError, RuntimeError, ray.exceptions.RayError) as error:
         raise InputError(
             f"Can't join a Ray cluster at {address}: {str(error).strip().splitlines()[0]} "

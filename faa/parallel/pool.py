@@ -1,6 +1,5 @@
 """Running independent units of work, in this process or side by side on Ray Tune."""
 
-import os
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
@@ -12,9 +11,12 @@ import torch
 
 from faa.data.images import Images
 from faa.devices import pick_device
+from faa.machine import usable_cores, usable_memory
 from faa.parallel.settings import WorkerSettings
 from faa.parallel.units import Pool, Receiver, Unit, drop, run_unit
 from faa.progress import Advance
+
+_WORKER_MEMORY = 2**30  # bytes: torch and Ray, and a batch's feature maps
 
 
 @dataclass(frozen=True)
@@ -80,10 +82,10 @@ def open_pool(
 
 
 def local_workers(device: torch.device, threads: int, per_gpu: int) -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    affordable = max(min(usable_cores() // threads, usable_memory() // _WORKER_MEMORY - 1), 1)  # less one for us
     if device.type == "cpu":
-        return max(cores // threads, 1)
+        return affordable
     if device.type != "cuda" or device.index is not None:
         return 1
     gpus = torch.cuda.device_count()
-    return gpus * max(min(per_gpu, cores // threads // gpus), 1)
+    return gpus * max(min(per_gpu, affordable // gpus), 1)

@@ -41,7 +41,7 @@ def problems_in_words(inspection: Inspection) -> Iterator[str]:
         yield from (f"  {path}: {reason}" for path, reason in list(broken.items())[:_EXAMPLES])
     if sets := inspection.duplicates:
         disputed = sum(len({copy.label for copy in copies}) > 1 for copies in sets)
-        yield f"Sets of copies or near copies: {len(sets):,}, of which {disputed:,} with different labels."
+        yield f"Sets of copies or near-duplicates: {len(sets):,}, of which {disputed:,} with different labels."
         yield from (f"  {_in_a_line(copies)}" for copies in sets[:_EXAMPLES])
     yield from (f"Search and training will stop: {stop}" for stop in inspection.stops)
     if not (inspection.notes or broken or sets or inspection.stops):

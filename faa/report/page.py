@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from faa.augment.baselines import Augmentation, resolve
 from faa.augment.crop_names import TrainingCrop
 from faa.augment.policy import Policy
-from faa.data.close_ups import close_ups
+from faa.data.decode.close_ups import close_ups
 from faa.data.images import Images
 from faa.data.loading import Data
 from faa.evaluation.comparison import Comparison

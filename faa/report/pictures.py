@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
-from faa.data.decoding import Decoding
+from faa.data.decode.decoding import Decoding
 from faa.data.images import to_pillow
 
 THUMBNAIL = 64  # pixels. Up to this, each of them is shown as it is

@@ -9,11 +9,11 @@ from faa.augment.baselines import Augmentation, resolve
 from faa.augment.crop_names import TrainingCrop
 from faa.augment.crops import CROPS
 from faa.augment.policy import Policy
-from faa.data.close_ups import close_ups
+from faa.data.decode.close_ups import close_ups
 from faa.data.findings import listed
 from faa.data.images import Images
 from faa.data.loading import Data
-from faa.data.splits import even_subset
+from faa.data.split.sampling import even_subset
 from faa.report.pictures import THUMBNAIL
 from faa.seeds import generator
 

@@ -4,8 +4,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from faa.runs.record import REMEDY
-from faa.storage import read_stored, write_json
+from faa.storage import RETRAIN, read_stored, write_json
 
 FILE = "choice.json"
 
@@ -19,7 +18,7 @@ class BetaChoice:
 
     @classmethod
     def read(cls, folder: Path) -> Self:
-        return read_stored(folder / FILE, cls, REMEDY)
+        return read_stored(folder / FILE, cls, RETRAIN)
 
     def write(self, folder: Path) -> None:
         write_json(folder / FILE, asdict(self))

@@ -1,18 +1,21 @@
 """A trained model in its run folder."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import safetensors.torch
 from pydantic import TypeAdapter
 
-from faa.data.decoding import Decoding
+from faa import __version__
+from faa.data.decode.decoding import Decoding
 from faa.devices import pick_device
 from faa.errors import InputError
 from faa.models.architecture import Architecture
 from faa.models.classifier import Classifier, fold_film
 from faa.models.registry import ModelBuilder
 from faa.progress import Progress
+from faa.runs import choice
 from faa.runs.choice import BetaChoice
 from faa.runs.record import TrainRecord
 from faa.runs.upgrade import upgraded_weights
@@ -21,10 +24,15 @@ from faa.settings import PathLike
 WEIGHTS = "model.safetensors"  # written last, so it marks a finished training
 
 
+def files_of_model(run: PathLike) -> list[Path]:
+    return [Path(run, name) for name in ("run.json", choice.FILE, WEIGHTS)]
+
+
 def check_model(record: TrainRecord, builder: ModelBuilder | None) -> None:
     if not (record.folder / WEIGHTS).exists():
+        anew = "" if record.faa == __version__ else " with a new --run, since another version of faa began this one"
         raise InputError(
-            f"The training in {record.folder} hasn't finished, so it has no model. Run its `faa train` again."
+            f"The training in {record.folder} hasn't finished, so it has no model. Run its `faa train` again{anew}."
         )
     if record.has_custom_network and builder is None:
         raise InputError(
@@ -61,7 +69,7 @@ def betas_to_score(model: Classifier, asked: Sequence[float] = ()) -> list[float
         return [fixed]
     for beta in asked:
         if not 0 <= beta <= 1:
-            raise InputError(f"--beta {beta}: β runs from 0 (plain) to 1 (inverse class frequency).")
+            raise InputError(f"--beta {beta}: β runs from 0 (plain) to 1 (most in favour of rare classes).")
     return sorted(set(asked)) or model.dial.stops()
 
 
@@ -70,6 +78,7 @@ class FoldedModel(NamedTuple):
     classes: list[str]
     decoding: Decoding
     normal: str | None
+    licence: str | None
 
 
 def load_folded(
@@ -88,4 +97,4 @@ def load_folded(
     if beta is not None and classifier.dial and classifier.dial.nearest(beta) != beta:
         progress.say(f"β = {beta:g} is beyond this model's range, and acts as {classifier.dial.nearest(beta):.12g}.")
         beta = classifier.dial.nearest(beta)
-    return FoldedModel(fold_film(classifier, beta), record.classes, record.decoding, record.normal)
+    return FoldedModel(fold_film(classifier, beta), record.classes, record.decoding, record.normal, record.licence)

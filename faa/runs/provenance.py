@@ -7,9 +7,9 @@ from typing import TypeVar
 
 from faa.augment.baselines import Augmentation
 from faa.augment.policy import Policy
-from faa.data.named import NAMES
+from faa.data.opening import path_of
+from faa.data.readers.named import NAMES
 from faa.data.settings import REMEMBERED, DatasetLike, DataSettings
-from faa.data.sources import path_of
 from faa.errors import InputError
 
 S = TypeVar("S", bound=DataSettings)

@@ -7,13 +7,12 @@ from typing import Any, Self
 from pydantic import BaseModel, Field, field_validator, model_validator
 
 from faa.augment.views import View
-from faa.data.decoding import Decoding
+from faa.data.decode.decoding import Decoding
+from faa.data.findings import Topic
 from faa.data.labels import class_name
 from faa.runs.folder import Run
 from faa.runs.upgrade import upgraded_settings
-from faa.storage import reading_stored
-
-REMEDY = "Copy the run folder again, or train again."
+from faa.storage import RETRAIN, reading_stored
 
 
 class Origin(BaseModel):
@@ -35,6 +34,7 @@ class TrainingImages(BaseModel):
 class TrainRecord(BaseModel):
     folder: Path
     version: int
+    faa: str | None = None  # the release that wrote it
     data: TrainingImages
     source: Origin
     classes: list[Any] = Field(min_length=1)
@@ -44,14 +44,15 @@ class TrainRecord(BaseModel):
     beta: float | None
     views: list[View] = Field(min_length=1)
     normal: str | None = None  # the class that has a threshold
-    layout_was_checked: bool = True  # the training would have stopped at masks and other doubts
+    licence: str | None = None  # of the pretrained weights
+    unasked: list[Topic] = []  # doubts at which the release that trained it would not have stopped
     has_split_record: bool = True
     has_beta_choice: bool = True  # if it has a dial
 
     @classmethod
     def read(cls, folder: str | os.PathLike[str]) -> Self:
         run = Run.open("train", folder)
-        with reading_stored(run.path / "run.json", REMEDY):
+        with reading_stored(run.path / "run.json", RETRAIN):
             return cls(**upgraded_settings(run.settings, run.version), folder=run.path, version=run.version)
 
     @property

@@ -1,92 +1,136 @@
 """Finding the images on which a stored model may be tested."""
 
 import os
-import posixpath
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from faa.data.checks import check_depth
+from faa.data.decode.source import Source
+from faa.data.duplicates.clusters import with_clusters
 from faa.data.findings import Findings, Topic, listed
 from faa.data.image_files import report_broken
-from faa.data.images import Images, Source
+from faa.data.images import Images, Indices, Mask
+from faa.data.labels import reindexed
+from faa.data.opening import OpenDataset, path_of
 from faa.data.settings import DatasetLike, DataSettings, LayoutSettings
-from faa.data.sources import OpenDataset, path_of, relabelled
+from faa.data.split.drawn import RESTORE, find_drawn
+from faa.data.split.record import SplitRecord, marked, marks_of
 from faa.errors import InputError
-from faa.progress import Progress
+from faa.progress import Progress, Quiet
 from faa.runs.record import TrainRecord
-from faa.runs.split_record import SplitRecord, marks_of
-from faa.runs.upgrade import drawn_again
-
-_RESTORE = "Point --dataset at the original images, or train again."
-_CHANGED = f"An image that was held out for testing is gone or has changed since the training. {_RESTORE}"
+from faa.runs.upgrade import as_it_was_read, drawn_again
 
 
 class TestImages(NamedTuple):
     images: Images
-    left_out: int  # as copies of images that the model has learned
+    left_out: int  # as the same photos as training images, or from their groups
+    suspects: Mask  # those of `images` that look like training images
 
 
 def find_test_images(
     run: TrainRecord, dataset: DatasetLike | None, layout: LayoutSettings, progress: Progress
 ) -> TestImages:
     """`dataset` is the run's own if that has moved, or new labelled images."""
-    source, settings = _read(run, dataset, layout, progress)
+    opened = _open(run, dataset, layout, progress)
+    source = opened.read(run.decoding, progress)
     if not run.has_split_record:
-        _check_whole(source, settings, progress)
-        if (drawn := drawn_again(source, settings, run.data.fingerprint)) is None:
-            raise InputError(_CHANGED)
-        return TestImages(_as_the_model_knows(drawn, source, run), 0)
+        _check_whole(source, opened.settings, progress)
+        if (drawn := drawn_again(source, opened.settings, run.data.fingerprint)) is None:
+            raise InputError(f"The data set's images have changed since the training. {RESTORE}")
+        return TestImages(_as_the_model_knows(drawn, source, run), 0, np.zeros(len(drawn), bool))
 
     record = SplitRecord.read(run.folder)
-    test = _recorded(record, source.splits["train"]) if record.test and "train" in source.splits else None
-    not_listed = 0 if test is None else len(record.marks.left_out)
-    lost_its_draw = test is None and bool(record.test) and "test" not in source.splits
-    if lost_its_draw and _is_the_original(run, dataset):
-        raise InputError(_CHANGED)
-    if test is None:
-        _check_whole(source, settings, progress)
+    was_drawn = bool(record.marks.test) and "train" in source.splits
+    has_no_split = was_drawn and "test" not in source.splits
+    is_the_original = has_no_split and _is_the_original(run, dataset)
+    rows = find_drawn(record, source.splits["train"], is_the_original) if was_drawn else None
+    if rows is None:
+        _check_whole(source, opened.settings, progress)
         # A new folder is all test images.
         test = source.splits.get("test") or source.splits.get("train") or source.splits["validation"]
+    else:
+        test = source.splits["train"][rows]
+        _note_new_images(run, record, source.splits["train"], rows, progress)
+    test = _as_the_model_knows(test, source, run)
 
-    learned = np.zeros(len(test), bool) if source.published and dataset is None else record.learned(test, source)
-    mostly_learned = max(len(record.seen) / 2, len(record.test or ())) < learned.sum() < len(test)
-    if lost_its_draw and mostly_learned:
-        raise InputError(f"These are the model's training images. {_CHANGED}")
-    learned |= record.in_learned_groups(test)
+    def seen() -> Images | None:
+        """A format 2 record doesn't list a training image that was also a test image."""
+        marks = record.marks.seen | set(marks_of(test) if "test" in source.splits else ())
+        with suppress(InputError):
+            quiet = Quiet(progress)
+            own = source if dataset is None else _open(run, None, LayoutSettings(), quiet).read(run.decoding, quiet)
+            return _among(own, marks, run)
+        return _among(source, marks, run) if "test" in source.splits else None
+
+    is_as_published = opened.published and dataset is None
+    learned = suspects = np.zeros(len(test), bool)
+    if not is_as_published:
+        learned, suspects = record.overlap(test, seen, run.decoding, near=not opened.settings.ignore_copies)
+    most = max(len(record.marks.seen) / 2, len(record.marks.test or ()))
+    if rows is None and has_no_split and most < learned.sum() < len(test):
+        raise InputError(f"These are the model's training images, and its test images have changed. {RESTORE}")
+    learned = learned | record.in_learned_groups(test)
     if learned.all():
         raise InputError(
             f"The model has learned from all {len(test):,} of these images, their copies or their groups. Give others."
         )
-    return TestImages(_as_the_model_knows(test[~learned], source, run), int(learned.sum()) + not_listed)
+    images = test[~learned]
+    if run.normal is not None:  # for the intervals
+        (images,) = with_clusters([images], opened.settings.ignore_copies)
+    not_listed = 0 if rows is None else len(record.marks.left_out)
+    return TestImages(images, int(learned.sum()) + not_listed, suspects[~learned])
 
 
-def _read(
-    run: TrainRecord, dataset: DatasetLike | None, layout: LayoutSettings, progress: Progress
-) -> tuple[Source, DataSettings]:
+def _open(run: TrainRecord, dataset: DatasetLike | None, layout: LayoutSettings, progress: Progress) -> OpenDataset:
     origin = run.source
-    given = dict(layout.narrowed_to(LayoutSettings))
-    given["skip_broken"] |= origin.skip_broken
+    given = {name: getattr(layout, name) for name in layout.model_fields_set & LayoutSettings.model_fields.keys()}
+    given["skip_broken"] = layout.skip_broken or origin.skip_broken
     remembered = {"data_dir": origin.data_dir, "imbalance": run.data.imbalance, "subset": run.data.subset}
+    remembered |= {name: origin.layout.get(name) for name in ("relabel", "ignore_copies")}
     plain = DataSettings(**given).or_else(remembered)
     settings = plain.or_else(origin.layout)
-    # What an earlier release learned without asking is settled.
-    tolerated: tuple[Topic, ...] = ("groups",) if run.layout_was_checked else ("classes", "groups", "masks")
-    findings = Findings(tolerated)
-    try:
-        opened = OpenDataset.of(_original(run) if dataset is None else dataset, settings, findings, run.classes)
-    except InputError:
-        if dataset is None or not origin.layout:
-            raise
-        findings = Findings(tolerated)
-        opened = OpenDataset.of(dataset, plain, findings, run.classes)  # new images may be laid out in another way
-    source = opened.read(run.decoding, progress)
-    for note in () if dataset is None else findings.notes:
+    if dataset is None:  # its training has settled all doubts, or was made by a release that had none
+        findings = Findings(("classes", "groups", "masks", "splits"))
+        return OpenDataset.open(_original(run), settings, findings, run.classes)
+
+    def opened_with(settings: DataSettings) -> OpenDataset:
+        tolerated: tuple[Topic, ...] = ("groups", *run.unasked)
+        return OpenDataset.open(as_it_was_read(dataset, run.decoding), settings, Findings(tolerated), run.classes)
+
+    opened = None
+    if settings != plain:
+        with suppress(InputError):
+            opened = opened_with(settings)
+    if opened is None or not opened.has_a_class_among(run.classes):  # new images may be laid out in another way
+        opened = opened_with(plain)
+    for note in [*opened.findings.notes, *(doubt for topic in run.unasked for doubt in opened.findings.doubts[topic])]:
         progress.warn(note)
-    for doubt in () if run.layout_was_checked else findings.doubts:
-        progress.warn(doubt)
-    return source, settings
+    return opened
+
+
+def _among(source: Source, marks: set[str], run: TrainRecord) -> Images | None:
+    """Return the training images with these marks, labelled as the model knows them."""
+    if not (train := source.splits.get("train")):
+        return None
+    train = reindexed(train, source.classes, run.classes)
+    return train[marked(train, marks) & (train.labels >= 0)]
+
+
+def _note_new_images(run: TrainRecord, record: SplitRecord, images: Images, drawn: Indices, progress: Progress) -> None:
+    marks = record.marks
+    if marks.unused is None and (run.data.subset or run.data.imbalance):
+        return
+    new = ~marked(images, marks.seen | marks.scored | marks.left_out | (marks.unused or set()))
+    new[drawn] = False
+    if new.any():
+        names = listed(map(images.name_of, np.flatnonzero(new).tolist()), 3)
+        progress.warn(
+            f"{new.sum():,} image(s) are new or changed since the training, and are not scored: {names}. To score "
+            "new images, put them in a data set of their own, and give that as --dataset."
+        )
 
 
 def _check_whole(source: Source, settings: DataSettings, progress: Progress) -> None:
@@ -112,32 +156,8 @@ def _original(run: TrainRecord) -> DatasetLike:
     raise InputError(f"The model was trained on {path}, which is gone. Pass its new place as --dataset.")
 
 
-def _recorded(record: SplitRecord, images: Images) -> Images | None:
-    """The images that were drawn, with their present labels, whatever has been added. None unless all are there."""
-    assert record.test
-    marks = marks_of(images)
-    names = [images.name_of(row) for row in range(len(images))]
-    by_both = {key: row for row, key in enumerate(zip(marks, names, strict=True))}
-    by_mark = {mark: row for row, mark in enumerate(marks)}
-    rows = np.array([by_both.get((mark, name), by_mark.get(mark, -1)) for mark, _, name in record.test])
-
-    # Those that were resized or saved again have only their names, and their looks.
-    by_stem = {posixpath.splitext(name)[0]: row for row, name in enumerate(names)}
-    by_name = {name: row for row, name in enumerate(names)}
-    namesakes = np.array([by_name.get(name, by_stem.get(posixpath.splitext(name)[0], -1)) for *_, name in record.test])
-    altered = np.flatnonzero((rows < 0) & (namesakes >= 0))
-    if len(altered) and record.still_alike(altered, images[namesakes[altered]]):
-        rows[altered] = namesakes[altered]
-        found = np.count_nonzero(rows >= 0)
-        if len(rows) / 2 < found < min(len(rows), len(images)):
-            raise InputError(_CHANGED)
-    elif len(altered) and record.derived(altered, images[namesakes[altered]]):
-        raise InputError(_CHANGED)
-    return images[rows] if (rows >= 0).all() else None
-
-
 def _as_the_model_knows(images: Images, source: Source, run: TrainRecord) -> Images:
     if unknown := sorted({source.classes[label] for label in images.labels} - set(run.classes)):
         raise InputError(f"The model doesn't know these classes: {listed(unknown)}. Check --dataset.")
     check_depth(images, run.decoding)
-    return relabelled(images, source.classes, run.classes)
+    return reindexed(images, source.classes, run.classes)

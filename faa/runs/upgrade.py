@@ -6,21 +6,25 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.utils.data import Dataset
 
-from faa.data.decoding import Decoding
-from faa.data.held_out import draw_test_by_order
+from faa.data.decode.decoding import Decoding
+from faa.data.decode.source import Source
 from faa.data.image_files import suffix_of
-from faa.data.images import Images, Source
-from faa.data.loading import reduced
-from faa.data.settings import DataSettings
+from faa.data.images import Images
+from faa.data.settings import DatasetLike, DataSettings
+from faa.data.split.draw import draw_test_by_order
+from faa.data.split.sampling import kept_for_training
 
 _SUFFIXES_OF_FORMAT_1 = (".bmp", ".gif", ".jpeg", ".jpg", ".pbm", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
 
 
 def upgraded_settings(stored: dict[str, Any], version: int) -> dict[str, Any]:
     """Those of run.json, with what follows from its format."""
-    if version >= 3 or "architecture" not in stored:
+    if version >= 4 or "architecture" not in stored:
         return stored
+    if version == 3:
+        return stored | {"unasked": ["splits"]}
     architecture = stored["architecture"]
     return stored | {
         "architecture": architecture | {"film": "blocks", "pooling": "average"},
@@ -28,7 +32,7 @@ def upgraded_settings(stored: dict[str, Any], version: int) -> dict[str, Any]:
         "decoding": Decoding(
             side=architecture["image_size"], channels=architecture["channels"], fit="crop", legacy=True
         ),
-        "layout_was_checked": False,
+        "unasked": ["classes", "masks", "splits"],
         "has_split_record": version >= 2,
         "has_beta_choice": version >= 2,
     }
@@ -42,6 +46,14 @@ def upgraded_weights(weights: dict[str, Tensor], version: int, classes: int) -> 
     return weights
 
 
+def as_it_was_read(dataset: DatasetLike, decoding: Decoding) -> DatasetLike:
+    """Before format 3, only a Dataset's own `classes` named its labels, and a `Subset`'s were numbers."""
+    is_numbered = decoding.legacy and hasattr(dataset, "__len__") and not hasattr(dataset, "classes")
+    if is_numbered and (isinstance(dataset, Dataset) or hasattr(dataset, "features")):
+        return [dataset[row] for row in range(len(dataset))]
+    return dataset
+
+
 def drawn_again(source: Source, settings: DataSettings, fingerprint: str) -> Images | None:
     """Format 1 has no record of its test images. None if the training images no longer have their `fingerprint`."""
     if "test" in source.splits:
@@ -50,5 +62,6 @@ def drawn_again(source: Source, settings: DataSettings, fingerprint: str) -> Ima
     if images.names is not None:
         images = images[np.array([suffix_of(name) in (*_SUFFIXES_OF_FORMAT_1, "") for name in images.names])]
     held = draw_test_by_order(images)
-    unchanged = reduced(images[~held], len(source.classes), settings).fingerprint() == fingerprint
+    train = images[~held]
+    unchanged = train[kept_for_training(train.labels, len(source.classes), settings)].fingerprint() == fingerprint
     return images[held] if unchanged else None

@@ -11,7 +11,7 @@ from scipy.special import stdtrit
 
 from faa.augment.crop_names import Crop, TrainingCrop
 from faa.augment.policy import SYMMETRIES
-from faa.data.families import in_families
+from faa.data.duplicates.clusters import in_clusters
 from faa.data.images import Images, Indices
 from faa.errors import RunError
 from faa.search.folds import train_folds
@@ -56,7 +56,7 @@ class Evidence:
         plain_r2, *view_r2 = np.mean([fold.view_r2.numpy() for fold in folds], 0).tolist()
         if not np.isfinite(plain_r2):
             raise RunError("A fold model's features are not finite, so no policy can be built. Try another --seed.")
-        held_out, (plain, *views) = _pooled(folds, in_families(context.images))
+        held_out, (plain, *views) = _pooled(folds, in_clusters(context.images))
         labels = held_out.labels
         symmetries: dict[str, Symmetry] = {
             op: Symmetry(r2 / max(plain_r2, 1e-6), swapped_classes(plain, scores, labels))
@@ -73,7 +73,7 @@ class Evidence:
             image_size=context.plan.architecture.image_size,
             r2=plain_r2,
             classes_held_out=len(np.unique(labels)),
-            beats_chance=z_above_chance(plain, labels, held_out.families) >= _LEAST_Z,
+            beats_chance=z_above_chance(plain, labels, held_out.clusters) >= _LEAST_Z,
             symmetries=symmetries,
             tolerance=float(np.mean([fold.tolerance.item() for fold in folds])),
             crop_gains=dict(zip(PROBED_CROPS, crop_gains, strict=True)),
@@ -112,10 +112,10 @@ def _pooled(folds: list[FoldProbes], images: Images) -> tuple[Images, Scores]:
 
     Folds hold out many of the same images, which must not count as independent.
     """
-    assert images.copies is not None
+    assert images.duplicates is not None
     rows = np.concatenate([fold.rows.numpy() for fold in folds])
     predictions = np.concatenate([fold.predictions.numpy() for fold in folds], 1)
-    keys = np.c_[images.copies[rows], images.labels[rows]]
+    keys = np.c_[images.duplicates[rows], images.labels[rows]]
     _, distinct, places = np.unique(keys, axis=0, return_index=True, return_inverse=True)
     sums = np.zeros((len(predictions), len(distinct), predictions.shape[2]))
     np.add.at(sums.swapaxes(0, 1), places.ravel(), predictions.swapaxes(0, 1))

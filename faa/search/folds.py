@@ -7,9 +7,9 @@ import safetensors.torch
 import torch
 
 from faa.augment.baselines import resolve
-from faa.data.families import in_families
+from faa.data.duplicates.clusters import in_clusters
 from faa.data.images import Images, Indices
-from faa.data.splits import even_subset, hold_out
+from faa.data.split.sampling import even_subset, hold_out
 from faa.errors import InputError
 from faa.models.classifier import Classifier, save_weights
 from faa.parallel.units import Report
@@ -48,7 +48,7 @@ def evenly(context: SearchContext, rows: Indices, size: int | None, rng: np.rand
 
 def split(images: Images, count: int, seed: int) -> list[Fold]:
     """Draw stratified splits that keep each group, and each set of near-duplicates, on one side."""
-    images = in_families(images)
+    images = in_clusters(images)
     lots = (np.random.default_rng([seed, index]).random(len(images)) for index in range(count))
     folds = [Fold(index, *hold_out(images, D_A_SHARE, drawn)) for index, drawn in enumerate(lots)]
     if not len(folds[0].d_a):

@@ -27,6 +27,7 @@ class Objective(NamedTuple):
     name: str
     on_fold: Callable[[SearchContext, Fold, np.random.Generator], Score]
     worst_kept: float = math.inf  # a candidate with a higher score is never merged, however few others there are
+    varied: bool = False  # whether the candidates that a study keeps should differ in their operations
 
 
 def refit_gain(context: SearchContext, fold: Fold, rng: np.random.Generator) -> Score:
@@ -104,7 +105,7 @@ def _on_augmented_d_a(
 
 
 OBJECTIVES: dict[ObjectiveName, Objective] = {
-    "refit-gain": Objective("refit-gain", refit_gain, worst_kept=-LOWEST_P),
+    "refit-gain": Objective("refit-gain", refit_gain, worst_kept=-LOWEST_P, varied=True),
     "budgeted": Objective("budgeted", budgeted),
     "mean-loss": Objective("mean-loss", partial(_on_augmented_d_a, mean_loss)),
     "any-of-five": Objective("any-of-five", partial(_on_augmented_d_a, any_of_five)),

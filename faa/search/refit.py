@@ -13,8 +13,10 @@ from faa.search.folds import Fold, evenly
 from faa.search.frozen import Frozen
 
 # A network in training absorbs more than a linear head can, so it still gains from what costs the head a little.
-_TOLERATED_LOSS = 6  # points of R²
-_TOLERATED_SHARE = 0.5  # of the R², where that is less
+# The more there is left to learn, the more it gains.
+_TOLERATED_SHARE = 0.15  # of the variance that the plain head leaves unexplained
+_LEAST_TOLERANCE = 4  # points of R². Less would be within the noise of a gain
+_MOST_LOST = 0.75  # of the R², where that is less
 HELD_OUT_IMAGES = 800  # at most
 _PENALTIES = (0.1, 0.3, 1, 3, 10)  # for feature vectors with a mean square length of 1
 
@@ -47,7 +49,7 @@ class Refit:
     @property
     def tolerance(self) -> float:
         """The largest loss, in points of R², at which an augmentation is still used."""
-        return min(_TOLERATED_LOSS, _TOLERATED_SHARE * self._plain_r2)
+        return min(max(_TOLERATED_SHARE * (100 - self._plain_r2), _LEAST_TOLERANCE), _MOST_LOST * self._plain_r2)
 
     def gain(self, augmented: Tensor) -> float:
         """In points of R², for augmented copies of `train.pixels`."""

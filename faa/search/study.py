@@ -1,6 +1,6 @@
 """A study, which is one round of TPE on one fold, and the table of a search's trials."""
 
-import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -47,18 +47,32 @@ def study_work(context: SearchContext, study: Study) -> float:
     return context.settings.trials * context.settings.sub_policies * study.fold.slice_size(context)
 
 
-def best(trials: Sequence[Trial], count: int, worst_kept: float) -> list[Trial]:
-    return sorted((trial for trial in trials if trial.score <= worst_kept), key=lambda trial: trial.score)[:count]
+def best(trials: Sequence[Trial], count: int, objective: Objective) -> list[Trial]:
+    """Return the top candidates. TPE settles on a few operations, so a `varied` objective takes unused ones first."""
+    left = sorted((trial for trial in trials if trial.score <= objective.worst_kept), key=lambda trial: trial.score)
+    if not objective.varied:
+        return left[:count]
+    kept = list[Trial]()
+    uses = Counter[str]()
+    while left and len(kept) < count:
+        repeats = [sum(uses[op] for op in _operations(trial)) for trial in left]
+        kept.append(left.pop(repeats.index(min(repeats))))
+        uses.update(_operations(kept[-1]))
+    return kept
+
+
+def _operations(trial: Trial) -> list[str]:
+    return [step.op for steps in trial.candidate for step in steps]
 
 
 def write_trials(folder: Path, top: int) -> None:
     """Gather the studies into one table, with columns such as p_0_1 for the probability of sub-policy 0's step 1."""
-    worst_kept = {objective.name: objective.worst_kept for objective in OBJECTIVES.values()}
+    objectives = {objective.name: objective for objective in OBJECTIVES.values()}
     rows: list[dict[str, Any]] = []
     for file in sorted(folder.glob(f"{STUDIES_FOLDER}/*.json")):
         objective, fold, round = file.stem.split("px-")[-1].rsplit("-", 2)
         trials = read_stored(file, list[Trial], REDO)
-        kept = {id(trial) for trial in best(trials, top, worst_kept.get(objective, math.inf))}
+        kept = {id(trial) for trial in best(trials, top, objectives.get(objective, OBJECTIVES["mean-loss"]))}
         for number, trial in enumerate(trials):
             values = (objective, int(fold), int(round), number, trial.score, id(trial) in kept)
             rows.append(dict(zip(_COLUMNS, values, strict=True)) | _steps_of(trial.candidate))

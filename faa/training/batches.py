@@ -89,6 +89,8 @@ def epoch_batches(
     share = min(stage.recipe.batch_size, count) // group.size
     whole_batches = count - count % (share * group.size)
     order = dataset.shuffled(generators.layout)[:whole_batches]
+    if group.rank:  # all processes share the order, but not the crops
+        generators = generators._replace(layout=generator(seed, stage.epoch, 2, group.rank))
     at_once = _PIXELS_AT_ONCE if dataset.device.type == "cpu" else _PIXELS_AT_ONCE_ON_A_GPU
     batches_at_once = max(at_once // (share * dataset.images.pixels.shape[-1] ** 2), 1)
     for rows in order[group.rank :: group.size].split(batches_at_once * share):

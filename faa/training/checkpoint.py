@@ -22,6 +22,11 @@ def dump(trainer: Trainer) -> bytes:
     return save_tensors(tensors | {"progress/json": torch.frombuffer(progress, dtype=torch.uint8)})
 
 
+def recipe_in(content: bytes) -> Recipe:
+    """The optimisers must be built from this one."""
+    return _PROGRESS.validate_json(safetensors.torch.load(content)["progress/json"].numpy().tobytes())[0]
+
+
 def restore(trainer: Trainer, content: bytes) -> None:
     parts: dict[str, dict[str, torch.Tensor]] = defaultdict(dict)
     for key, value in safetensors.torch.load(content).items():

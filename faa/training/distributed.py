@@ -57,17 +57,18 @@ def _launched() -> bool:
     return "TORCHELASTIC_RUN_ID" in os.environ and os.environ.get("WORLD_SIZE", "1") != "1"
 
 
-def join_process_group(device: torch.device) -> ProcessGroup:
+def join_process_group(device: str) -> ProcessGroup:
     if not _launched():
         return SINGLE_PROCESS
-    if device.type == "mps" or device.index is not None:
+    if device not in ("auto", "cpu", "cuda") or (device == "auto" and torch.backends.mps.is_available()):
         raise InputError(f"Under torchrun, pass --device cuda or --device cpu, and not {device}.")
-    if device.type == "cuda":
+    on_gpus = device != "cpu" and torch.cuda.is_available()
+    if on_gpus:
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
     if not dist.is_initialized():  # it stays for the life of the process, which may train again
         # torch imports this later, and its default arguments would then keep the group's threads alive beyond
         # `destroy_process_group`. One that still works while Python shuts down aborts the process.
         import_module("torch.distributed.nn")
-        dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
+        dist.init_process_group("nccl" if on_gpus else "gloo")
         atexit.register(dist.destroy_process_group)
     return ProcessGroup(dist.get_rank(), dist.get_world_size())

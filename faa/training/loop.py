@@ -130,8 +130,8 @@ class Trainer:
     @property
     def strength(self) -> float:
         """Of the policy, in the next epoch."""
-        last_accuracy = self.history[-1].balanced_accuracy if self.history else None
-        return choose_strength(self.augmentation.policy, self.recipe, self.model.classes, last_accuracy)
+        accuracies = [epoch.balanced_accuracy for epoch in self.history]
+        return choose_strength(self.augmentation.policy, self.recipe, self.model.classes, accuracies)
 
     @property
     def crop(self) -> TrainingCrop:

@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 
 import torch
 
-from faa.data.decoding import Decoding, Sides
+from faa.data.decode.decoding import Decoding, Sides
 from faa.data.loading import THUMBNAILS, Data
 from faa.devices import has_fast_bfloat16
 from faa.errors import InputError
@@ -82,7 +82,8 @@ class Plan:
             fields["model"] = f"custom-{secrets.token_hex(4)}"
         if architecture.weights:
             fields["weights"] = f"sha256-{hashlib.sha256(architecture.weights.read_bytes()).hexdigest()[:16]}"
-        return {"architecture": fields, "recipe": asdict(self.recipe), "decoding": asdict(self.decoding)}
+        record = {"architecture": fields, "recipe": asdict(self.recipe), "decoding": asdict(self.decoding)}
+        return record | {"licence": architecture.licence}
 
 
 def _try_out(architecture: Architecture) -> None:

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.utils.hooks import RemovableHandle
 
 from faa.data.images import Images
-from faa.data.splits import even_subset
+from faa.data.split.sampling import even_subset
 from faa.models.architecture import Architecture
 from faa.models.classifier import Classifier
 from faa.models.head import heads_of

@@ -1,7 +1,10 @@
 """Compiling with Numba."""
 
+import hashlib
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -15,6 +18,9 @@ class _ForgivingCache(FunctionCache):
     It also imports the whole compiler before it loads anything, which takes longer than all else that a policy needs.
     """
 
+    def _index_key(self, sig: Any, codegen: Any) -> Any:
+        return (*super()._index_key(sig, codegen), _digest_of_sources())
+
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         rtsys.initialize(target_context)
         try:
@@ -27,6 +33,14 @@ class _ForgivingCache(FunctionCache):
     def save_overload(self, sig: Any, data: Any) -> None:
         with suppress(Exception):
             super().save_overload(sig, data)
+
+
+@cache
+def _digest_of_sources() -> str:
+    """Numba checks only a kernel's own file, but compiles in what it uses from the others."""
+    return hashlib.sha256(
+        b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py")))
+    ).hexdigest()
 
 
 def jit(function: Callable[..., Any]) -> Any:

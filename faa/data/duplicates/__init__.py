@@ -1,0 +1,1 @@
+"""Near-duplicates: finding them, keeping them together, and telling the same photo from the same product."""
