@@ -99,7 +99,7 @@ def test_twelve_bits_get_one_scale_that_travels_with_the_model(tmp_path):
     assert assert_learned_predicted_and_exported(root, np.float32)["levels"] == [values.min(), values.max()]
 
 
-def test_neither_test_images_nor_a_hot_pixel_set_the_scale(tmp_path):
+def test_neither_test_images_nor_a_hot_pixel_set_the_scale(tmp_path, heard):
     def counts(rng, is_defect):
         pixels = rng.integers(1000, 2001, (24, 24), dtype=np.uint16)
         pixels[0, 0] = 65535
@@ -109,7 +109,8 @@ def test_neither_test_images_nor_a_hot_pixel_set_the_scale(tmp_path):
     write_arrays(
         tmp_path / "set/test", lambda rng, _: rng.integers(9000, size=(24, 24), dtype=np.uint16), "png", count=2
     )
-    assert load(tmp_path / "set").decoding.levels == (1000, 3000)
+    assert load(tmp_path / "set", heard).decoding.levels == (1000, 3000)
+    assert "1000 to 3000 are clipped in test/" in heard.text
 
 
 @pytest.mark.parametrize(("dtype", "white"), [(np.int32, 255), (np.uint16, 65535), (np.float32, 255), (np.float32, 1)])

@@ -247,3 +247,16 @@ def test_renamed_files_give_the_same_run():
     assert train_model(root, **options).run == first
     again = train_model(root, run="again", **options).run
     assert (again / "model.safetensors").read_bytes() == (first / "model.safetensors").read_bytes()
+
+
+def test_classes_below_sites_and_splits_stop_and_either_advice_works():
+    root = lay_out(*pets("north/train", "north/test", "south/train", "south/test"))
+    inner, outer = (load(root, **settings) for settings in advice(root))
+    assert (inner.classes, inner.test_is_drawn, outer.classes) == (("cat", "dog"), False, ("north", "south"))
+
+
+def test_a_stray_folder_beside_the_wrapper_is_pointed_out(heard):
+    root = write_photos(lay_out(*pets("PetImages"), count=10), ["docs/banner.png"])
+    load(root, heard)
+    assert "sub-folders cat, dog make one class. If those are the classes, pass --class-level 2." in heard.text
+    assert load(root, class_level=2).classes == ("cat", "dog")

@@ -183,8 +183,8 @@ def test_a_split_that_an_earlier_release_drew_stays_and_follows_the_folder():
     cache_file(root, "").parent.mkdir(parents=True)
     shutil.copy(released / "cached-split.json", cache_file(root, "split.json"))
     expected = [name for *_, name in json.loads((released / "plain/split.json").read_text())["test"]]
-    assert list(load(root, class_level=1).test.names) == expected
-    assert list(load(root.rename("elsewhere"), class_level=1).test.names) == expected
+    assert list(load(root, class_level=1, columns="group=").test.names) == expected
+    assert list(load(root.rename("elsewhere"), class_level=1, columns="group=").test.names) == expected
 
 
 def test_a_training_continues_and_is_scored_after_its_project_is_renamed(monkeypatch, heard, tmp_path):

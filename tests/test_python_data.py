@@ -162,7 +162,7 @@ def test_shuffled_pandas_columns_go_by_position(tmp_path):
 
 def test_numbers_in_a_test_set_are_never_renumbered():
     assert load((ARRAYS[:20], LABELS[:20] + 1), test=(ARRAYS[20:22], [1, 2])).test.labels.tolist() == [0, 1]
-    with pytest.raises(InputError, match="no training images: 0"):
+    with pytest.raises(InputError, match="No training image is of the class.* 0"):
         load((ARRAYS[:20], LABELS[:20] + 1), test=(ARRAYS[20:22], [0, 1]))
 
 

@@ -98,5 +98,5 @@ def test_a_policy_of_version_2_does_to_pixels_what_it_did():
 def test_an_interrupted_run_of_an_earlier_release_gets_advice_that_works(format_2, faa):
     Path("plain/model.safetensors").unlink()
     assert "again with a new --run" in " ".join(faa("eval", "plain")[2].split())
-    flags = ["--dataset", "photos", "--class-level", 1, "--model", "small", "--epochs", 1]
+    flags = ["--dataset", "photos", "--class-level", 1, "--columns", "group=", "--model", "small", "--epochs", 1]
     assert [faa("train", *flags, "--run", run)[0] for run in ("plain", "anew")] == [2, 0]

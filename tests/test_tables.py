@@ -354,3 +354,30 @@ def test_a_table_with_no_header_loads_by_position_as_advised(separator, dataset)
         assert labels_of(load(dataset, columns={"path": 1, "label": 2})) == dict(zip(names, labels, strict=True))
     with pytest.raises(InputError, match="label=4: .* no such column"):
         load(dataset, columns="path=1,label=4")
+
+
+@pytest.mark.parametrize("level", [None, 1])
+@pytest.mark.parametrize("has_labels", [False, True])
+def test_a_table_beside_class_folders_gives_its_groups_with_or_without_labels(has_labels, level):
+    names = [f"{pet}/{number}.png" for number, pet in enumerate(PETS)]
+    write_photos(Path("set"), names)
+    rows = [f"{name},p{number // 4}" + f",{name[:3]}" * has_labels for number, name in enumerate(names)]
+    write_table("set/info.csv", "image,patient_id" + ",label" * has_labels, rows)
+    grouped, unrelated = (load("set", **settings) for settings in advice("set", class_level=level))
+    assert (len(grouped.test), len(set(grouped.test.groups)), unrelated.test.groups) == (4, 1, None)
+
+
+@pytest.mark.parametrize(
+    ("first", "message"), [("99,cat,x", "row 1: there is no image 99"), ("path,guess,label", "column 2 is guess")]
+)
+def test_by_position_neither_a_row_nor_a_header_that_disagrees_passes_for_a_title(first, message):
+    write_photos(Path(), [f"{number}.png" for number in range(12)])
+    write_table("m.csv", first, [f"{number},{pet},x" for number, pet in enumerate(PETS)])
+    with pytest.raises(InputError, match=message):
+        load("m.csv", columns="path=1,label=2")
+
+
+def test_a_suffix_may_be_in_another_letter_case():
+    write_photos(Path(), [f"{number}.JPG" for number in range(12)])
+    write_table("m.csv", "path,label", [f"{number}.jpg,{pet}" for number, pet in enumerate(PETS)])
+    assert len(labels_of(load("m.csv"))) == 12

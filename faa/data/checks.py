@@ -20,7 +20,7 @@ def check_classes(name: str, source: Source) -> None:
             r"name, as in cat_12.jpg, pass --label-from '(.+)_\d+'."
         )
     if empty := _names(source.classes, counts == 0):
-        raise InputError(f"These classes have no training images: {empty}. Add some, or see --relabel.")
+        raise InputError(f"No training image is of the class(es) {empty}. Add some, or see --relabel.")
 
 
 def check_groups(source: Source) -> None:
@@ -53,8 +53,8 @@ def note_look_alikes(source: Source, findings: Findings) -> None:
     count = np.count_nonzero(np.bincount(loose)[loose] > np.bincount(tight)[tight])
     if count and all(images.groups is None for images in parts):
         findings.note(
-            f"{count:,} images look alike, as photos of one product do, and are split like any others. If some show "
-            "one object or video, say which with --group-by or a group column."
+            f"{count:,} images are in larger sets of look-alikes, as of one product, which a split may part. If "
+            "some show one object or video, say which with --group-by or a group column."
         )
 
 
@@ -69,6 +69,17 @@ def check_depth(images: Images, decoding: Decoding) -> None:
         low, *_, high = images.signatures["extent"][row]
         if objection := decoding.objection_to(low, high):
             raise InputError(f"{images.name_of(row)}: {objection}.")
+
+
+def clipped_in_words(images: Images, decoding: Decoding) -> str | None:
+    """Name the deep images whose values reach further beyond the intensity window than that is wide."""
+    if images.signatures is None or not decoding.levels:
+        return None
+    black, white = decoding.levels
+    _, low, high, _ = images.signatures["extent"].T
+    is_far = (images.signatures["deep_channels"] > 0) & (np.maximum(black - low, high - white) > white - black)
+    names = listed(map(images.name_of, np.flatnonzero(is_far).tolist()), 3)
+    return f"Values far beyond the training images' {black:g} to {white:g} are clipped in {names}." if names else None
 
 
 def note_single_images(classes: tuple[str, ...], train: Images, findings: Findings) -> None:

@@ -48,5 +48,5 @@ def check_spellings(labels: Collection[str], layout: LayoutSettings, findings: F
 def _plain(label: str) -> str:
     if len(label) == 1:  # A and a may well be two classes
         return label
-    words = unicodedata.normalize("NFKC", label).casefold().replace("_", " ").split()
+    words = re.sub(r"_|(?<=[a-z])-(?=[a-z])", " ", unicodedata.normalize("NFKC", label).casefold()).split()
     return re.sub(r"^(\d+)\.0+$", r"\1", " ".join(words).removesuffix("."))

@@ -5,7 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from faa.data.checks import check_classes, check_depth, check_groups, note_duplicates, note_single_images
+from faa.data.checks import (
+    check_classes,
+    check_depth,
+    check_groups,
+    clipped_in_words,
+    note_duplicates,
+    note_single_images,
+)
 from faa.data.decode.decoding import Decoding, Sides
 from faa.data.decode.depth import EIGHT_BITS, levels_for
 from faa.data.decode.source import Source
@@ -179,10 +186,7 @@ def _with_levels(opened: OpenDataset, source: Source, held: Mask, progress: Prog
     """Decode again with the training images' intensity window, if any of them has over 8 bits."""
     signatures = source.splits["train"].signatures
     if signatures is not None and len(deep := np.flatnonzero((signatures["deep_channels"] > 0) & ~held)):
-        levels, outliers = levels_for(signatures["extent"][deep])
-        if outliers.any():
-            names = listed(map(source.splits["train"].name_of, deep[outliers].tolist()), 3)
-            opened.findings.note(f"Values far beyond those of the other images are clipped in {names}.")
+        levels = levels_for(signatures["extent"][deep])
         needs_raw_values = 2 * len(deep) > (~held).sum() and levels != EIGHT_BITS
         channels: Any = int(signatures["deep_channels"][deep].max()) if needs_raw_values else 0
         again = opened.read(replace(source.decoding, levels=levels, deep_channels=channels), progress)
@@ -190,4 +194,6 @@ def _with_levels(opened: OpenDataset, source: Source, held: Mask, progress: Prog
         source = replace(again, splits=splits)
     for images in source.splits.values():
         check_depth(images, source.decoding)
+        if clipped := clipped_in_words(images, source.decoding):
+            opened.findings.note(clipped)
     return source

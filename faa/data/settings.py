@@ -33,7 +33,7 @@ def _parse_relabel(value: Any) -> Any:
     if isinstance(value, str):
         if not re.fullmatch(r"([^=]+=[^,=]*(,|$))+", value):
             raise ValueError("write old=new, such as scratch=defect,dent=defect")
-        entries = [(old.lstrip(), new) for old, new in re.findall(r"([^=]+)=([^,]*),?", value)]
+        entries = [(old.lstrip(), new) for old, new in re.findall(r"([^=]+)=([^,]*),?", value.replace(" = ", "="))]
     elif isinstance(value, Mapping):
         entries = [(str(old), str(new)) for old, new in value.items()]
     else:

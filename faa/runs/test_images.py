@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from faa.data.checks import check_depth
+from faa.data.checks import check_depth, clipped_in_words
 from faa.data.decode.source import Source
 from faa.data.duplicates.clusters import with_clusters
 from faa.data.findings import Findings, Topic, listed
@@ -55,6 +55,8 @@ def find_test_images(
         test = source.splits["train"][rows]
         _note_new_images(run, record, source.splits["train"], rows, progress)
     test = _as_the_model_knows(test, source, run)
+    if clipped := clipped_in_words(test, run.decoding):
+        progress.warn(clipped)
 
     def seen() -> Images | None:
         """A format 2 record doesn't list a training image that was also a test image."""

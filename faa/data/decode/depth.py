@@ -48,13 +48,13 @@ def extent_of(values: Deep) -> Extent:
     return Extent(low, bulk_low, bulk_high, high)
 
 
-def levels_for(extents: NDArray[np.float64]) -> tuple[Levels, NDArray[np.bool_]]:
-    """Return one window for all images of these extents, and which of them are outliers that had no say in it."""
+def levels_for(extents: NDArray[np.float64]) -> Levels:
+    """Return one intensity window for all images of these extents. Outliers among them have no say in it."""
     usual_low = np.quantile(extents[:, 1], _RARE, method="higher")
     usual_high = np.quantile(extents[:, 2], 1 - _RARE, method="lower")
     reach = _OUTLYING * (usual_high - usual_low) if usual_high > usual_low else np.inf
     outliers = (extents[:, 1] < usual_low - reach) | (extents[:, 2] > usual_high + reach)
-    return _window(extents[~outliers]), outliers
+    return _window(extents[~outliers])
 
 
 def _window(extents: NDArray[np.float64]) -> Levels:

@@ -14,7 +14,7 @@ from faa.data.decode.signatures import Signatures
 from faa.data.duplicates.similarity import NEIGHBOURS, Pairs, distances, likely_pairs
 from faa.data.images import Indices, Mask
 
-_LIMITS = 0.08 / np.sqrt(2) ** np.arange(13)  # on distance, from the loosest down
+_LIMITS = 0.16 / np.sqrt(2) ** np.arange(1, 15)  # on distance, from the loosest down
 _ROUNDS = 3
 FEW = 8  # versions that one photo may have in a class of any size
 
@@ -84,8 +84,8 @@ def _is_a_product(clusters: Indices, labels: Indices) -> Mask:
     share = np.zeros(len(labels))
     np.maximum.at(share, clusters, with_its_label / _sizes(labels))
     is_mixed = with_its_label < sizes
-    is_large = (sizes > FEW) & (share[clusters] > 0.1)
-    return is_large | ((sizes > FEW / 2) & (is_mixed | (share[clusters] > 0.5)))
+    is_large = (sizes > FEW) & (is_mixed | (share[clusters] > 0.1))
+    return is_large | ((sizes > FEW / 2) & (share[clusters] > 0.5))
 
 
 def _sizes(clusters: Indices) -> Indices:

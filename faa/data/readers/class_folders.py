@@ -63,7 +63,8 @@ def read_class_folders(contents: Contents, request: Request) -> list[Record]:
 
 
 def _is_known(name: str, request: Request) -> bool:
-    return class_name(name) in request.known
+    label = class_name(name)
+    return label in request.known or request.layout.new_labels.get(label) in request.known
 
 
 def _unwrapped(root: Folder, request: Request) -> Folder:
@@ -98,8 +99,8 @@ def _splits(path: Path, folders: dict[str, Folder], request: Request) -> list[tu
         train = path / next(iter(named))
         request.findings.doubt(
             "splits",
-            f"{train} looks like a split, but {listed(classes)} beside it may be classes. If it is a class too, pass "
-            f"--class-level 1. If it is a split, give it as --dataset.",
+            f"{train} looks like a split, but {listed(classes)} beside it may be classes. If {train.name} is a class "
+            f"too, pass --class-level 1. If not, rename the others to val and test, or give {train} as --dataset.",
         )
     if twins := [name for name, split in named.items() if list(named.values()).count(split) > 1]:
         raise InputError(
@@ -121,17 +122,20 @@ def _has_labels(folder: Folder) -> bool:
 
 def _classes(path: Path, folders: dict[str, Folder], split: Split, request: Request) -> Iterator[Record]:
     level = request.layout.class_level
-    if level == 2:
-        classes = [inner for outer in folders.values() for inner in outer.folders.values()]
-    else:
-        classes = list(folders.values()) if level else _labelled(path, folders, request)
+    classes = list(folders.values())
+    is_open = not level and not all(_is_known(name, request) for name in folders)
     if not level and _all_hold_splits(classes):
+        if is_open:
+            _check_below_splits(path, classes, request)
         for folder in classes:
             for name, inner in folder.folders.items():
                 yield from inner.records(folder.name, split_named(name) or split)
         return
-    if not level and not all(_is_known(folder.name, request) for folder in classes):
+    if is_open:
         _check_level(path, classes, request)
+        classes = _labelled(path, folders, request)
+    elif level == 2:
+        classes = [inner for outer in classes for inner in outer.folders.values()]
     for folder in classes:
         yield from folder.records(folder.name, split)
 
@@ -165,6 +169,20 @@ def _all_hold_splits(classes: list[Folder]) -> bool:
     return all(inner) and len(set(inner)) > 1 and not any(folder.files for folder in classes)
 
 
+def _check_below_splits(path: Path, classes: list[Folder], request: Request) -> None:
+    """In `site1/train/{cat,dog}`, the classes are more likely the innermost folders."""
+    inner = [split for folder in classes for split in folder.folders.values()]
+    if len(shared := set.intersection(*(set(split.folders) for split in inner))) > 1:
+        depth = classes[0].all_files()[0].split("/").index(classes[0].name) + 2
+        pattern = f"^(?:[^/]+/){{{depth}}}([^/]+)/"
+        request.findings.doubt(
+            "classes",
+            f"In {path}, every split of {listed((folder.name for folder in classes), 4)} holds "
+            f"{listed(sorted(shared), 4)}. If those are the classes, pass --label-from '{pattern}'. If the outermost "
+            "folders are, pass --class-level 1.",
+        )
+
+
 def _check_level(path: Path, classes: list[Folder], request: Request) -> None:
     """`site1/{cat,dog}` beside `site2/{cat,dog}` looks just like `cat/{day,night}` beside `dog/{day,night}`."""
     names = {folder.name for folder in classes}
@@ -178,6 +196,16 @@ def _check_level(path: Path, classes: list[Folder], request: Request) -> None:
             )
         for name in folder.inside():
             owners[name].append(folder.name)
+    largest = max(classes, key=lambda folder: len(folder.all_files()), default=None)
+    if (
+        largest
+        and len(largest.inside()) > 1
+        and len(largest.all_files()) > 0.9 * sum(len(f.all_files()) for f in classes)
+    ):
+        request.findings.note(
+            f"Nearly all images are in {largest.name}, whose sub-folders {listed(largest.inside(), 4)} make one class. "
+            "If those are the classes, pass --class-level 2."
+        )
     shared = [name for name, folders in owners.items() if len(folders) > 1]
     if len(shared) > 1:
         request.findings.doubt(

@@ -75,8 +75,10 @@ def check_columns(columns: Columns, records: Sequence[Record], findings: Finding
                 f"{layout.flag_with('columns', {'group': heading})} to keep them together, or "
                 f"{layout.flag_with('columns', {'group': ''})} if they are unrelated.",
             )
-    if unused := _unused(columns):
-        findings.note(f"Unused columns: {listed((table.headings[place] for place in unused), 12)}.")
+    first = next(iter(table.rows.values()))
+    unused = [(table.headings[place], first[place]) for place in _unused(columns)]
+    if names := [f"number {heading} ({cell!r})" if heading.isdecimal() else heading for heading, cell in unused]:
+        findings.note(f"Unused columns: {listed(names, 12)}.")
     _check_labels(columns, set(labels), findings)
 
 
@@ -96,7 +98,7 @@ def _check_labels(columns: Columns, labels: set[str], findings: Findings) -> Non
     """A cell may stand for no label, or list several. Either would become a class."""
     layout = columns.layout
     unsettled = sorted(labels - layout.new_labels.keys())
-    if missing := [label for label in unsettled if label == "nan" or plain(label) in NO_LABEL]:
+    if missing := [label for label in unsettled if label in ("nan", "#N/A") or plain(label) in NO_LABEL]:
         findings.doubt(
             "classes",
             f"In {columns.table.origin}, the label {missing[0]!r} seems to mark images that have none. To leave them "

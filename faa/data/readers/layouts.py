@@ -66,5 +66,8 @@ def _read_folder(folder: Path, request: Request) -> list[Record]:
     records = next(found for read in _LAYOUTS if (found := read(contents, request)) is not None)
     if unlabelled := sorted(set(contents.images).difference(record.name for record in records)):
         places = dict.fromkeys(name.rpartition("/")[0] or name for name in unlabelled)
-        findings.note(f"Left out, with no label in any split: {len(unlabelled):,} image(s), in {listed(places, 4)}.")
+        findings.note(
+            f"Left out: {len(unlabelled):,} image(s), in {listed(places, 4)}. They have no label, or lie outside the "
+            "folders train, val and test."
+        )
     return records

@@ -70,8 +70,9 @@ def _unpadded(stem: str) -> str:
 
 def _is_meant(name: str, cell: str) -> bool:
     """The cell may lack the start of the path or, if it was written on another machine, have more of it."""
+    ends = (name, posixpath.splitext(name)[0])  # in any letter case, as on Windows
     from_elsewhere = PureWindowsPath(cell).root and cell.endswith(f"/{name}")
-    return bool(from_elsewhere) or any(f"/{end}".endswith(f"/{cell}") for end in (name, posixpath.splitext(name)[0]))
+    return bool(from_elsewhere) or any(f"/{end}".lower().endswith(f"/{cell}".lower()) for end in ends)
 
 
 def open_table(finder: ImageFinder, name: str, layout: LayoutSettings) -> Columns:
@@ -93,7 +94,24 @@ def open_table(finder: ImageFinder, name: str, layout: LayoutSettings) -> Column
         return 2 * has_path + (len(cells) >= needed)
 
     table = read_table(finder.root / name, as_header if has_header else as_first_row, has_header, names_an_image)
-    return Columns.from_table(table, layout)
+    columns = Columns.from_table(table, layout)
+    if not has_header and columns.labels:
+        _check_titles(columns)
+    return columns
+
+
+def _check_titles(columns: Columns) -> None:
+    """By position, a row that names no image may be a header that says otherwise, or a row whose file is gone."""
+    table = columns.table
+    place = columns.labels[0]
+    for number, cells in enumerate(table.titles, 1):
+        if len(cells) > max(place, columns.path) and cells[place] in table.column(place):
+            raise InputError(f"{table.origin}, row {number}: there is no image {cells[columns.path]}. Remove the row.")
+        if len(cells) == len(table.headings) and place_of("label", cells, LayoutSettings()) not in (None, place):
+            raise InputError(
+                f"{table.origin} has a header, by which column {place + 1} is {cells[place]} and not the label. "
+                "Drop --columns, or give it headings."
+            )
 
 
 def read_tables(root: Path, tables: dict[str, Split], request: Request) -> list[Record]:

@@ -5,7 +5,7 @@ import io
 import json
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
 
@@ -23,6 +23,7 @@ class Table:
     origin: str
     headings: list[str]
     rows: dict[int, list[str]]  # those that aren't blank, by their number as a spreadsheet shows it
+    titles: list[list[str]] = field(default_factory=list)  # the rows above it
 
     def column(self, place: int) -> list[str]:
         return [cells[place] for cells in self.rows.values()]
@@ -42,6 +43,8 @@ def read_table(file: Path, rate: Rate, has_header: bool, names_an_image: Callabl
         raise InputError(f"{file} is not UTF-8 text (byte {error.start}). Save it as CSV UTF-8.") from error
     if "\0" in text:
         raise InputError(f"{file} is not UTF-8 text: it holds a zero byte. Save it as CSV UTF-8.")
+    if not text.strip():
+        raise InputError(f"{file} is empty. Give it the header path,label, and a row for each image.")
     lines = io.StringIO(text, newline=None).readlines()
     if file.suffix.lower() == ".jsonl":
         return _from_json_lines(file, lines)
@@ -56,7 +59,8 @@ def read_table(file: Path, rate: Rate, has_header: bool, names_an_image: Callabl
     _check_quotes(file, rows, separator, names_an_image)
     rows = {number: [cell.strip() for cell in cells] for number, cells in rows.items()}
     headings = rows.pop(above + 1, []) if has_header else [str(place + 1) for place in range(width)]
-    return Table(str(file), headings, rows)
+    titles = [_first_rows(lines, separator, number)[0] for number in range(above)]
+    return Table(str(file), headings, rows, titles)
 
 
 def _first_rows(lines: list[str], separator: str, above: int) -> list[list[str]]:

@@ -21,13 +21,31 @@ def read_table_folder(contents: Contents, request: Request) -> list[Record] | No
     layout = request.layout
     depth = min((name.count("/") for name in contents.tables), default=0)
     tables = [name for name in contents.tables if name.count("/") == depth <= 2]
-    is_by_folders = layout.class_level or any(name.partition("/")[0] in request.known for name in contents.images[:1])
-    if not tables or is_by_folders or (layout.label_from and not layout.columns):
+    is_for_a_model = any(name.partition("/")[0] in request.known for name in contents.images[:1])
+    if not tables or is_for_a_model or (layout.label_from and not layout.columns):
         return None
-    if layout.columns or not _names_classes(contents.images):
-        chosen = _label_tables(contents.folder, tables, request)
-        return read_tables(contents.folder, chosen, request) if chosen else None
-    return _beside_class_folders(contents, tables, request)
+    has_classes = _names_classes(contents.images)
+    if not layout.class_level and (layout.columns or not has_classes):
+        try:
+            chosen = _label_tables(contents.folder, tables, request)
+            return read_tables(contents.folder, chosen, request) if chosen else None
+        except NoLabelColumn:
+            if not has_classes:
+                raise
+    chosen, rows = ({}, []) if layout.class_level or layout.columns else _labels_beside(contents, tables, request)
+    if rows and all(posixpath.basename(name) in _METADATA for name in chosen):
+        return read_tables(contents.folder, chosen, request)
+    records = read_class_folders(contents, request)
+    if disputed := _disputed(records, rows):
+        request.findings.doubt(
+            "classes",
+            f"{contents.folder / next(iter(chosen))} gives the images in {disputed[0]} other labels. Give that table "
+            "as --dataset to learn its labels, or pass --class-level 1 to learn the folders' names.",
+        )
+    request.findings.note(f"The classes are the folders' names, and not from {listed(tables)}.")
+    is_split = any(record.split != "train" for record in records)
+    group_of = {} if is_split and "group" not in layout.headings else _groups(contents.folder, tables, request)
+    return [record._replace(group=group_of.get(record.name, "")) for record in records]
 
 
 def _names_classes(images: list[str]) -> bool:
@@ -70,40 +88,44 @@ def _label_tables(root: Path, names: list[str], request: Request) -> dict[str, S
     return chosen
 
 
-def _beside_class_folders(contents: Contents, tables: list[str], request: Request) -> list[Record]:
-    """The folders may be cameras or days, with the labels in a table. If the two agree, the table gives the groups."""
-    root = contents.folder
-    findings = request.findings
-    quietly = request._replace(findings=Findings(tolerated=("classes", "groups", "masks", "splits")))
+def _quietly(request: Request) -> Request:
+    return request._replace(findings=Findings(tolerated=("classes", "groups", "masks", "splits")))
+
+
+def _labels_beside(contents: Contents, tables: list[str], request: Request) -> tuple[dict[str, Split], list[Record]]:
+    """Return the tables of labels and their rows. The folders may be cameras or days, and no classes."""
     try:
-        chosen = _label_tables(root, tables, quietly)
-        rows = read_tables(root, chosen, quietly)
+        chosen = _label_tables(contents.folder, tables, _quietly(request))
+        return chosen, read_tables(contents.folder, chosen, _quietly(request))
     except InputError as error:
         if any({"label", "labels"} & set(words_of(name)) for name in tables) and isinstance(error, NoLabelColumn):
-            findings.doubt("classes", f"{error} Or pass --class-level 1 to learn the folders' names.")
-        findings.note(f"The classes are the folders' names. Unused tables: {listed(tables)}.")
-        return read_class_folders(contents, request)
-    if rows and all(posixpath.basename(name) in _METADATA for name in chosen):
-        return read_tables(root, chosen, request)
+            request.findings.doubt("classes", f"{error} Or pass --class-level 1 to learn the folders' names.")
+        return {}, []
 
-    records = read_class_folders(contents, request)
+
+def _disputed(records: list[Record], rows: list[Record]) -> list[str]:
+    """Return the folders' classes that a table's rows divide, or call by another's name."""
     folder_of = {record.name: record.label for record in records}
     labels_in = defaultdict(set)
     for row in rows:
         if row.name in folder_of:
             labels_in[folder_of[row.name]].add(row.label)
     classes = set(folder_of.values())
-    if disputed := [name for name, labels in labels_in.items() if len(labels) > 1 or labels & (classes - {name})]:
-        findings.doubt(
-            "classes",
-            f"{root / next(iter(chosen))} gives the images in {disputed[0]} other labels. Give that table as --dataset "
-            "to learn its labels, or pass --class-level 1 to learn the folders' names.",
-        )
-    elif labels_in:
-        findings.note(f"The classes are the folders' names. To use {listed(chosen)}, give it as --dataset.")
-        if all(record.split == "train" for record in records):  # so we draw the splits, and must know of any groups
-            for doubt in quietly.findings.doubts["groups"]:
-                findings.doubt("groups", doubt)
-            group_of = {row.name: row.group for row in rows}
-            return [record._replace(group=group_of.get(record.name, "")) for record in records]
-    return records
+    return [name for name, labels in labels_in.items() if len(labels) > 1 or labels & (classes - {name})]
+
+
+def _groups(root: Path, tables: list[str], request: Request) -> dict[str, str]:
+    """Return each image's group, from any table that has them. It needs no labels."""
+    quietly = _quietly(request)._replace(layout=request.layout.model_copy(update={"label_from": ".+"}))
+    groups = dict[str, str]()
+    errors = []
+    for name in tables:
+        try:
+            groups |= {row.name: row.group for row in read_tables(root, {name: "train"}, quietly) if row.group}
+        except InputError as error:
+            errors.append(error)
+    if errors and not groups and request.layout.headings.get("group"):
+        raise errors[0]
+    for doubt in quietly.findings.doubts["groups"]:
+        request.findings.doubt("groups", doubt)
+    return groups
