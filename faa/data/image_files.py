@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import cache, partial
-from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -84,7 +83,7 @@ def _format_of(path: str) -> str | None:
 
 
 def open_image(path: str) -> ImageFile:
-    if not Path(path).is_file():  # opening a pipe would hang
+    if not os.path.isfile(path):  # opening a pipe would hang
         raise FileNotFoundError("no such file")
     return Image.open(path, formats=_formats())
 

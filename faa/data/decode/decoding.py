@@ -105,7 +105,7 @@ class Decoding:
         with open_image(path) as image:
             stored = image.size
             if not self.legacy:
-                check_whole(path, image)
+                check_whole(image)
                 if (values := read_deep(path, image)) is not None:
                     return Original(_in_srgb(values, image.info.get("icc_profile")), stored, _format_of(image))
             if image.format in ("JPEG", "MPO"):

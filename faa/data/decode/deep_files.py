@@ -1,5 +1,6 @@
 """Files of which Pillow would give only a part, or wrong values, without a word."""
 
+import os
 import re
 from pathlib import Path
 from typing import Any
@@ -16,10 +17,11 @@ _TAG = ExifTags.Base
 _AS_PNG = "save it as a 16-bit PNG"
 _HEADER = 4096  # bytes
 # The code of the colour primaries, by ITU-T H.273. 1, 2, 5 and 6 are sRGB's, unspecified, or next to those.
-_WIDE_GAMUT = re.compile(rb"(?:colrnclx\x00|\x00\x04cICP)[\x09-\x0c]")
+_WIDE_IN_HEIF = re.compile(rb"colrnclx\x00[\x09-\x0c]")
+_WIDE_GAMUT = {"AVIF": _WIDE_IN_HEIF, "HEIF": _WIDE_IN_HEIF, "PNG": re.compile(rb"\x04cICP[\x09-\x0c]")}
 
 
-def check_whole(path: str, image: ImageFile) -> None:
+def check_whole(image: ImageFile) -> None:
     """Refuse what faa would have to drop or misread. Call it before the pixels are loaded."""
     tags: Any = getattr(image, "tag_v2", {})
     stack = re.search(r"^ImageJ.*^images=(\d+)", str(tags.get(_TAG.ImageDescription)), re.DOTALL | re.MULTILINE)
@@ -32,8 +34,8 @@ def check_whole(path: str, image: ImageFile) -> None:
         is_grey = tags.get(_TAG.PhotometricInterpretation) in (0, 1)
         if bands not in ((1,) if is_grey else (1, 3)) and image.mode != "CMYK":
             raise ValueError(f"it has {bands} bands; save one as grey, or three as RGB")
-    may_have_code = image.format in ("AVIF", "HEIF", "PNG") and not image.info.get("icc_profile")
-    if may_have_code and _WIDE_GAMUT.search(_header(path)):
+    wide_gamut = _WIDE_GAMUT.get(image.format or "")
+    if wide_gamut and not image.info.get("icc_profile") and wide_gamut.search(_header(image)):
         raise ValueError("it has wide-gamut colours but no ICC profile; save it in sRGB, or with a profile")
 
 
@@ -50,9 +52,16 @@ def _full_pages(image: ImageFile) -> int:
     return full
 
 
-def _header(path: str) -> bytes:
-    with Path(path).open("rb", buffering=0) as file:
-        return file.read(_HEADER)
+def _header(image: ImageFile) -> bytes:
+    """From the file that is open already. Pillow's HEIF and AVIF readers hold none."""
+    if not image.fp:
+        with Path(os.fsdecode(image.filename)).open("rb") as file:
+            return file.read(_HEADER)
+    place = image.fp.tell()
+    image.fp.seek(0)
+    header = image.fp.read(_HEADER)
+    image.fp.seek(place)
+    return header
 
 
 def read_deep(path: str, image: ImageFile) -> Deep | None:
@@ -73,9 +82,9 @@ def _stored_values(path: str, image: ImageFile) -> np.ndarray | None:
     is_colour = image.mode in ("RGB", "RGBA")
     if image.format == "TIFF":
         return _tiff_values(path, image)
-    if is_colour and image.format == "PPM" and re.match(rb"P\d(\s+\d+){2}\s+\d{4}", _header(path)):
+    if is_colour and image.format == "PPM" and re.match(rb"P\d(\s+\d+){2}\s+\d{4}", _header(image)):
         raise ValueError(f"faa can't read a PPM file of over 8 bits; {_AS_PNG}")
-    is_deep_png = is_colour and image.format == "PNG" and _header(path)[24] == 16
+    is_deep_png = is_colour and image.format == "PNG" and _header(image)[24] == 16
     if not (is_deep_png or (is_colour and image.format == "JPEG2000")):
         return None
     import imagecodecs

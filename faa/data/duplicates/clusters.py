@@ -16,7 +16,7 @@ _MOST_VERSIONS = 50  # of a photo. A more common name, such as `image_jpg`, is t
 
 def with_clusters(parts: Sequence[Images], ignore_copies: bool = False) -> list[Images]:
     """A number means the same in all of `parts`. With `ignore_copies`, only identical images are duplicates."""
-    signatures = np.concatenate([signatures_for(part) for part in parts])
+    signatures = signatures_for(parts[0]) if len(parts) == 1 else np.concatenate(list(map(signatures_for, parts)))
     if ignore_copies:
         duplicates = look_alikes = first_equal(signatures["key"].tolist())
     else:

@@ -42,13 +42,15 @@ def same_photos(held_out: Images, train: Images, decoding: Decoding) -> Mask:
     assert held_out.look_alikes is not None and train.look_alikes is not None
     keys, train_keys = (signatures_for(images)["key"] for images in (held_out, train))
     same = np.isin(keys, train_keys)
-    for row in np.flatnonzero(np.isin(held_out.look_alikes, train.look_alikes) & ~same):
-        number = held_out.look_alikes[row]
-        twins = np.flatnonzero(train.look_alikes == number)
-        if len({*train_keys[twins], *keys[held_out.look_alikes == number]}) <= FEW:
-            twins = twins[np.unique(train_keys[twins], return_index=True)[1]]
-            twins = twins[train.labels[twins] == held_out.labels[row]]
-            same[row] = any(_agree(held_out[row : row + 1], train[twin : twin + 1], decoding) for twin in twins)
+    _, distinct = np.unique(np.r_[keys, train_keys], return_index=True)
+    sizes = np.bincount(np.r_[held_out.look_alikes, train.look_alikes][distinct])
+    in_small_set = np.isin(held_out.look_alikes, train.look_alikes) & (sizes[held_out.look_alikes] <= FEW)
+    for row in np.flatnonzero(in_small_set & ~same):
+        twins = np.flatnonzero(
+            (train.look_alikes == held_out.look_alikes[row]) & (train.labels == held_out.labels[row])
+        )
+        twins = twins[np.unique(train_keys[twins], return_index=True)[1]]
+        same[row] = any(_agree(held_out[row : row + 1], train[twin : twin + 1], decoding) for twin in twins)
     return same
 
 

@@ -25,9 +25,11 @@ _AT_ONCE = 512
 
 def likely_pairs(signatures: Signatures, wanted: NDArray[np.bool_] | None = None) -> Pairs:
     """Each image, or each `wanted` one, with its nearest few, by a description that no flip, turn or shift changes."""
-    spectra = torch.from_numpy(signatures["spectrum"].copy())
-    asking = torch.from_numpy(np.ones(len(signatures), bool) if wanted is None else wanted)
-    descriptors = torch.cat([_invariants(batch) for batch in spectra.split(_AT_ONCE)])
+    count = len(signatures)
+    asking = torch.from_numpy(np.ones(count, bool) if wanted is None else wanted)
+    descriptors = torch.empty(count, _invariants(_spectra(signatures[:1])).shape[1], device="cpu")
+    for start in range(0, count, _AT_ONCE):
+        descriptors[start : start + _AT_ONCE] = _invariants(_spectra(signatures[start : start + _AT_ONCE]))
     descriptors -= descriptors.mean(0)
     F.normalize(descriptors, out=descriptors)
     found = [_nearest(descriptors, cell[asking[cell]], cell) for cell in _cells(descriptors) if len(cell) > 1]
@@ -35,12 +37,12 @@ def likely_pairs(signatures: Signatures, wanted: NDArray[np.bool_] | None = None
         return np.zeros((0, 2), np.int64)
     rows, others, closeness = (torch.cat(column).numpy() for column in zip(*found, strict=True))
     # An image lies in several cells. Keep its best neighbours of all, each once.
-    _, once = np.unique(rows * len(spectra) + others, return_index=True)
+    _, once = np.unique(rows * count + others, return_index=True)
     order = once[np.lexsort((-closeness[once], rows[once]))]
     ranks = np.arange(len(order)) - np.searchsorted(rows[order], rows[order])
     best = order[ranks < NEIGHBOURS]
-    codes = np.unique(np.minimum(rows, others)[best] * len(spectra) + np.maximum(rows, others)[best])
-    return np.stack(np.divmod(codes, len(spectra)), 1)
+    codes = np.unique(np.minimum(rows, others)[best] * count + np.maximum(rows, others)[best])
+    return np.stack(np.divmod(codes, count), 1)
 
 
 def distances(signatures: Signatures, pairs: Pairs) -> NDArray[np.float32]:
@@ -48,24 +50,27 @@ def distances(signatures: Signatures, pairs: Pairs) -> NDArray[np.float32]:
 
     That is raised where it proves little: smooth images often agree by chance, and other colours speak against a copy.
     """
-    spectra = torch.from_numpy(signatures["spectrum"].copy())
-    colours = torch.from_numpy(signatures["colour"].copy())
     found = []
-    for batch in torch.from_numpy(pairs).split(_AT_ONCE):
-        first = _unit(spectra[batch[:, 0]])
-        second = _unit(spectra[batch[:, 1]])
+    for start in range(0, len(pairs), _AT_ONCE):
+        batch = signatures[pairs[start : start + _AT_ONCE]]
+        first = _unit(_spectra(batch[:, 0]))
+        second = _unit(_spectra(batch[:, 1]))
         correlation = _best_correlation(first, second)
         smoothness = (_RICH / _richness(first, second)).clamp(min=1)
-        colour_gap = colours[batch].float().diff(dim=1).abs().flatten(1).amax(1)
+        colour_gap = torch.tensor(batch["colour"].copy()).float().diff(dim=1).abs().flatten(1).amax(1)
         found.append((1 - correlation) * smoothness * (colour_gap / _SAME_COLOUR).square().clamp(1, 4))
-    return torch.cat(found).numpy()
+    return torch.cat(found).numpy() if found else np.zeros(0, np.float32)
 
 
 def rough_likeness(first: Signatures, second: Signatures) -> NDArray[np.float64]:
     """Of each pair's colours and directions of detail, which outlast a crop or a border."""
-    one, other = (_invariants(torch.from_numpy(signatures["spectrum"].copy())) for signatures in (first, second))
+    one, other = (_invariants(_spectra(signatures)) for signatures in (first, second))
     colour_gap = np.abs(first["colour"].astype(int) - second["colour"]).max((1, 2))
     return F.cosine_similarity(one, other).numpy() - colour_gap / 127
+
+
+def _spectra(signatures: Signatures) -> Tensor:
+    return torch.from_numpy(signatures["spectrum"].copy())
 
 
 def _richness(first: Tensor, second: Tensor) -> Tensor:
