@@ -106,8 +106,8 @@ def test_the_default_objective_keeps_unused_operations_first_and_the_papers_only
         Trial(score, (tuple(Step(op=op, p=1, magnitude=0.5) for op in pair.split()),))
         for score, pair in zip((-1, -0.9, -0.8, -0.7, 0), pairs, strict=True)
     ]
-    assert [trial.score for trial in best(trials, 3, OBJECTIVES["refit-gain"])] == [-1, -0.7, -0.9]
-    assert [trial.score for trial in best(trials, 3, OBJECTIVES["mean-loss"])] == [-1, -0.9, -0.8]
+    assert [trial.score for trial in best(trials, 3, OBJECTIVES["refit-gain"].selection)] == [-1, -0.7, -0.9]
+    assert [trial.score for trial in best(trials, 3, OBJECTIVES["mean-loss"].selection)] == [-1, -0.9, -0.8]
 
 
 @pytest.mark.parametrize(("objective", "each"), [("budgeted", 1), ("mean-loss", 5), ("any-of-five", 5)])

@@ -28,7 +28,7 @@ def fast_autoaugment(search: Search, space: Space, objective: Objective) -> tupl
     ]
     merged = list[SubPolicy]()
     for trials in search.map(_STUDIES, {study.file: study for study in studies}):  # B trials each
-        for trial in best(trials, settings.top, objective):  # N
+        for trial in best(trials, settings.top, objective.selection):  # N
             merged += trial.candidate
     return tuple(merged)
 

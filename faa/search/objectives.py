@@ -23,11 +23,17 @@ Score = Callable[[Candidate, torch.Generator], float]  # the generator draws the
 _BUDGET = 0.2  # the share of its confidence above chance that `budgeted` lets a model lose
 
 
+class Selection(NamedTuple):
+    """How a study's top candidates are picked."""
+
+    worst_kept: float = math.inf  # a candidate with a higher score is never merged, however few others there are
+    varied: bool = False  # whether they should differ in their operations
+
+
 class Objective(NamedTuple):
     name: str
     on_fold: Callable[[SearchContext, Fold, np.random.Generator], Score]
-    worst_kept: float = math.inf  # a candidate with a higher score is never merged, however few others there are
-    varied: bool = False  # whether the candidates that a study keeps should differ in their operations
+    selection: Selection = Selection()
 
 
 def refit_gain(context: SearchContext, fold: Fold, rng: np.random.Generator) -> Score:
@@ -105,7 +111,7 @@ def _on_augmented_d_a(
 
 
 OBJECTIVES: dict[ObjectiveName, Objective] = {
-    "refit-gain": Objective("refit-gain", refit_gain, worst_kept=-LOWEST_P, varied=True),
+    "refit-gain": Objective("refit-gain", refit_gain, Selection(worst_kept=-LOWEST_P, varied=True)),
     "budgeted": Objective("budgeted", budgeted),
     "mean-loss": Objective("mean-loss", partial(_on_augmented_d_a, mean_loss)),
     "any-of-five": Objective("any-of-five", partial(_on_augmented_d_a, any_of_five)),

@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 
 from faa.search.context import SearchContext
 from faa.search.folds import Fold
-from faa.search.objectives import OBJECTIVES, Objective
+from faa.search.objectives import OBJECTIVES, Objective, Selection
 from faa.search.space import Candidate, Space
 from faa.storage import REDO, read_stored, reading_stored, write_atomically
 
@@ -47,10 +47,10 @@ def study_work(context: SearchContext, study: Study) -> float:
     return context.settings.trials * context.settings.sub_policies * study.fold.slice_size(context)
 
 
-def best(trials: Sequence[Trial], count: int, objective: Objective) -> list[Trial]:
-    """Return the top candidates. TPE settles on a few operations, so a `varied` objective takes unused ones first."""
-    left = sorted((trial for trial in trials if trial.score <= objective.worst_kept), key=lambda trial: trial.score)
-    if not objective.varied:
+def best(trials: Sequence[Trial], count: int, selection: Selection) -> list[Trial]:
+    """Return the top candidates. TPE settles on a few operations, so a `varied` selection takes unused ones first."""
+    left = sorted((trial for trial in trials if trial.score <= selection.worst_kept), key=lambda trial: trial.score)
+    if not selection.varied:
         return left[:count]
     kept = list[Trial]()
     uses = Counter[str]()
@@ -67,12 +67,12 @@ def _operations(trial: Trial) -> list[str]:
 
 def write_trials(folder: Path, top: int) -> None:
     """Gather the studies into one table, with columns such as p_0_1 for the probability of sub-policy 0's step 1."""
-    objectives = {objective.name: objective for objective in OBJECTIVES.values()}
+    selections = {objective.name: objective.selection for objective in OBJECTIVES.values()}
     rows: list[dict[str, Any]] = []
     for file in sorted(folder.glob(f"{STUDIES_FOLDER}/*.json")):
         objective, fold, round = file.stem.split("px-")[-1].rsplit("-", 2)
         trials = read_stored(file, list[Trial], REDO)
-        kept = {id(trial) for trial in best(trials, top, objectives.get(objective, OBJECTIVES["mean-loss"]))}
+        kept = {id(trial) for trial in best(trials, top, selections.get(objective, Selection()))}
         for number, trial in enumerate(trials):
             values = (objective, int(fold), int(round), number, trial.score, id(trial) in kept)
             rows.append(dict(zip(_COLUMNS, values, strict=True)) | _steps_of(trial.candidate))
