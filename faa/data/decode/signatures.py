@@ -41,7 +41,7 @@ SIGNATURE = np.dtype(
 )
 Signatures = NDArray[Any]  # of dtype SIGNATURE
 
-_LUMA = (0.299, 0.587, 0.114)
+LUMA = (0.299, 0.587, 0.114)
 _AT_ONCE = 128
 
 
@@ -84,7 +84,7 @@ def signatures_of(thumbnails: Sequence[Thumbnail]) -> Signatures:
         batch["extent"] = extents
         levels = torch.frombuffer(bytearray().join(contents), dtype=torch.uint8)
         pixels = levels.view(-1, THUMBNAIL**2, 3).mT.contiguous().float()
-        grey = pixels.new_tensor(_LUMA) @ pixels
+        grey = pixels.new_tensor(LUMA) @ pixels
         batch["colour"] = _colours(pixels).numpy()
         batch["spectrum"] = _spectra(grey.view(-1, THUMBNAIL, THUMBNAIL)).numpy()
     return signatures

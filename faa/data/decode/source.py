@@ -52,8 +52,7 @@ def decode(listing: Listing, decoding: Decoding, known: Sequence[str], progress:
             images, broken = read_through_cache(listing.location, paths, decoding, advance)
         else:
             records, images = _decode_items(listing, decoding, advance)
-    modes = set() if images.formats is None else {text.partition(" ")[2] for text in images.formats if text}
-    if not (listing.location or known) and modes and _is_grey(images, modes):  # as its owner's model expects
+    if not (listing.location or listing.published or known) and _is_grey(images):  # as its owner's model expects
         images = replace(images, pixels=np.asarray(images.pixels)[:, :1])
         decoding = replace(decoding, channels=1)
 
@@ -69,8 +68,9 @@ def decode(listing: Listing, decoding: Decoding, known: Sequence[str], progress:
     )
 
 
-def _is_grey(images: Images, modes: set[str]) -> bool:
-    assert images.signatures is not None
+def _is_grey(images: Images) -> bool:
+    assert images.signatures is not None and images.formats is not None
+    modes = {text.partition(" ")[2] for text in images.formats}
     return bool(images.signatures["deep_channels"].max() < 3) and all(
         mode == "deep" or mode.startswith("I") or mode in ("1", "L", "F") for mode in modes
     )

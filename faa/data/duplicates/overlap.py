@@ -9,7 +9,7 @@ from torch import Tensor
 
 from faa.data.decode.close_ups import close_ups
 from faa.data.decode.decoding import Decoding
-from faa.data.decode.signatures import signatures_for
+from faa.data.decode.signatures import LUMA, signatures_for
 from faa.data.duplicates.sets import FEW
 from faa.data.images import Images, Mask
 
@@ -68,7 +68,7 @@ def difference(first: Tensor, second: Tensor, side: int) -> float:
     """Return the largest difference of any pixel's brightness or any channel's mean, under the best flip or turn."""
     one, other = (255 * F.interpolate(each, side, mode="bilinear", antialias=True)[0] for each in (first, second))
     tint = (one.mean((1, 2)) - other.mean((1, 2))).abs().max()
-    luma = one.new_tensor([0.299, 0.587, 0.114] if len(one) == 3 else [1])
+    luma = one.new_tensor(LUMA if len(one) == 3 else [1])
     one, other = (torch.tensordot(luma, each, 1) for each in (one, other))
     views = (each.rot90(turns) for each in (other, other.T) for turns in range(4))
     return float(max(tint, min((one - view).abs().max() for view in views)))

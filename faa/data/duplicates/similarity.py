@@ -57,7 +57,7 @@ def distances(signatures: Signatures, pairs: Pairs) -> NDArray[np.float32]:
         second = _unit(_spectra(batch[:, 1]))
         correlation = _best_correlation(first, second)
         smoothness = (_RICH / _richness(first, second)).clamp(min=1)
-        colour_gap = torch.tensor(batch["colour"].copy()).float().diff(dim=1).abs().flatten(1).amax(1)
+        colour_gap = torch.from_numpy(batch["colour"].copy()).float().diff(dim=1).abs().flatten(1).amax(1)
         found.append((1 - correlation) * smoothness * (colour_gap / _SAME_COLOUR).square().clamp(1, 4))
     return torch.cat(found).numpy() if found else np.zeros(0, np.float32)
 
