@@ -12,7 +12,8 @@ from torch import nn
 
 from faa import InputError, RunError, evaluate, load_model, train_model
 from faa.augment.baselines import resolve
-from faa.augment.crops import random_crop, shift_scale_rotate
+from faa.augment.crops import random_crop, shift_cutout, shift_scale_rotate
+from faa.augment.policy import Policy
 from faa.data.images import Images
 from faa.evaluation.metrics import auc_by_class, minor_classes, score
 from faa.models.architecture import Architecture
@@ -55,6 +56,14 @@ def test_each_image_gets_its_own_crop_of_up_to_an_eighth():
     dots[:, :, 16, 16] = 1
     places = random_crop(dots, generator(0)).nonzero()[:, 2:].unique(dim=0)
     assert places.tolist() == [[row, column] for row in range(12, 21) for column in range(12, 21)]
+
+
+def test_the_papers_cutout_is_a_square_of_half_the_side_that_can_be_excluded():
+    grey = shift_cutout(torch.ones(2000, 3, 32, 32), generator(0)) == 0.5
+    heights, widths = grey[:, 0].any(2).sum(1), grey[:, 0].any(1).sum(1)
+    assert (heights.min(), heights.max()) == (8, 16)
+    assert torch.equal(grey.sum((1, 2, 3)), 3 * heights * widths)
+    assert Policy(crop="shift-cutout", sub_policies=()).without(["Cutout"]).crop == "crop"
 
 
 def test_the_reference_warps_half_of_the_images_by_up_to_15_percent():

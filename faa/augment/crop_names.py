@@ -3,8 +3,8 @@
 from typing import Literal
 
 # In a policy or a recipe, "crop" asks for the default. `choose_crop` turns that into a `TrainingCrop`.
-Crop = Literal["none", "crop", "short-crop", "shrink", "shift-scale-rotate"]
-TrainingCrop = Literal["none", "shift", "resized-crop", "short-crop", "shrink", "shift-scale-rotate"]
+Crop = Literal["none", "crop", "short-crop", "shrink", "shift-scale-rotate", "shift-cutout"]
+TrainingCrop = Literal["none", "shift", "resized-crop", "short-crop", "shrink", "shift-scale-rotate", "shift-cutout"]
 
 _LARGEST_THUMBNAIL = 64  # pixels. Resampling would blur smaller images
 

@@ -61,6 +61,14 @@ def shift_scale_rotate(images: Tensor, stream: torch.Generator) -> Tensor:
     return torch.where(chosen.view(-1, 1, 1, 1), warped, images)
 
 
+def shift_cutout(images: Tensor, stream: torch.Generator) -> Tensor:
+    """Fast AutoAugment's: a shift, and then a grey square of half the side, centred anywhere."""
+    count, _, side, _ = images.shape
+    centres = send(torch.randint(side, (2, count, 1), generator=stream), images.device)
+    rows, columns = (torch.arange(side, device=images.device) + 0.5 - centres).abs() < side / 4
+    return random_crop(images, stream).masked_fill(rows[:, None, :, None] & columns[:, None, None], 0.5)
+
+
 def _resample(images: Tensor, affine: Tensor) -> Tensor:
     """`affine` is (n, 6), from output to input places, in half-sides from the centre."""
     grid = F.affine_grid(send(affine.view(-1, 2, 3), images.device), list(images.shape), align_corners=False)
@@ -74,4 +82,5 @@ CROPS: dict[TrainingCrop, Callable[[Tensor, torch.Generator], Tensor]] = {
     "short-crop": partial(random_crop, reach=1 / 16),
     "shrink": random_shrink,
     "shift-scale-rotate": shift_scale_rotate,
+    "shift-cutout": shift_cutout,
 }

@@ -141,6 +141,7 @@ class Policy(BaseModel):
         def kept(steps: SubPolicy) -> SubPolicy:
             return tuple(step for step in steps if step.op not in excluded)
 
+        crop = "crop" if self.crop == "shift-cutout" and "Cutout" in excluded else self.crop
         return self.model_copy(
-            update={"always": kept(self.always), "sub_policies": tuple(map(kept, self.sub_policies))}
+            update={"always": kept(self.always), "sub_policies": tuple(map(kept, self.sub_policies)), "crop": crop}
         )

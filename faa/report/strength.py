@@ -12,6 +12,7 @@ CROP_WORDS: dict[TrainingCrop, str] = {
     "resized-crop": "an enlarged window of half of the area or more",
     "shrink": "shrinking by up to a third",
     "shift-scale-rotate": "the YOTO reference's shift, scale and rotation",
+    "shift-cutout": "a shift of up to an eighth of the side, and a Cutout of half of it",
 }
 
 

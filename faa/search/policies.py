@@ -10,11 +10,12 @@ from faa.search.space import default_space, paper_space
 
 
 def paper_policy(search: Search) -> Policy:
-    """The paper takes a left-right flip for granted."""
+    """The paper takes a left-right flip, a shift and Cutout for granted."""
     settings = search.context.settings
     always = [step for op, step in SYMMETRIES.items() if op in ("FlipX", *settings.always)]
     sub_policies = fast_autoaugment(search, paper_space(settings), OBJECTIVES[settings.objective])
-    return Policy(fill=settings.method.fill, always=tuple(always), sub_policies=sub_policies).without(settings.exclude)
+    policy = Policy(fill=settings.method.fill, crop="shift-cutout", always=tuple(always), sub_policies=sub_policies)
+    return policy.without(settings.exclude)
 
 
 def default_policy(search: Search, evidence: Evidence, crop: Crop) -> Policy:
