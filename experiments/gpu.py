@@ -1,4 +1,4 @@
-"""All that needs a GPU, in parts of under nine minutes each. None of them needs Ray.
+"""All that needs a GPU, in parts of under nine minutes each. Only the part `search` needs Ray.
 
     python experiments/gpu.py              # every part
     python experiments/gpu.py case1 case2
@@ -23,8 +23,10 @@ from yoto_table import ARMS, CASES
 HERE = Path(__file__).resolve().parent
 LIMIT = 520  # seconds, for one part
 TIMED = {
-    "search": "search --dataset cifar10 --preset paper --workers 1",
-    "train": "train --dataset cifar10 --imbalance step:20 --policy cifar10 --yoto",
+    "search": "search --dataset cifar10 --folds 5",
+    "one-worker-search": "search --dataset cifar10 --folds 5 --workers 1",
+    "paper-search": "search --dataset cifar10 --preset paper --workers 1",
+    "train": "train --policy cifar10 --yoto",
 }
 TINY = {
     "search": "--subset 200 --folds 1 --rounds 1 --trials 2 --top 1 --epochs 1 --width 4",
@@ -44,7 +46,7 @@ def finishes(*arguments: str | Path, folder: str | Path = ".") -> bool:
 
 def time_command(part: str, results: Path, rehearse: bool) -> bool:
     """In a folder of its own, so that no earlier run is continued."""
-    command = f"{TIMED[part]} {TINY[part]}" if rehearse else TIMED[part]
+    command = f"{TIMED[part]} {TINY[part.split('-')[-1]]}" if rehearse else TIMED[part]
     with tempfile.TemporaryDirectory() as folder:
         began = time.perf_counter()
         finished = finishes("-m", "faa", *command.split(), folder=folder)

@@ -22,6 +22,7 @@ from sets import LARGER_SETS, SETS, parts_of
 
 from faa.augment.baselines import resolve
 from faa.data.images import Images
+from faa.devices import pick_device
 from faa.evaluation.metrics import score
 from faa.models.architecture import Architecture, stem_stride
 from faa.training.inference import predict
@@ -49,7 +50,7 @@ def measure(key: Key) -> dict[str, float]:
     recipe = TrainingSettings(model=model_name, epochs=key.epochs).recipe(len(train))
     policy = (ARMS | STRENGTH_ARMS)[key.arm](key.dataset, key.seed)
     augmentation = replace(resolve(policy, key.seed).for_classes(classes), views=("Original",))
-    trainer = Trainer(architecture, train, augmentation, recipe, beta=1, seed=key.seed, device=torch.device("cpu"))
+    trainer = Trainer(architecture, train, augmentation, recipe, beta=1, seed=key.seed, device=pick_device())
     model = trainer.fit()
 
     def accuracy(images: Images) -> float:
