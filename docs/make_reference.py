@@ -11,24 +11,42 @@ from pydantic import BaseModel
 
 import faa
 from faa.cli.app import COMMANDS, build_app
+from faa.commands.audit import AuditResult
 from faa.commands.export import ExportResult
 from faa.commands.predict import Prediction
 from faa.commands.results import TrainResult
+from faa.evaluation.audit import Suspect
 from faa.evaluation.comparison import Arm, Comparison
 from faa.evaluation.metrics import Scores
+from faa.evaluation.paired import Difference, RunComparison
 from faa.evaluation.sweep import Evaluation
 from faa.models.classifier import Classifier
 
 FILE = Path(__file__).with_name("reference.md")
 FUNCTIONS = {
+    "audit_labels": "audit",
     "search_policy": "search",
     "compare_policy": "compare",
+    "compare_runs": "compare",
     "train_model": "train",
     "evaluate": "eval",
     "predict_files": "predict",
     "export_model": "export",
 }
-RESULTS = (TrainResult, Classifier, Evaluation, Scores, Comparison, Arm, Prediction, ExportResult)
+RESULTS = (
+    TrainResult,
+    Classifier,
+    Evaluation,
+    Scores,
+    Comparison,
+    Arm,
+    RunComparison,
+    Difference,
+    AuditResult,
+    Suspect,
+    Prediction,
+    ExportResult,
+)
 HEAD = """# Reference
 
 `python docs/make_reference.py` makes this page from the code. [The glossary](glossary.md) explains its words.
@@ -82,8 +100,9 @@ def python_section(name: str, thing: Any) -> Iterator[str]:
         yield f"Fields: {', '.join(f'`{field}`' for field in fields)}.\n"
     if command := FUNCTIONS.get(name):
         flags = {each.name for each in parameters_of(command)}
-        yield f"Its keywords are the flags of [`faa {command}`](#faa-{command}), with `_` for `-`, and also:\n"
         described = dict(line.strip().split(": ", 1) for line in arguments.splitlines())
+        which = "the data flags" if thing is faa.compare_runs else "the flags"
+        yield f"Its keywords are {which} of [`faa {command}`](#faa-{command}), with `_` for `-`, and also:\n"
         yield from (f"- `{keyword}`: {text}" for keyword, text in described.items() if keyword not in flags)
         yield ""
 

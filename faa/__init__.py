@@ -9,7 +9,9 @@ if TYPE_CHECKING:
     from faa.augment.files import load_policy, save_policy
     from faa.augment.policy import Policy, Step
     from faa.augment.transform import PolicyTransform
+    from faa.commands.audit import audit_labels
     from faa.commands.compare import compare_policy
+    from faa.commands.compare_runs import compare_runs
     from faa.commands.evaluate import evaluate
     from faa.commands.export import export_model
     from faa.commands.load import load_model
@@ -26,7 +28,9 @@ __all__ = [
     "PolicyTransform",
     "RunError",
     "Step",
+    "audit_labels",
     "compare_policy",
+    "compare_runs",
     "confine_ray",
     "evaluate",
     "export_model",
@@ -44,7 +48,9 @@ _HOMES = {
     "Policy": "augment.policy",
     "PolicyTransform": "augment.transform",
     "Step": "augment.policy",
+    "audit_labels": "commands.audit",
     "compare_policy": "commands.compare",
+    "compare_runs": "commands.compare_runs",
     "confine_ray": "parallel.cluster",
     "evaluate": "commands.evaluate",
     "export_model": "commands.export",

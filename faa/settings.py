@@ -102,6 +102,8 @@ class Settings(BaseModel):
             return _unknown(name, list(cls.model_fields))
         if error["type"] == "missing":
             return f"Pass {name}."
+        if isinstance(value, list):  # of a flag that may be repeated
+            value = ", ".join(map(str, value))
         shown = "(a huge number)" if isinstance(value, int) and abs(value) > 10**30 else f"{value!s:.80}"
         return f"--{name.replace('_', '-')} {shown}: {problem}"
 

@@ -15,7 +15,7 @@ from PIL import Image
 from torch.export.passes import move_to_device_pass
 
 from faa import export_model, predict_files, train_model
-from faa.commands.settings import CompareSettings, SearchSettings, TrainSettings
+from faa.commands.settings import AuditSettings, CompareSettings, SearchSettings, TrainSettings
 from faa.models.classifier import save_weights
 
 ROOT = Path(__file__).parents[1]
@@ -46,11 +46,12 @@ def tiny(monkeypatch):
 
     def shrink(settings, more):
         def shrunk(self, initialise=settings.__init__, **given):
-            if given.get("pretrained"):
+            is_pretrained = given.get("pretrained") or settings is AuditSettings
+            if is_pretrained:
                 given |= {"model": "test_resnet", "weights": "weights.safetensors", "image_size": 32}
-            elif not callable(given.get("model")):
+            elif not (callable(given.get("model")) or given.get("weights")):
                 given["width"] = 4
-            if not (given.get("pretrained") and settings is SearchSettings):
+            if not (is_pretrained and settings in (SearchSettings, AuditSettings)):
                 given["epochs"] = 1
             initialise(self, **given | more | {"device": "cpu"})
 
@@ -58,7 +59,8 @@ def tiny(monkeypatch):
 
     shrink(SearchSettings, TINY_SEARCH)
     shrink(CompareSettings, {"seeds": 1, "workers": 1})
-    shrink(TrainSettings, {})
+    shrink(TrainSettings, {"workers": 1})
+    shrink(AuditSettings, {})
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")  # of other libraries' imports

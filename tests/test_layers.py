@@ -16,7 +16,7 @@ ROOT = Path(faa.__file__).parent
 LAYERS = [
     {"errors", "machine", "progress", "seeds"},
     {"devices", "images", "notebook", "settings", "storage"},
-    {"augment", "budget"},
+    {"augment", "budget", "recall"},
     {"data", "models"},
     {"runs"},
     {"parallel"},

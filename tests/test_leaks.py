@@ -35,7 +35,8 @@ def test_near_copies_are_on_one_side_of_every_split_at_every_size():
             variant.save(f"set/{'ab'[seed % 2]}/{seed}-{number}.png")
     data = load("set")
     folds = [(data.train[fold.d_m], data.train[fold.d_a]) for fold in split(data.train, 2, seed=0)]
-    for sides in [(data.train, data.test), set_aside(data.train, 0.1), *folds]:
+    held = set_aside(data.train, 0.1)
+    for sides in [(data.train, data.test), (data.train[~held], data.train[held]), *folds]:
         one, other = ({name.partition("-")[0] for name in side.names} for side in sides)
         assert other and not one & other
     assert data.test.counts(2).tolist() == [28, 28]

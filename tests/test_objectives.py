@@ -1,5 +1,6 @@
 """The objectives and the post-hoc figures, against hand calculations."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,13 +11,14 @@ from torch import nn
 
 from faa import Step
 from faa.data.images import Images
-from faa.evaluation.sweep import score_model
+from faa.evaluation.figures import Task
+from faa.evaluation.logits import Logits
+from faa.evaluation.sweep import evaluation_of
 from faa.models.architecture import Architecture
 from faa.models.classifier import Classifier
-from faa.progress import Progress
 from faa.runs.test_images import TestImages as Held
 from faa.search.features import Features
-from faa.search.objectives import any_of_five, budgeted_score, mean_loss, refit_gain
+from faa.search.objectives import any_of_five, mean_loss, refit_gain
 from faa.search.refit import Refit
 from faa.search.settings import AlgorithmSettings
 
@@ -100,19 +102,6 @@ def test_the_papers_score_is_the_loss_on_every_sub_policys_copy_of_d_a():
 
 
 # For 80% on the true class of three, 0.8 − 1/3 is at stake. Swapping two classes turns centred logits by 120°.
-@pytest.mark.parametrize(
-    ("after", "expected"),
-    [
-        ((0.76, 0.12, 0.12), 0),
-        ((0.6, 0.2, 0.2), 3 * (0.2 / (0.8 - 1 / 3) - 0.2)),
-        ((0.1, 0.8, 0.1), 3 * (0.7 / (0.8 - 1 / 3) - 0.2) - 1),
-    ],
-)
-def test_budgeted_pays_for_change_and_charges_for_confidence_lost_past_its_budget(after, expected):
-    score = budgeted_score(views((0.8, 0.1, 0.1)), views(after), torch.tensor([0]))
-    assert score.item() == pytest.approx(expected, abs=1e-3)
-
-
 def test_any_of_five_is_the_share_of_images_that_no_copy_gets_right():
     right, wrong = (0.6, 0.2, 0.2), (0.2, 0.6, 0.2)
     copies = views([right, right, wrong, wrong], [right, wrong, right, wrong])
@@ -123,9 +112,9 @@ def test_post_hoc_adjustment_divides_by_the_class_prior_to_the_power_of_tau():
     # The rare class has a hundredth of the images, so each quarter of τ raises its odds √10 times.
     model = Classifier(Shares(), 3, 3).eval()
     test = images_of([[200, 100, 0], [200, 40, 0], [200, 4, 0], [200, 10, 0], [200, 1, 0]], [1, 1, 1, 0, 0])
-    post_hoc = score_model(
-        model, Held(test, 0, np.zeros(5, bool)), "abc", np.array([1000, 10, 1000]), Progress()
-    ).post_hoc
+    logits = Logits.from_model(model, replace(test, clusters=np.arange(5)), [0])
+    task = Task("abc", np.array([1000, 10, 1000]))
+    post_hoc = evaluation_of(model, logits, Held(test, 0, np.zeros(5, bool)), task, [0]).post_hoc
     minor = [scores.minor_accuracy for scores in post_hoc.values()]
     major = [scores.major_accuracy for scores in post_hoc.values()]
     assert list(post_hoc) == [0, 0.25, 0.5, 0.75, 1, 1.25, 1.5]

@@ -110,7 +110,7 @@ def test_the_default_objective_keeps_unused_operations_first_and_the_papers_only
     assert [trial.score for trial in best(trials, 3, OBJECTIVES["mean-loss"].selection)] == [-1, -0.9, -0.8]
 
 
-@pytest.mark.parametrize(("objective", "each"), [("budgeted", 1), ("mean-loss", 5), ("any-of-five", 5)])
+@pytest.mark.parametrize(("objective", "each"), [("refit-gain", 1), ("mean-loss", 5), ("any-of-five", 5)])
 def test_the_other_objectives_work_in_the_default_space(objective, each):
     policy = search_policy("digits", subset=300, objective=objective, **TINY)
     assert len(policy.sub_policies) == 2 * 2 * 2 * each

@@ -78,8 +78,8 @@ def test_a_preset_alone_selects_the_published_settings_and_a_flag_beats_it():
         ({"preset": "paper"}, 4000, ("sgd", 100, 128, 0.1, 5e-4)),
         ({"model": lambda classes: None}, 4000, ("sgd", 100, 128, 0.1, 5e-4)),
         ({"model": "resnet50"}, 4000, ("adamw", 100, 64, 1e-3, 0.02)),
-        ({"pretrained": True}, 4000, ("adamw", 4, 64, 1.5e-3, 0.02)),
-        ({"pretrained": True}, 400, ("adamw", 40, 50, 1.5e-3, 0.02)),
+        ({"pretrained": True, "model": "resnet18"}, 4000, ("adamw", 4, 64, 1.5e-3, 0.02)),
+        ({"pretrained": True, "model": "resnet18"}, 400, ("adamw", 40, 50, 1.5e-3, 0.02)),
         ({"pretrained": True, "model": "tf_efficientnet_b0"}, 40_000, ("adamw", 3, 64, 1.5e-3, 0.02)),
         ({"pretrained": True, "model": "resnet50_gn"}, 2000, ("adamw", 5, 32, 5e-5, 0.02)),
         ({"pretrained": True, "model": "convnext_tiny"}, 40, ("adamw", 50, 16, 5e-5, 0.02)),
@@ -123,7 +123,7 @@ def test_what_train_model_returns_stands_for_its_run_its_network_and_its_test_im
     root = write_folder(tmp_path / "set", {"a": 10, "b": 10})
     result = api.train_model(ImageFolder(root), model=build, epochs=5, run="run", progress=None)
     evaluation, predictions = api.evaluate(result, torch.zeros(1)), api.predict_files(result, root.glob("a/*"))
-    assert repr(result) == "TrainResult(run='run', classes=[a, b], beta=0)"
+    assert repr(result) == "TrainResult(run='run', classes=[a, b], beta=0.0)"
     assert repr(evaluation).startswith("Evaluation(beta=0, balanced_accuracy=1.000, accuracy=1.000, test_images=4")
     assert ([row.label for row in predictions], repr(predictions)[-9:]) == (["a"] * 10, "… 7 more]")
     assert api.export_model(result, "m.pt2").file == Path("m.pt2")

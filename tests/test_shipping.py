@@ -3,7 +3,6 @@
 import csv
 import json
 import os
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -15,7 +14,6 @@ import pytest
 import torch
 from conftest import photo, write_folder
 from PIL import Image
-from playwright.sync_api import sync_playwright
 
 from faa import Policy, RunError, evaluate, export_model, predict_files, train_model
 from faa.augment.policy import SYMMETRIES
@@ -131,34 +129,6 @@ def test_an_export_that_differs_from_the_model_is_not_written(run, monkeypatch):
     with pytest.raises(RunError, match="not written"):
         export_model(run, "m.pt2")
     assert not Path("m.pt2").exists()
-
-
-@pytest.mark.skipif(not shutil.which("chromium"), reason="no chromium")
-def test_the_pages_slider_moves_each_classs_recall_in_a_browser(run):
-    sweep, events = list(evaluate(run).sweep.values()), []
-    with sync_playwright() as playwright:
-        # No name resolves, so neither the page nor the browser itself can reach anything.
-        browser = playwright.chromium.launch(
-            executable_path=shutil.which("chromium"), args=["--host-resolver-rules=MAP * ~NOTFOUND"]
-        )
-        page = browser.new_page()
-        page.on("request", lambda request: events.append(request.url))
-        page.on("pageerror", lambda error: events.append(error))
-        page.goto((run / "report.html").as_uri())
-        assert page.locator("#recalls td:first-child").all_inner_texts() == list(CLASSES)
-        for key, scores in (("Home", sweep[0]), ("End", sweep[-1])):
-            page.locator("#beta").press(key)
-            assert page.locator(".recall").all_inner_texts() == [f"{100 * value:.1f}" for value in scores.recall]
-        mistakes = evaluate(run).mistakes
-        for label in {mistake.label for mistake in mistakes}:
-            page.locator("#class").select_option(str(label))
-            assert page.locator("figure:visible").count() == sum(mistake.label == label for mistake in mistakes)
-        assert page.locator(".outline:visible").count()
-        page.locator("#looked").uncheck()
-        assert not page.locator(".outline:visible").count()
-        assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
-    assert sweep[0].recall != sweep[-1].recall
-    assert events == [(run / "report.html").as_uri()]
 
 
 def test_a_search_leaves_a_page_with_what_it_found(faa, tmp_path):

@@ -144,9 +144,10 @@ def test_no_group_is_on_both_sides_of_any_split(tmp_path):
     (root / "m.csv").write_text("\n".join(["path,label,group", *rows]))
     data = load(root / "m.csv")
     folds = split(data.train, 3, seed=0)
+    held = set_aside(data.train, 0.1)
     pairs = [
         (data.train, data.test),
-        set_aside(data.train, 0.1),
+        (data.train[~held], data.train[held]),
         *((data.train[f.d_m], data.train[f.d_a]) for f in folds),
     ]
     for one, other in pairs:

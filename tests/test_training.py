@@ -15,7 +15,8 @@ from faa.augment.baselines import resolve
 from faa.augment.crops import random_crop, shift_cutout, shift_scale_rotate
 from faa.augment.policy import Policy
 from faa.data.images import Images
-from faa.evaluation.metrics import auc_by_class, minor_classes, score
+from faa.evaluation.curves import area_under_roc
+from faa.evaluation.metrics import minor_classes, score
 from faa.models.architecture import Architecture
 from faa.seeds import generator
 from faa.training.batches import BatchStage, DeviceDataset, epoch_batches
@@ -139,7 +140,7 @@ def test_the_stem_learns_as_one_behind_a_whitening_layer():
 
 def test_auc_counts_the_pairs_that_are_in_order():
     scores = np.array([[0.9, 0.1, 0], [0.4, 0.6, 0], [0.4, 0.6, 0], [0.2, 0.8, 0]])
-    assert auc_by_class(np.array([0, 0, 1, 1]), scores) == [3.5 / 4, 3.5 / 4, None]
+    assert area_under_roc(np.array([0, 0, 1, 1]), scores, np.arange(4)).by_class == [3.5 / 4, 3.5 / 4, None]
 
 
 def test_scores_match_a_hand_count_and_leave_out_unmeasured_classes():

@@ -225,12 +225,11 @@ def test_turning_beta_up_lifts_the_rare_class(device, loss):
     assert (trained.model.chosen_beta > 0.995) == (metric == "balanced_accuracy")
 
 
-@pytest.mark.parametrize(("counts", "held"), [([200, 20, 5, 4], [20, 2, 1, 0]), ([200, 4], None)])
+@pytest.mark.parametrize(("counts", "held"), [([200, 20, 5, 4], [20, 2, 1, 0]), ([200, 4], [0, 0])])
 def test_validation_images_come_only_from_classes_that_can_spare_them(counts, held):
     labels = np.repeat(np.arange(len(counts)), counts)
-    train, validation = set_aside(Images(np.arange(len(labels), dtype=np.uint8).reshape(-1, 1, 1, 1), labels), 0.1)
-    assert (validation and validation.counts(len(counts)).tolist()) == held
-    assert len(train) + sum(held or []) == sum(counts)
+    images = Images(np.zeros((len(labels), 1, 1, 1), np.uint8), labels, clusters=np.arange(len(labels)))
+    assert images[set_aside(images, 0.1)].counts(len(counts)).tolist() == held
 
 
 @pytest.mark.parametrize(("wrong", "chosen"), [(1, 0), (8, 1)])

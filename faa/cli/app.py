@@ -16,14 +16,15 @@ from faa.errors import InputError, RunError
 # Each has a module of its name.
 COMMANDS = {
     "inspect": "Check a data set: its classes, what faa will do with it, and what looks wrong.",
+    "audit": "List the images whose labels are likely wrong, each with a suggested class. It changes none of them.",
     "search": "Search an augmentation policy for a data set, with Fast AutoAugment.",
     "show": "Draw a policy: your images before and after, and how often and how hard each operation acts.",
-    "compare": "Check whether a --policy beats crop, crop-flip, TrivialAugment and a random policy.",
+    "compare": "Compare two trained runs, or check whether a --policy beats TrivialAugment and other free ones.",
     "train": "Train a classifier: with YOTO, a fixed β, or plain cross-entropy.",
     "eval": "Score a trained model on the test split, along its β dial.",
     "predict": "Label images with a trained model.",
     "export": "Write a model that runs without faa, with β, the preprocessing and the class names built in.",
-    "clear-cache": "Delete the decoded copies of your images that faa keeps. It still knows which are test images.",
+    "clear-cache": "Delete the decoded copies of your images, and their features. Test splits stay as they are.",
 }
 
 

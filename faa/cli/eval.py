@@ -11,7 +11,5 @@ def command(given: Keywords, as_json: bool) -> None:
     from faa.report import tables
 
     result, plot = evaluate_and_store(EvaluateSettings(**given))
-    shown: list[object] = [tables.sweep_table(result), *result.overlap_in_words(), tables.class_table(result)]
-    if result.alarms:
-        shown += result.alarms.in_words()
+    shown = [tables.sweep_table(result), tables.class_table(result), *result.in_words()]
     output(as_json, result.record(), *shown, f"Plot: {plot}")

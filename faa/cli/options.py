@@ -47,7 +47,10 @@ def _keyword(name: str, annotation: Any, default: Any = inspect.Parameter.empty)
 def _flag(settings: type[Settings], name: str, field: FieldInfo) -> inspect.Parameter:
     kind, choices = _flag_type(field)
     if ARGUMENT in field.metadata:
-        return _keyword(name, Annotated[kind, typer.Argument(help=field.description, show_default=False)])
+        argument = typer.Argument(help=field.description, show_default=False)
+        if field.is_required():
+            return _keyword(name, Annotated[kind, argument])
+        return _keyword(name, Annotated[kind | None, argument], None)
     extra = field.json_schema_extra if isinstance(field.json_schema_extra, dict) else {}
     option = typer.Option(
         f"--{str(extra.get('flag', name)).replace('_', '-')}",
@@ -68,7 +71,7 @@ def _flag_type(field: FieldInfo) -> tuple[Any, list[Any]]:
         return type(choices[0]), choices
     if Sequence[float] in types:
         return list[float], []
-    if ARGUMENT in field.metadata and any(get_origin(member) is Sequence for member in types):
+    if list[str] in types or (ARGUMENT in field.metadata and any(get_origin(member) is Sequence for member in types)):
         return list[str], []
     return next((kind for kind in (str, bool, int, float) if kind in types), str), []
 

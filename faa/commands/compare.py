@@ -108,7 +108,7 @@ def _store(file: Path, predictions: Indices) -> None:
 def compare_policy(settings: CompareSettings) -> Comparison:
     """Train with `policy` and with each free alternative on the same seeds."""
     if settings.policy is None:
-        raise InputError("Pass --policy, the one to compare with the free alternatives.")
+        raise InputError("Pass --policy, the one to compare with the free alternatives, or give two run folders.")
     check_device(settings, settings.device)
     check_run_folder(settings.run)
     seeds = list(range(settings.seed, settings.seed + settings.seeds))

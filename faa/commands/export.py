@@ -3,14 +3,14 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from faa.commands.results import builder_for
+from faa.commands.load import load_folded, load_model
 from faa.commands.settings import ExportSettings
 from faa.commands.signatures import takes
 from faa.errors import InputError, RunError
 from faa.export.check import largest_difference
 from faa.export.formats import FORMATS, Format
 from faa.export.tracing import exported
-from faa.runs.models import files_of_model, load_folded, read_model
+from faa.runs.models import files_of_model
 from faa.storage import check_not_input, check_output, is_among, write_output
 
 TOLERANCE = 0.01  # of a probability; scaling may round a few pixels the other way
@@ -31,11 +31,12 @@ def export_model(settings: ExportSettings) -> ExportResult:
     format = _format(settings.format, file)
     check_output(file)
     check_not_input(file, is_among(file, files_of_model(settings.run)))
-    builder = builder_for(settings.run, settings.model)
-    folded = load_folded(settings.run, settings.beta, builder, "cpu", settings.progress)
+    folded = load_folded(settings, settings.beta, "cpu")
     beta = folded.model.chosen_beta
     content, runner = exported(folded, format, settings.static)
-    trained = read_model(settings.run, builder, "cpu")
+    trained = load_model(settings.run, model=settings.model, device="cpu")
+    trained.thresholds = folded.model.thresholds
+    trained.temperature = folded.model.temperature
     difference = largest_difference(runner, trained, beta, folded.decoding, settings.static)
     if not difference <= TOLERANCE:
         raise RunError(f"The export's probabilities are off by up to {difference:.3g}, so {file} was not written.")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from faa.commands.results import builder_for
+from faa.commands.load import load_folded
 from faa.commands.settings import PredictSettings
 from faa.commands.signatures import takes
 from faa.data.decode.decoding import Pixels, files_at_once
@@ -19,7 +19,7 @@ from faa.data.readers.unlabelled import image_files
 from faa.notebook import render
 from faa.report.pictures import thumbnail_uri
 from faa.report.spreadsheet import to_csv
-from faa.runs.models import FoldedModel, files_of_model, load_folded
+from faa.runs.models import FoldedModel, files_of_model
 from faa.storage import check_not_input, check_output, is_among, write_output
 from faa.training.inference import predict
 
@@ -68,8 +68,7 @@ def predict_files(settings: PredictSettings) -> Predictions:
     progress = settings.progress
     if settings.out:
         check_output(Path(settings.out))
-    builder = builder_for(settings.run, settings.model)
-    folded = load_folded(settings.run, settings.beta, builder, settings.device, progress)
+    folded = load_folded(settings, settings.beta, settings.device)
     paths = [settings.paths] if isinstance(settings.paths, str | os.PathLike) else settings.paths
     files = list(image_files(paths, settings.only, progress))
     if settings.out:

@@ -11,10 +11,11 @@ from faa.budget import BudgetSettings
 from faa.data.settings import DatasetLike, DataSettings, FileSettings, LayoutSettings
 from faa.parallel.settings import WorkerSettings
 from faa.progress import Progress
+from faa.recall import RecallSettings
 from faa.search.settings import AlgorithmSettings
 from faa.settings import ARGUMENT, NOT_IDENTITY, PYTHON_ONLY, AsGiven, Count, Few, Location, PathLike, Seed, Settings
 from faa.training.recipes import Recipe
-from faa.training.settings import Device, ModelSettings, TrainingSettings
+from faa.training.settings import Device, Model, ModelSettings, TrainingSettings, Weights
 
 _DATASET = (
     "cifar10, cifar100, svhn, fashion-mnist, digits, a folder of images, a CSV file or an .npz file. "
@@ -52,7 +53,9 @@ class _WritesRun(_Command):
     """The run folder. By default runs/<command>-<dataset>-<digest of the settings>."""
 
 
-class _ReadsRun(_Command):
+class UsesModel(RecallSettings, _Command):
+    panel = "Options"
+
     run: Annotated[PathLike, AsGiven, ARGUMENT] = Field(kw_only=False)
     """A folder that `faa train` wrote. From Python, also what `train_model` returns."""
     model: Annotated[Callable[[int], Any] | None, PYTHON_ONLY] = None
@@ -119,7 +122,37 @@ class CompareSettings(ModelSettings, AugmentSettings, DataSettings, WorkerSettin
         return {name: value for name, value in super().identity().items() if name not in ("seed", "exclude")}
 
 
-class TrainSettings(TrainingSettings, AugmentSettings, DataSettings, BudgetSettings, _WritesRun):
+class CompareFlags(CompareSettings):
+    runs: Annotated[Sequence[str], ARGUMENT] = ()
+    """Two folders of `faa train`, to compare on the test images that they share. Without them, pass --policy."""
+
+
+class CompareRunsSettings(LayoutSettings, _OnDevice, _Command):
+    first: Annotated[PathLike, AsGiven] = Field(kw_only=False)
+    """A folder that `faa train` wrote, or what `train_model` returns."""
+    second: Annotated[PathLike, AsGiven] = Field(kw_only=False)
+    """Another one."""
+    dataset: DatasetLike = None
+    """The runs' data set if it has moved, or new labelled images."""
+
+
+class AuditSettings(LayoutSettings, _OnDevice, _Command):
+    panel = "Options"
+
+    dataset: DatasetLike = Field(kw_only=False, description=_DATASET)
+    out: Location = None
+    """The CSV file to write, beside a page of the same name. By default runs/audit-<dataset>.csv."""
+    model: Model = None
+    """A timm name. By default DINOv2-small."""
+    weights: Weights = None
+    """Take its pretrained weights from this file, with no download."""
+    image_size: Annotated[int | None, Field(ge=4, le=1024)] = None
+    """Side in pixels. By default that of `faa train --pretrained`."""
+    groups: Annotated[Any, PYTHON_ONLY] = None
+    """Each item's patient, video or site, which no fold parts."""
+
+
+class TrainSettings(TrainingSettings, AugmentSettings, DataSettings, BudgetSettings, WorkerSettings, _WritesRun):
     panel = "Options"
 
     dataset: Annotated[DatasetLike, NOT_IDENTITY] = Field(default=None, kw_only=False, description=_POLICYS_DATASET)
@@ -133,8 +166,14 @@ class TrainSettings(TrainingSettings, AugmentSettings, DataSettings, BudgetSetti
         """The run records the policy as `exclude` leaves it."""
         return {name: value for name, value in super().identity().items() if name != "exclude"}
 
+    @model_validator(mode="after")
+    def _workers_have_folds(self) -> Self:
+        if not self.folds and ((self.workers or 1) > 1 or self.threads > 1 or self.ray_address or self.callbacks):
+            raise ValueError("--workers, --threads and --ray-address are for --folds. One training uses all cores.")
+        return self
 
-class EvaluateSettings(LayoutSettings, _OnDevice, _ReadsRun):
+
+class EvaluateSettings(LayoutSettings, _OnDevice, UsesModel):
     panel = "Options"
 
     betas: Annotated[Sequence[float] | float, BeforeValidator(_as_list)] = Field(
@@ -152,7 +191,7 @@ _BETA = (
 )
 
 
-class PredictSettings(FileSettings, _OnDevice, _ReadsRun):
+class PredictSettings(FileSettings, _OnDevice, UsesModel):
     panel = "Options"
 
     paths: Annotated[Sequence[PathLike] | PathLike, PlainValidator(_as_paths), ARGUMENT] = Field(kw_only=False)
@@ -164,7 +203,7 @@ class PredictSettings(FileSettings, _OnDevice, _ReadsRun):
     """Give every class's probability too."""
 
 
-class ExportSettings(_ReadsRun):
+class ExportSettings(UsesModel):
     out: Annotated[PathLike, AsGiven] = Field(kw_only=False)
     """The file to write, such as model.onnx or model.pt2."""
     format: Literal["onnx", "torch"] | None = Field(default=None, kw_only=False)

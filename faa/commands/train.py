@@ -8,39 +8,48 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 from faa.adapt.images import load_target, remembered_target
 from faa.augment.baselines import Augmentation, reference_augmentation, resolve
 from faa.augment.files import policy_to_json
 from faa.budget import Budget
+from faa.commands.earlier_run import inherited_record, load_after
 from faa.commands.evaluate import evaluate
 from faa.commands.results import TrainResult
 from faa.commands.settings import TrainSettings
 from faa.commands.signatures import takes
 from faa.commands.training_job import TrainingJob, delete_checkpoints
-from faa.commands.validation import Parts, parts_of
-from faa.data.findings import listed
+from faa.commands.validation import Parts, check_recall_target, parts_of
+from faa.data.findings import Findings, listed
 from faa.data.images import Images
-from faa.data.loading import Data, load_data
-from faa.data.opening import path_of
+from faa.data.loading import Data, load_opened
+from faa.data.opening import OpenDataset, path_of
 from faa.data.settings import DatasetLike, DataSettings
 from faa.data.split.record import marks_of, write_split_record
 from faa.devices import pick_device
 from faa.errors import InputError
 from faa.evaluation.metrics import minor_classes
-from faa.models.classifier import save_weights
+from faa.models.classifier import WEIGHTS, save_weights
 from faa.models.dial import Dial
 from faa.progress import Progress
+from faa.recall import DEFAULT_CATCH
 from faa.report import page
 from faa.runs.choice import BetaChoice
 from faa.runs.folder import Run, check_run_folder, folder_for
-from faa.runs.models import WEIGHTS, read_model
+from faa.runs.models import read_model
 from faa.runs.page import page_shows
 from faa.runs.provenance import dataset_behind, moved_to, relative_path
 from faa.runs.record import Origin
 from faa.storage import write_atomically
 from faa.training.distributed import is_follower, join_process_group
 from faa.training.plan import Plan, training_sides
+
+_SMALLEST_PHOTO = 96  # pixels
+_PRETRAINING_HINT = (
+    "On photos, --pretrained is likely to gain much: on everyday objects, we have measured 15 points of balanced "
+    "accuracy and more."
+)
 
 
 @takes(TrainSettings)
@@ -50,13 +59,11 @@ def train_model(settings: TrainSettings) -> TrainResult:
     data = result.data
     if not is_follower() and not page_shows(result.run, data.test):
         evaluation = evaluate(result, device=settings.device, progress=settings.progress)
-        scores = evaluation.sweep[evaluation.shown_beta]
-        settings.progress.say(f"Balanced accuracy on {len(data.test):,} test images: {scores.balanced_accuracy:.1%}.")
-        for line in evaluation.overlap_in_words():
+        for line in evaluation.in_words():
             settings.progress.say(line)
         notes = [
             BetaChoice.read(result.run).in_words() if settings.yoto else None,
-            parts_of(data, settings).threshold_note,
+            settings.recall_target() and check_recall_target(parts_of(data, settings), data, settings),
         ]
         said = [note for note in notes if note]
         page.write_training_page(result.run, data, result.augmentation, evaluation, result.model, said)
@@ -71,24 +78,26 @@ def train(settings: TrainSettings) -> TrainResult:
     device = pick_device(settings.device)
     if group.size > 1 and budget:
         raise InputError("--time-budget doesn't work under torchrun. Pass --epochs.")
+    if group.size > 1 and settings.folds:
+        raise InputError("--folds gives each GPU a fold of its own. Start it without torchrun.")
     check_run_folder(settings.run)
     augmentation = _augmentation(settings)
     dataset = settings.dataset
     if dataset is None:
         dataset, settings = dataset_behind(augmentation, settings)
 
-    data = load_data(dataset, settings, progress, training_sides(settings.network, device))
+    data = _load(dataset, settings, device)
     _check_classes(augmentation, data, progress)
     augmentation = augmentation.for_classes(data.classes)
     target = _target(settings, data, augmentation)
     _check_balance(data, settings, progress)
     parts = parts_of(data, settings)
-    if parts.threshold_note:
-        progress.warn(parts.threshold_note)
+    if note := check_recall_target(parts, data, settings):
+        progress.warn(note)
     if data.validation and settings.hold_out:
         progress.warn(f"{data.name} has a validation split, so --hold-out takes no training image.")
     plan = Plan.of(settings, data, _dial(settings, data), settings.method.film)
-    if licence := plan.architecture.licence:
+    if licence := plan.licence:
         progress.say(f"The licence of the pretrained weights is {licence}.")
     if group.size > 1 and min(plan.recipe.batch_size, len(data.train) // 2) < 2 * group.size:
         raise InputError(f"A batch is too small to share among {group.size} processes. Start fewer.")
@@ -103,12 +112,23 @@ def train(settings: TrainSettings) -> TrainResult:
             progress.say(f"This training is already finished in {folder}. For another, change --seed or --run.")
             model = group.on_main(lambda: read_model(folder, None, "cpu")).to(device)
         else:
-            group.on_main(lambda: _store_inputs(folder, data, augmentation, settings))
+            group.on_main(lambda: _store_inputs(folder, data, parts, augmentation, settings))
             model = TrainingJob(settings, plan, data, parts, augmentation, folder, group, budget, target).run()
             group.on_main(lambda: write_atomically(folder / WEIGHTS, save_weights(model)))
         if group.is_main:
             delete_checkpoints(folder)
     return TrainResult(folder, model, data, augmentation, settings.model if callable(settings.model) else None)
+
+
+def _load(dataset: DatasetLike, settings: TrainSettings, device: torch.device) -> Data:
+    if earlier := settings.earlier_run:
+        return load_after(earlier, dataset, settings)
+    network = settings.network
+    opened = OpenDataset.open(dataset, settings, Findings())
+    data = load_opened(opened, settings.progress, training_sides(network, device))
+    if not (network.pretrained or callable(settings.model)) and opened.own_side >= _SMALLEST_PHOTO:
+        settings.progress.warn(_PRETRAINING_HINT)
+    return data
 
 
 def _augmentation(settings: TrainSettings) -> Augmentation:
@@ -129,11 +149,19 @@ def _target(settings: TrainSettings, data: Data, augmentation: Augmentation) -> 
     return load_target(folder, data.decoding, settings, settings.progress) if folder else None
 
 
-def _store_inputs(folder: Path, data: Data, augmentation: Augmentation, settings: TrainSettings) -> None:
+def _store_inputs(folder: Path, data: Data, parts: Parts, augmentation: Augmentation, settings: TrainSettings) -> None:
     """Before training, so that no failure here can cost a trained model."""
     if augmentation.policy:
         write_atomically(folder / "policy.json", policy_to_json(moved_to(augmentation, folder / "policy.json")))
-    write_split_record(folder, data, uses_validation=settings.yoto or settings.normal is not None)
+    chooses = settings.yoto or settings.recall_target() is not None
+    earlier = settings.earlier_run
+    write_split_record(
+        folder,
+        data,
+        uses_validation=chooses and not settings.folds,
+        validated=None if settings.retrain else parts.validation,
+        inherited=inherited_record(earlier, data.classes) if earlier else None,
+    )
 
 
 def _origin(dataset: DatasetLike, settings: DataSettings, folder: Path) -> Origin:
@@ -189,6 +217,9 @@ def _record(
         "counts": np.sum([images.counts(len(data.classes)) for images in learned], 0).tolist(),
         "policy": {"name": augmentation.name, "fingerprint": augmentation.fingerprint()},
         "views": augmentation.views,
+        "recall": settings.recall,
+        "normal": settings.normal,
+        "catch": settings.catch or DEFAULT_CATCH,
         "beta": None if settings.yoto else settings.beta or 0.0,
     }
 

@@ -11,34 +11,33 @@ from faa import budget as budgets
 from faa.adapt.batch_norm import adopt_statistics, one_batch_of
 from faa.augment.baselines import Augmentation
 from faa.budget import Budget
+from faa.commands.cross_validation import out_of_fold_logits
 from faa.commands.settings import TrainSettings
 from faa.commands.validation import Parts
-from faa.data.duplicates.clusters import in_clusters
 from faa.data.images import Images
 from faa.data.loading import Data
 from faa.devices import pick_device
 from faa.errors import InputError
 from faa.evaluation.beta_choice import choose_beta
 from faa.evaluation.calibration import calibrate
+from faa.evaluation.logits import Logits
 from faa.evaluation.sweep import MOST_MISTAKES
 from faa.evaluation.validation import quick_score, to_watch
 from faa.models.classifier import Classifier
 from faa.report.strength import plan_in_words
-from faa.runs import choice as choices
-from faa.runs.choice import BetaChoice
-from faa.runs.models import betas_to_score
-from faa.storage import reading_stored, write_atomically, write_json
+from faa.runs.models import VALIDATION, betas_to_score
+from faa.storage import REDO, reading_stored, write_atomically, write_json
 from faa.training import checkpoint
 from faa.training.distributed import ProcessGroup
-from faa.training.inference import raw_logits
 from faa.training.loop import Trainer
 from faa.training.plan import Plan
 from faa.training.recipes import Recipe
-from faa.training.timing import Deadline, fitted, measure_step_times
+from faa.training.timing import Deadline, fitted, measure_step_times, seconds_per_image
 
 _CHECKPOINT = "checkpoint.safetensors"
 _RETRAIN_CHECKPOINT = "checkpoint-retrain.safetensors"
 _ADVICE = "To shorten it, pass --time-budget, or lower --epochs, --width (16 is ten times faster than 64) or --subset."
+_FEWEST_PASSES_TO_FINE_TUNE = 6000  # of an image through the network. With time for fewer, a head alone does better
 _REPORT_SECONDS = 2  # to draw the page and leave
 _GPU_STORE_SECONDS = 10  # between checkpoints; there, storing an epoch can take as long as running it
 
@@ -61,47 +60,50 @@ class TrainingJob:
     target: Images | None
 
     def run(self) -> Classifier:
-        """Train, and set the operating point on validation images. `retrain` then trains on those too."""
-        data = self.data
+        """Train, and set the operating point on validation logits. `retrain` then trains on those images too."""
         settings = self.settings
-        progress = settings.progress
-        held = self.parts.validation
-        again = settings.retrain and held is not None
-        if not (again and self.group.on_main((self.folder / choices.FILE).exists)):
-            model = self._fit(self.parts.train, held, _CHECKPOINT, share=0.5 if again else 1)
-            self.group.on_main(lambda: self._set_operating_point(model))
-            self.group.broadcast(model.buffers())
-        if not settings.yoto:
-            return model
-        choice = self.group.on_main(lambda: BetaChoice.read(self.folder))
-        progress.say(choice.in_words())
+        data = self.data
+        file = self.folder / VALIDATION
+        again = settings.retrain and self.parts.validation is not None
+        if not (again and self.group.on_main(file.exists)):
+            trainings = 2 if again else 1 + (settings.folds or 0)
+            trainer = self._fit(self.parts.train, self.parts.validation, _CHECKPOINT, share=1 / trainings)
+            if self.parts.validated:
+                self.group.on_main(lambda: write_atomically(file, self._validate(trainer).to_bytes()))
         if again:
             everything = data.train + data.validation if data.validation else data.train
-            model = self._fit(everything, None, _RETRAIN_CHECKPOINT)
+            trainer = self._fit(everything, None, _RETRAIN_CHECKPOINT)
         elif settings.retrain:
-            progress.say("No image was held out, so --retrain has nothing to add.")
-        model.chosen_beta = choice.beta
+            settings.progress.say("No image was held out, so --retrain has nothing to add.")
+        model = trainer.release()
+        model.chosen_beta = self.group.on_main(lambda: self._set_operating_point(model))
+        self.group.broadcast(model.buffers())
         return model
 
-    def _set_operating_point(self, model: Classifier) -> None:
-        """β first, and then the threshold and the temperature at that β."""
-        settings = self.settings
+    def _validate(self, trainer: Trainer) -> Logits:
         held = self.parts.validation
+        if self.parts.folds is None and held:
+            with self.settings.progress.stage("Validating", len(held)) as advance:
+                return Logits.from_model(trainer.model, held, betas_to_score(trainer.model), advance)
+        plan = replace(self.plan, recipe=trainer.recipe)  # as a time budget has left it
+        return out_of_fold_logits(self.settings, plan, self.parts, self.augmentation, self.target, self.folder)
+
+    def _set_operating_point(self, model: Classifier) -> float:
+        """Choose β and return it, and set the threshold and the temperature at that β."""
+        settings = self.settings
+        validation = Logits.read(self.folder / VALIDATION, REDO) if self.parts.validated else None
         stops = betas_to_score(model)
-        logits = {}
-        if held:
-            with settings.progress.stage("Validating", len(held)) as advance:
-                logits = dict(zip(stops, raw_logits(model, held, stops, advance=advance).cpu(), strict=True))
         beta = stops[0]
         if model.dial:
-            choice = choose_beta(logits, held, stops, self.data.counts, settings.metric)
+            choice = choose_beta(validation, stops, self.data.counts, settings.metric)
             choice.write(self.folder)
+            settings.progress.say(choice.in_words())
             beta = choice.beta
-        if held:
-            normal = None if settings.normal is None else self.data.classes.index(settings.normal)
-            calibrate(model, logits[beta], in_clusters(held), normal, settings.catch)
+        if validation:
+            calibrate(model, validation, beta, self.data.classes, settings.recall_target())
+        return beta
 
-    def _fit(self, images: Images, validation: Images | None, name: str, share: float = 1) -> Classifier:
+    def _fit(self, images: Images, validation: Images | None, name: str, share: float = 1) -> Trainer:
         """Under a budget, this training gets `share` of the time that scoring leaves."""
         file = self.folder / name
         images = images.loaded()
@@ -109,7 +111,7 @@ class TrainingJob:
         if self.group.on_main(file.exists):
             trainer = self._restored(images, file)  # with the length that it has recorded, whatever the budget
         elif self.budget:
-            to_score = len(self.data.test) + len(validation or ()) + min(len(self.data.test), MOST_MISTAKES)
+            to_score = len(self.data.test) + len(self.parts.validated or ()) + min(len(self.data.test), MOST_MISTAKES)
             recipe, end = self._sized(self.budget, images, to_score, share)
             trainer = self._trainer(images, recipe)
             deadline = Deadline(time.time(), end, slack=self.budget.seconds / 20, most_epochs=self.settings.epochs)
@@ -120,7 +122,7 @@ class TrainingJob:
         if self.target:
             self.group.on_main(lambda: self._adopt_statistics(trainer.model, images))
             self.group.broadcast(trainer.model.buffers())
-        return trainer.release()
+        return trainer
 
     def _adopt_statistics(self, model: Classifier, images: Images) -> None:
         assert self.target
@@ -183,13 +185,25 @@ class TrainingJob:
         """Return a recipe that fits, and the time at which it should end."""
         batch_size = self._recipe_with(epochs=1).batch_size  # which must not change once a step has been timed
         timed = replace(self.plan.recipe, batch_size=batch_size)
-        times = measure_step_times(self._trainer(images, timed), min(budget.seconds / 25, 15))
-        seconds = share * (budget.left() - to_score * times.inference - _REPORT_SECONDS)
-        if seconds < 5 * times.step:
-            raise InputError(
-                f"--time-budget {budget.seconds:.0f}s leaves no time to train beside loading and testing. "
-                "Allow more, or lower --width or --image-size."
-            )
+        trainer = self._trainer(images, timed)
+
+        def seconds_left(inference: float, least: float) -> float:
+            seconds = share * (budget.left() - to_score * inference - _REPORT_SECONDS)
+            if seconds < least:
+                raise InputError(
+                    f"--time-budget {budget.seconds:.0f}s leaves no time to train beside loading and testing. "
+                    "Allow more, or lower --image-size, --views or --width."
+                )
+            return seconds
+
+        if timed.fine_tunes:
+            inference = seconds_per_image(trainer, 4)
+            one_pass = inference / len(self.augmentation.views)
+            seconds = seconds_left(inference, least=len(self.data.classes) * one_pass)
+            if timed.head_only or seconds < _FEWEST_PASSES_TO_FINE_TUNE * one_pass:
+                return replace(timed.only_the_head(), most_steps=int(seconds / one_pass)), time.time() + seconds
+        times = measure_step_times(trainer, min(budget.seconds / 25, 15))
+        seconds = seconds_left(times.inference, least=5 * times.step)
         affordable = fitted(timed, len(images), int(seconds / times.step))
         epochs = min(affordable.epochs, self.settings.epochs or affordable.epochs)
         recipe = self._recipe_with(epochs=epochs, batch_size=batch_size)
@@ -206,11 +220,18 @@ class TrainingJob:
         devices = f"{trainer.device} × {self.group.size}" if self.group.size > 1 else trainer.device
         policy = "policy" if self.augmentation.name == "policy" else f"{self.augmentation.name} policy"
         continuing = f" Continuing after epoch {len(trainer.history)}." if trainer.history else ""
+        name = "your model" if callable(network) else network
+        balance = "YOTO" if settings.yoto else loss
+        recipe = trainer.recipe
+        if recipe.head_only:
+            settings.progress.say(
+                f"Fitting only the head of {name}, on {recipe.images_seen(count):,} images with no augmentation, "
+                f"on {devices}, with {balance}, into {self.folder}."
+            )
+            return
         settings.progress.say(
-            f"Training {'your model' if callable(network) else network} on {count:,} images for "
-            f"{trainer.recipe.epochs} epoch(s) of {trainer.recipe.steps_per_epoch(count)} steps on {devices}, with "
-            f"{'YOTO' if settings.yoto else loss} and the {policy}, "
-            f"into {self.folder}.{continuing}"
+            f"Training {name} on {count:,} images for {recipe.epochs} epoch(s) of {recipe.steps_per_epoch(count)} "
+            f"steps on {devices}, with {balance} and the {policy}, into {self.folder}.{continuing}"
         )
         settings.progress.say(plan_in_words(self.augmentation.policy, trainer.strength, trainer.crop))
 

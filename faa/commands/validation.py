@@ -1,4 +1,4 @@
-"""Which images a training validates on, and what its threshold can promise."""
+"""Which images a training validates on."""
 
 from typing import NamedTuple
 
@@ -6,41 +6,64 @@ import numpy as np
 
 from faa.commands.settings import TrainSettings
 from faa.data.duplicates.clusters import in_clusters
-from faa.data.findings import listed
-from faa.data.images import Images
+from faa.data.images import Images, Indices
 from faa.data.loading import Data
+from faa.data.split.sampling import partition
 from faa.errors import InputError
-from faa.evaluation.calibration import clusters_needed
+from faa.evaluation.calibration import threshold_note
 from faa.evaluation.validation import set_aside
 
 
 class Parts(NamedTuple):
     train: Images
-    validation: Images | None
-    threshold_note: str | None = None
+    validation: Images | None  # that the model doesn't learn from
+    folds: Indices | None = None  # under cross-validation, the fold that holds each of `train` out, or -1
+
+    @property
+    def validated(self) -> Images | None:
+        """Those whose logits set β, the threshold and the temperature."""
+        return self.validation if self.folds is None else self.train[self.folds >= 0]
 
 
 def parts_of(data: Data, settings: TrainSettings) -> Parts:
-    normal = settings.normal
-    if normal is not None and normal not in data.classes:
-        raise InputError(f"--normal {normal}: {data.name} has no such class. It has {listed(data.classes, 20)}.")
-    train, held = (data.train, data.validation) if data.validation else set_aside(data.train, settings.share_held_out)
-    if normal is None:
-        return Parts(train, held)
+    if data.validation and not settings.folds:
+        return Parts(data.train, in_clusters(data.validation, settings.ignore_copies))
+    if not (settings.folds or settings.share_held_out):
+        return Parts(data.train, None)
+    train = in_clusters(data.train, settings.ignore_copies)
+    clusters = np.asarray(train.clusters)
+    is_new = ~np.isin(clusters, [] if data.relearned is None else clusters[data.relearned])
+    if not is_new.any():
+        raise InputError(f"{settings.weights} has learned all training images, so none can validate. Add new ones.")
+    if settings.folds:
+        folds = np.full(len(train), -1)
+        folds[is_new] = _folds(train[is_new], settings.folds)
+        return Parts(train, data.validation, folds)
+    held = np.zeros(len(train), bool)
+    held[is_new] = set_aside(train[is_new], settings.share_held_out)
+    return Parts(train[~held], train[held] or None)
 
-    others = held and in_clusters(held)[held.labels != data.classes.index(normal)]
-    remedy = "Add such images to the validation split" if data.validation else "Raise --hold-out, or add images"
-    if not others:
-        raise InputError(f"--normal needs validation images of other classes than {normal}. {remedy}.")
-    count = len(np.unique(np.asarray(others.clusters)))
-    found = f"{len(others):,} validation image(s)" + (f" in {count:,} group(s)" if count < len(others) else "")
-    needed = clusters_needed(settings.catch)
-    if count >= needed:
-        note = f"The threshold for {normal} is set to catch {settings.catch:.1%} of the others, on {found}."
-    else:
-        note = (
-            f"Only {found} are of other classes than {normal}. The threshold catches them all, and can promise "
-            f"{count / (count + 1):.0%} of new ones. {remedy}: --catch {settings.catch:g} takes {needed} "
-            "independent ones."
+
+def _folds(images: Images, count: int) -> Indices:
+    groups = len(np.unique(np.asarray(images.clusters)))
+    if groups < count:
+        raise InputError(
+            f"--folds {count} is more than the {groups:,} independent image(s) or group(s) among the {len(images):,} "
+            "images to validate on. Lower --folds, or add groups."
         )
-    return Parts(train, held, note)
+    return partition(images, count, np.random.default_rng(4).random(len(images)))
+
+
+def check_recall_target(parts: Parts, data: Data, settings: TrainSettings) -> str | None:
+    """Return what the threshold will rest on."""
+    target = settings.recall_target()
+    if target is None:
+        return None
+    if settings.folds:
+        remedy = "Ask for a lower share, or add images."
+    elif data.validation:
+        remedy = "Ask for a lower share, add such images to the validation split, or pass --folds 5."
+    else:
+        remedy = "Ask for a lower share, raise --hold-out, or pass --folds 5, which validates on all training images."
+    images = parts.validated or in_clusters(data.train[:1])[:0]
+    return threshold_note(images.labels, np.asarray(images.clusters), data.classes, target, remedy)

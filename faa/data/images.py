@@ -57,10 +57,16 @@ class Images:
         return type(self)(*fields)
 
     def __add__(self, other: Self) -> Self:
-        labels = np.concatenate([self.labels, other.labels])
+        """What only one of them knows of its images is dropped."""
         if isinstance(self.pixels, np.ndarray):
-            return type(self)(np.concatenate([self.pixels, other.pixels]), labels)
-        return type(self)(self.pixels.followed_by(other.pixels), labels)
+            pixels: Any = np.concatenate([self.pixels, other.pixels])
+        else:
+            pixels = self.pixels.followed_by(other.pixels)
+        pairs = list(zip(vars(self).values(), vars(other).values(), strict=True))[1:]
+        fields: list[Any] = [
+            None if ours is None or theirs is None else np.concatenate([ours, theirs]) for ours, theirs in pairs
+        ]
+        return type(self)(pixels, *fields)
 
     def loaded(self) -> Self:
         """The same images, in memory if they fit."""

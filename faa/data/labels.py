@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from faa.data.findings import Findings, listed
-from faa.data.images import Images
+from faa.data.images import Images, Indices
 from faa.data.settings import LayoutSettings
 from faa.errors import InputError
 
@@ -23,6 +23,12 @@ def reindexed(images: Images, old: Sequence[str], new: Sequence[str]) -> Images:
     """Turn labels that index `old` into ones that index `new`. A class that isn't among those gets -1."""
     places = {name: place for place, name in enumerate(new)}
     return replace(images, labels=np.array([places.get(name, -1) for name in old], np.int64)[images.labels])
+
+
+def places_among(names: Sequence[str], others: Sequence[str]) -> Indices:
+    """Return each name's index in `others`. Those that aren't there share the next one."""
+    places = {name: place for place, name in enumerate(others)}
+    return np.array([places.get(name, len(others)) for name in names], np.int64)
 
 
 def check_relabel(labels: Collection[str], layout: LayoutSettings) -> None:

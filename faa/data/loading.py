@@ -47,6 +47,7 @@ class Data:
     imbalance: str | None
     subset: int | None
     shortcuts: str | None
+    relearned: Mask | None = None  # among the training images: those that an earlier run has learned from
 
     @property
     def counts(self) -> Indices:
@@ -84,21 +85,27 @@ def load_data(dataset: DatasetLike, settings: DataSettings, progress: Progress, 
     return load_opened(OpenDataset.open(dataset, settings, Findings()), progress, sides)
 
 
-def load_opened(opened: OpenDataset, progress: Progress, sides: Sides) -> Data:
-    """Decode and split a data set.
+def load_opened(opened: OpenDataset, progress: Progress, sides: Sides | Decoding) -> Data:
+    """Decode and split a data set. A `Decoding` is that of a model which exists already, and is kept as it is.
 
     These draws ignore `--seed`, so that every command and every seed sees the same training and test images.
     """
-    source = opened.read(opened.decoding(sides), progress)
-    report_broken(source.broken, opened.settings.skip_broken, progress)
-    if not opened.published:
-        source = with_duplicates(source, opened.settings)
-        note_duplicates(source, opened.findings)
-    data = split_source(opened, source, progress)
+    is_given = isinstance(sides, Decoding)
+    source = read_whole(opened, sides if isinstance(sides, Decoding) else opened.decoding(sides), progress)
+    data = split_source(opened, source, progress, fits_levels=not is_given)
     for note in opened.findings.notes:
         progress.warn(note)
     progress.say(data.summary())
     return data
+
+
+def read_whole(opened: OpenDataset, decoding: Decoding, progress: Progress) -> Source:
+    source = opened.read(decoding, progress)
+    report_broken(source.broken, opened.settings.skip_broken, progress)
+    if not opened.published:
+        source = with_duplicates(source, opened.settings)
+        note_duplicates(source, opened.findings)
+    return source
 
 
 def with_duplicates(source: Source, settings: DataSettings) -> Source:
@@ -108,13 +115,17 @@ def with_duplicates(source: Source, settings: DataSettings) -> Source:
     return replace(source, splits=dict(zip(source.splits, parts, strict=True)))
 
 
-def split_source(opened: OpenDataset, source: Source, progress: Progress) -> Data:
+def split_source(opened: OpenDataset, source: Source, progress: Progress, fits_levels: bool = True) -> Data:
     """Make the one split that every command uses. A published data set is taken as it is."""
     findings = opened.findings
     check_classes(opened.name, source)
     check_groups(source)
     held = _held_out(opened, source)
-    source = _with_levels(opened, source, held, progress)
+    source = with_levels(opened, source, held, progress) if fits_levels else source
+    for images in source.splits.values():
+        check_depth(images, source.decoding)
+        if clipped := clipped_in_words(images, source.decoding):
+            findings.note(clipped)
     decoding = source.decoding
     whole = source.splits["train"]
     test = source.splits.get("test") or whole[held]
@@ -182,7 +193,7 @@ def _fresh(validation: Images, train: Images, test: Images, decoding: Decoding, 
     return validation[~known] or None
 
 
-def _with_levels(opened: OpenDataset, source: Source, held: Mask, progress: Progress) -> Source:
+def with_levels(opened: OpenDataset, source: Source, held: Mask, progress: Progress) -> Source:
     """Decode again with the training images' intensity window, if any of them has over 8 bits."""
     signatures = source.splits["train"].signatures
     if signatures is not None and len(deep := np.flatnonzero((signatures["deep_channels"] > 0) & ~held)):
@@ -192,8 +203,4 @@ def _with_levels(opened: OpenDataset, source: Source, held: Mask, progress: Prog
         again = opened.read(replace(source.decoding, levels=levels, deep_channels=channels), progress)
         splits = {split: replace(images, pixels=again.splits[split].pixels) for split, images in source.splits.items()}
         source = replace(again, splits=splits)
-    for images in source.splits.values():
-        check_depth(images, source.decoding)
-        if clipped := clipped_in_words(images, source.decoding):
-            opened.findings.note(clipped)
     return source

@@ -1,12 +1,13 @@
-"""Missed images against false alarms, where one class is normal and every other is worth an alarm."""
+"""What a recall target's threshold finds and misses, and its false alarms."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-import numpy as np
-import scipy
-
-from faa.data.images import Images, Indices
+from faa.data.images import Indices, Mask
+from faa.evaluation.calibration import positives
+from faa.evaluation.intervals import Interval, mean_interval
+from faa.recall import RecallTarget
 
 
 @dataclass(frozen=True)
@@ -14,20 +15,15 @@ class Rate:
     count: int
     of: int
     share: float | None  # None if there is no such image
-    interval: tuple[float, float]  # 95%, by Clopper and Pearson
+    interval: Interval
 
     @classmethod
-    def among(cls, images: Images, happened: np.ndarray) -> Self:
-        """Near-duplicates and the images of a group tend to fail together, so a cluster counts as one trial."""
-        count = int(happened.sum())
-        if not len(images):
+    def among(cls, chosen: Mask, happened: Mask, clusters: Indices) -> Self:
+        outcomes = happened[chosen]
+        if not len(outcomes):
             return cls(0, 0, None, (0.0, 1.0))
-        share = count / len(images)
-        trials = len(images) if images.clusters is None else len(np.unique(images.clusters))
-        events = share * trials
-        low = scipy.stats.beta.ppf(0.025, events, trials - events + 1) if share > 0 else 0
-        high = scipy.stats.beta.ppf(0.975, events + 1, trials - events) if share < 1 else 1
-        return cls(count, len(images), share, (float(low), float(high)))
+        count = int(outcomes.sum())
+        return cls(count, len(outcomes), count / len(outcomes), mean_interval(outcomes, clusters[chosen]))
 
     def __str__(self) -> str:
         if self.share is None:
@@ -38,20 +34,35 @@ class Rate:
 
 @dataclass(frozen=True)
 class Alarms:
-    normal: str
-    missed: Rate  # of the other classes' images, those called normal
-    false_alarms: Rate  # of the normal images, those called anything else
+    """An alarm is a prediction of the target's class or, with a normal class, of any other."""
+
+    target: RecallTarget
+    normal: str | None
+    recall: Rate
+    precision: Rate
+    missed: Rate  # of the positive images, those with no alarm
+    false_alarms: Rate  # of the other images, those with one
 
     @classmethod
-    def of(cls, images: Images, predictions: Indices, classes: list[str], normal: str) -> Self:
-        is_normal = images.labels == classes.index(normal)
-        called_normal = predictions == classes.index(normal)
-        missed = Rate.among(images[~is_normal], called_normal[~is_normal])
-        return cls(normal, missed, Rate.among(images[is_normal], ~called_normal[is_normal]))
+    def from_predictions(
+        cls, labels: Indices, predictions: Indices, clusters: Indices, classes: Sequence[str], target: RecallTarget
+    ) -> Self:
+        positive = positives(labels, classes, target)
+        alarm = positives(predictions, classes, target)
+        return cls(
+            target=target,
+            normal=target.label if target.is_normal else None,
+            recall=Rate.among(positive, alarm, clusters),
+            precision=Rate.among(alarm, positive, clusters),
+            missed=Rate.among(positive, ~alarm, clusters),
+            false_alarms=Rate.among(~positive, alarm, clusters),
+        )
 
     def in_words(self) -> list[str]:
+        missed = [] if self.normal is None else [f"Missed, and called {self.normal}: {self.missed}."]
         return [
-            f"All figures include the threshold for {self.normal}.",
-            f"Missed, and called {self.normal}: {self.missed}.",
+            f"Recall of {self.target.positives}, with a target of {self.target.share:.1%}: {self.recall}.",
+            f"Precision: {self.precision}.",
+            *missed,
             f"False alarms: {self.false_alarms}.",
         ]

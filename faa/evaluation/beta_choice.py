@@ -1,29 +1,24 @@
 """Choosing a YOTO model's β, on images that it was not trained on and will not be tested on."""
 
-from collections.abc import Mapping
-
 import numpy as np
-from torch import Tensor
 
-from faa.data.images import Images, Indices
+from faa.data.images import Indices
+from faa.evaluation.logits import Logits
 from faa.evaluation.metrics import score
 from faa.evaluation.validation import can_judge
 from faa.runs.choice import BetaChoice
 from faa.training.settings import Metric
 
 
-def choose_beta(
-    logits: Mapping[float, Tensor], validation: Images | None, stops: list[float], counts: Indices, metric: Metric
-) -> BetaChoice:
-    """`logits` are those of the validation images at each of the dial's `stops`."""
+def choose_beta(validation: Logits | None, stops: list[float], counts: Indices, metric: Metric) -> BetaChoice:
     # The end that is best in theory comes first: plain training for accuracy, and else the largest β.
     betas = sorted(stops, reverse=metric != "accuracy")
-    if validation is None or not can_judge(validation, counts):
+    if validation is None or not can_judge(validation.labels, counts):
         return BetaChoice(betas[0], metric, 0, [])
-    predictions = np.stack([logits[beta].argmax(1).numpy() for beta in betas])
+    predictions = np.stack([validation.at(beta).argmax(1) for beta in betas])
     values, first = first_as_good_as_the_best(validation.labels, predictions, counts, metric)
     sweep = [{"beta": beta, metric: value} for beta, value in sorted(zip(betas, values, strict=True))]
-    return BetaChoice(betas[first], metric, len(validation), sweep)
+    return BetaChoice(betas[first], metric, len(validation.labels), sweep)
 
 
 def first_as_good_as_the_best(

@@ -1,58 +1,89 @@
-"""Setting a trained model's threshold and temperature on validation images."""
+"""Setting a trained model's threshold and temperature on validation logits."""
 
 import math
+from collections.abc import Sequence
 
+import numpy as np
 import torch
-import torch.nn.functional as F
 from scipy.optimize import minimize_scalar
-from torch import Tensor
+from scipy.special import softmax
 
-from faa.data.images import Images
+from faa.data.findings import listed
+from faa.data.images import Indices, Mask
+from faa.errors import InputError
+from faa.evaluation.logits import Logits, Table, leads
 from faa.models.classifier import Classifier
+from faa.recall import RecallTarget
 
 _TEMPERATURES = (0.1, 10)
+_MARGIN = 1e-3  # of a logit, so that rounding doesn't lose the image at the threshold
 
 
-def calibrate(model: Classifier, logits: Tensor, validation: Images, normal: int | None, catch: float) -> None:
-    """`logits` are the model's raw ones for validation images, on the CPU."""
-    labels = torch.tensor(validation.labels)
-    if normal is not None:
-        model.thresholds[normal] = threshold_for(logits, labels, torch.tensor(validation.clusters), normal, catch)
-    model.temperature.fill_(temperature_for(logits - model.thresholds.cpu(), labels))
+def calibrate(
+    model: Classifier, validation: Logits, beta: float, classes: Sequence[str], target: RecallTarget | None
+) -> None:
+    logits = validation.at(beta)
+    thresholds = np.zeros(len(classes), np.float32)
+    if target:
+        label = classes.index(target.label)
+        sign = -1 if target.is_normal else 1
+        scores = sign * leads(logits)[:, label]
+        positive = positives(validation.labels, classes, target)
+        thresholds[label] = sign * threshold_for(scores, positive, validation.clusters, target.share)
+    model.thresholds.copy_(torch.from_numpy(thresholds))
+    model.temperature.fill_(temperature_for(logits - thresholds, validation.labels))
 
 
-def threshold_for(logits: Tensor, labels: Tensor, clusters: Tensor, normal: int, catch: float) -> float:
-    """By how much the `normal` logit must lead, so that a share `catch` of other classes' images isn't called normal.
+def positives(labels: Indices, classes: Sequence[str], target: RecallTarget) -> Mask:
+    if target.label not in classes:
+        raise InputError(f"{target.flags}: there is no such class. There are {listed(classes, 20)}.")
+    return (labels == classes.index(target.label)) != target.is_normal
 
-    This is split conformal prediction, so the share holds on average for new images, and not only for these. The unit
-    is a cluster: each of the n known ones weighs 1 / (n + 1), and a new one takes the rest.
+
+def threshold_for(scores: np.ndarray, positive: Mask, clusters: Indices, share: float) -> float:
+    """Return the score that a `share` of new positive images exceeds, on average.
+
+    This is split conformal prediction with the cluster as the unit: the k-th highest of n known clusters lies below
+    k / (n + 1) of new ones. The model's own threshold of 0 stays if a higher one would spare no false alarm.
     """
-    others = logits.index_fill(1, torch.tensor(normal), -math.inf)
-    leads = logits[:, normal] - others.amax(1)
-    abnormal, order = leads[labels != normal].sort()
-    _, places, sizes = clusters[labels != normal][order].unique(return_inverse=True, return_counts=True)
-    caught = (1 / sizes[places].double()).cumsum(0) / (len(sizes) + 1)
-    last_caught = abnormal[min(int((caught < catch - 1e-9).sum()), len(abnormal) - 1)]
-    passed = leads[leads > last_caught]
-    return float((last_caught + passed.min()) / 2 if len(passed) else last_caught + 1e-3)
+    order = np.argsort(-scores[positive], kind="stable")
+    _, places, sizes = np.unique(clusters[positive][order], return_inverse=True, return_counts=True)
+    ranks = np.cumsum(1 / sizes[places])
+    enough_for_the_known = ranks[np.searchsorted(ranks, share * len(sizes) - 1e-9)]
+    rank = max(share * (len(sizes) + 1), enough_for_the_known)
+    threshold = float(np.interp(rank, ranks, scores[positive][order])) - _MARGIN
+    spared = ~positive & (scores > 0) & (scores <= threshold)
+    return threshold if spared.any() else min(threshold, 0)
 
 
-def clusters_needed(catch: float) -> int:
-    """Fewer independent validation images of the other classes can't vouch for so large a share."""
-    return math.ceil(catch / (1 - catch) - 1e-9)
+def threshold_note(
+    labels: Indices, clusters: Indices, classes: Sequence[str], target: RecallTarget, remedy: str
+) -> str:
+    """Say what a threshold rests on. Too few images stop `--recall`, and lower the promise of `--catch`."""
+    positive = positives(labels, classes, target)
+    count = len(np.unique(clusters[positive]))
+    needed = math.ceil(target.share / (1 - target.share) - 1e-9)
+    groups = f" in {count:,} group(s)" if count < positive.sum() else ""
+    found = f"{positive.sum():,} validation image(s){groups}"
+    if count >= needed:
+        return f"The threshold is set for {target.share:.1%} recall of {target.positives}, on {found}."
+    problem = f"{target.flags} needs {needed:,} independent validation images of {target.positives}, and has {found}."
+    if not (target.is_normal and count):
+        raise InputError(f"{problem} {remedy}")
+    return f"{problem} The threshold catches them all, and can promise {count / (count + 1):.0%} of new ones. {remedy}"
 
 
-def temperature_for(logits: Tensor, labels: Tensor) -> float:
+def temperature_for(logits: Table, labels: Indices) -> float:
     """The divisor of the logits under which a label's probability best foretells whether it is right.
 
     β and a threshold tilt the classes on purpose, so the fit leaves the other probabilities out. As in Platt scaling,
     each outcome is doubted by one image in n + 2; else n right answers would mean certainty.
     """
     doubt = 1 / (len(labels) + 2)
-    right = (logits.argmax(1) == labels).double().clamp(doubt, 1 - doubt)
+    right = (logits.argmax(1) == labels).clip(doubt, 1 - doubt)
 
-    def loss(log_temperature: float) -> float:
-        confidence = (logits.double() / math.exp(log_temperature)).softmax(1).amax(1)
-        return float(F.binary_cross_entropy(confidence, right))
+    def cross_entropy(log_temperature: float) -> float:
+        confidence = softmax(logits.astype(float) / math.exp(log_temperature), axis=1).max(1).clip(max=1 - 1e-15)
+        return float(-np.mean(right * np.log(confidence) + (1 - right) * np.log1p(-confidence)))
 
-    return math.exp(minimize_scalar(loss, bounds=tuple(map(math.log, _TEMPERATURES))).x)
+    return math.exp(minimize_scalar(cross_entropy, bounds=tuple(map(math.log, _TEMPERATURES))).x)

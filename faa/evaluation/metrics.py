@@ -1,11 +1,12 @@
 """The figures that we report of predictions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
-import scipy
 
-from faa.data.images import Indices
+from faa.data.images import Indices, Mask
+from faa.evaluation.intervals import Floats, Interval, balancing_weights, interval, mean_interval
 
 
 def minor_classes(counts: Indices) -> np.ndarray:
@@ -30,6 +31,7 @@ class Scores:
     worst_recall: float
     recall: list[float | None]
     precision: list[float | None]  # None for a class that is never predicted
+    intervals: dict[str, Any] = field(default_factory=dict)  # 95%, by the name of the figure
 
 
 def score(labels: Indices, predictions: Indices, train_counts: Indices) -> Scores:
@@ -57,13 +59,42 @@ def score(labels: Indices, predictions: Indices, train_counts: Indices) -> Score
     )
 
 
-def auc_by_class(labels: Indices, scores: np.ndarray) -> list[float | None]:
-    """The area under each class's ROC curve against all others. None unless there are images of both sides."""
+def score_with_intervals(labels: Indices, predictions: Indices, clusters: Indices, train_counts: Indices) -> Scores:
+    scores = score(labels, predictions, train_counts)
+    right = labels == predictions
+    classes = range(len(train_counts))
+    minor = minor_classes(train_counts)[labels]
 
-    def area(inside: np.ndarray, outside: np.ndarray) -> float | None:
-        pairs = len(inside) * len(outside)
-        if not pairs:
-            return None
-        return float(scipy.stats.mannwhitneyu(inside, outside, method="asymptotic").statistic / pairs)
+    def of_share(chosen: Mask) -> Interval | None:
+        return mean_interval(right[chosen], clusters[chosen]) if chosen.any() else None
 
-    return [area(column[labels == label], column[labels != label]) for label, column in enumerate(scores.T)]
+    def of_mean_recall(chosen: Mask) -> Interval | None:
+        weights = balancing_weights(labels[chosen])
+        return mean_interval(right[chosen], clusters[chosen], weights) if chosen.any() else None
+
+    weights = balancing_weights(labels)
+    intervals = {
+        "accuracy": mean_interval(right, clusters),
+        "balanced_accuracy": mean_interval(right, clusters, weights),
+        "major_accuracy": of_mean_recall(~minor),
+        "minor_accuracy": of_mean_recall(minor),
+        "macro_f1": interval(scores.macro_f1, _f1_influence(labels, predictions, len(classes)), weights, clusters),
+        "recall": [of_share(labels == label) for label in classes],
+        "precision": [of_share(predictions == label) for label in classes],
+    }
+    return replace(scores, intervals=intervals)
+
+
+def _f1_influence(labels: Indices, predictions: Indices, classes: int) -> Floats:
+    """The derivative of macro F1 by each image's weight. An image counts for its label and for its prediction.
+
+    As in balanced accuracy, the spread between classes counts too: a tiny class shows little of its own.
+    """
+    confusion = confusion_matrix(labels, predictions, classes)
+    support = confusion.sum(1)
+    totals = (support + confusion.sum(0)).clip(min=1)
+    f1 = 2 * confusion.diagonal() / totals
+    right = labels == predictions
+    of_label, of_prediction = ((right - f1[each]) / totals[each] for each in (labels, predictions))
+    between_classes = (f1[labels] - f1[support > 0].mean()) / support[labels]
+    return (of_label + of_prediction + between_classes) / np.count_nonzero(support)

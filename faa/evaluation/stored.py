@@ -1,35 +1,26 @@
-"""A run's evaluations, kept in its folder so that the same images aren't scored twice."""
+"""A run's logits of test images, kept in its folder so that the same images pass through the model once."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
-
-import numpy as np
-from pydantic import TypeAdapter, ValidationError
+from pathlib import Path
 
 from faa import __version__
 from faa.errors import InputError, RunError
-from faa.evaluation.sweep import Evaluation
+from faa.evaluation.logits import Logits
 from faa.runs.models import files_of_model
-from faa.runs.record import TrainRecord
-from faa.runs.test_images import TestImages
-from faa.storage import write_atomically
-
-_EVALUATION = TypeAdapter(Evaluation)
+from faa.storage import REDO, write_atomically
 
 
-def stored_or_scored(
-    run: TrainRecord, test: TestImages, betas: Sequence[float], score: Callable[[], Evaluation]
-) -> Evaluation:
-    """A file is named for all that decides it. One that can't be read or written only costs time."""
-    key = hashlib.sha256(f"{__version__} {test.images.fingerprint()} {test.left_out} {sorted(betas)}".encode())
-    key.update(test.suspects.tobytes() + np.asarray(test.images.clusters if run.normal else 0).tobytes())
-    for source in files_of_model(run.folder):
+def stored_or_computed(run: Path, inputs: object, compute: Callable[[], Logits]) -> Logits:
+    """A file is named for the model and all other `inputs`. One that can't be read or written only costs time."""
+    key = hashlib.sha256(f"{__version__} {inputs}".encode())
+    for source in files_of_model(run):
         key.update(source.read_bytes() if source.exists() else b"")
-    file = run.folder / "scores" / f"{key.hexdigest()[:16]}.json"
-    with suppress(OSError, ValidationError):
-        return _EVALUATION.validate_json(file.read_bytes())
-    evaluation = score()
+    file = run / "scores" / f"{key.hexdigest()[:16]}.safetensors"
+    with suppress(InputError):
+        return Logits.read(file, REDO)
+    logits = compute()
     with suppress(InputError, RunError):
-        write_atomically(file, _EVALUATION.dump_json(evaluation))
-    return evaluation
+        write_atomically(file, logits.to_bytes())
+    return logits

@@ -1,21 +1,21 @@
 """A trained model's figures on the test split, along its β dial."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import log_softmax
+from scipy.special import softmax
 
-from faa.data.images import Indices
+from faa.data.images import Indices, Mask
 from faa.data.split.sampling import ranks_in_class
 from faa.evaluation.alarms import Alarms
-from faa.evaluation.metrics import Scores, auc_by_class, confusion_matrix, minor_classes, score
+from faa.evaluation.figures import Figures, Task
+from faa.evaluation.intervals import Interval
+from faa.evaluation.logits import Logits
+from faa.evaluation.metrics import Scores, minor_classes, score, score_with_intervals
 from faa.models.classifier import Classifier
-from faa.progress import Progress
-from faa.runs.models import betas_to_score
 from faa.runs.test_images import TestImages
-from faa.training.inference import BATCH_SIZE, raw_logits
 
 TAUS = (0.0, 0.25, 0.5, 0.75, 1.0, 1.25, 1.5)
 _MISTAKES = 24
@@ -28,6 +28,23 @@ class Mistake(NamedTuple):
     label: int
     predicted: int
     confidence: float
+
+
+@dataclass(frozen=True)
+class Validation:
+    """The figures of the images on which β, the threshold and the temperature were set."""
+
+    folds: int | None  # if they are out-of-fold predictions of the training images
+    figures: Figures
+    logits: Logits = field(compare=False, repr=False)
+
+    @property
+    def kind(self) -> str:
+        return f"out-of-fold predictions of {self.folds} folds" if self.folds else "validation images"
+
+    def record(self) -> dict[str, Any]:
+        figures = asdict(self.figures)
+        return {"folds": self.folds, "images": len(self.logits.labels), **figures.pop("scores"), **figures}
 
 
 @dataclass(frozen=True, repr=False)
@@ -49,9 +66,12 @@ class Evaluation:
     without_suspects: Scores | None  # None if no test image is one, or if all are
     auc: list[float | None]
     macro_auc: float | None
-    alarms: Alarms | None  # if the model has a normal class
+    macro_auc_interval: Interval | None
+    alarms: Alarms | None  # if the model has a recall target
     confusion: list[list[int]]  # true classes down, predicted ones across
     mistakes: list[Mistake]  # the most confident ones of all, and of each class
+    validation: Validation | None
+    logits: Logits = field(compare=False)  # of the test images, as the model gives them
 
     def __repr__(self) -> str:
         scores = self.sweep[self.shown_beta]
@@ -69,76 +89,92 @@ class Evaluation:
         (answers,) = np.nonzero(np.sum(self.confusion, 0))
         return self.classes[answers[0]] if len(answers) == 1 < np.count_nonzero(self.test_counts) else None
 
+    def in_words(self) -> list[str]:
+        """The headline figures at the shown β."""
+        scores = self.sweep[self.shown_beta]
+        test = Figures(scores, self.auc, self.macro_auc, self.macro_auc_interval, self.alarms, self.confusion)
+        validation = self.validation.figures.in_words(self.validation.kind) if self.validation else []
+        return [*validation, *test.in_words("test images"), *self.overlap_in_words()]
+
     def overlap_in_words(self) -> list[str]:
-        lines = []
-        if self.left_out:
-            lines.append(f"{self.left_out:,} test image(s) are left out: the model has learned those photos or groups.")
-        if self.without_suspects:
-            lines.append(
-                f"{self.suspects:,} test image(s) look like training images, and may flatter the score. At "
-                f"β = {self.shown_beta:.12g}, balanced accuracy is {self.sweep[self.shown_beta].balanced_accuracy:.1%} "
-                f"with them and {self.without_suspects.balanced_accuracy:.1%} without."
-            )
-        elif self.suspects:
-            lines.append("All test images look like training images, so the score may not hold for other objects.")
-        return lines
+        return overlap_in_words(self.left_out, self.suspects, self.sweep[self.shown_beta], self.without_suspects)
 
     def record(self) -> dict[str, Any]:
-        return vars(self) | {
+        return {name: value for name, value in vars(self).items() if name != "logits"} | {
             "sweep": [{"beta": beta, **vars(scores)} for beta, scores in self.sweep.items()],
             "post_hoc": [{"tau": tau, **vars(scores)} for tau, scores in self.post_hoc.items()],
             "without_suspects": self.without_suspects and vars(self.without_suspects),
             "alarms": self.alarms and asdict(self.alarms),
             "mistakes": [mistake._asdict() for mistake in self.mistakes],
+            "validation": self.validation and self.validation.record(),
         }
 
 
-def score_model(
-    classifier: Classifier,
-    test_images: TestImages,
-    classes: Sequence[str],
-    counts: np.ndarray,
-    progress: Progress,
-    *,
-    betas: Sequence[float] = (),
-    normal: str | None = None,
-    batch_size: int = BATCH_SIZE,
-) -> Evaluation:
-    """`counts` are those of the training images."""
-    test = test_images.images
-    betas = betas_to_score(classifier, betas)
-    plainest = betas_to_score(classifier)[0]
-    needed = sorted({*betas, plainest})
-    with progress.stage("Evaluating", len(test)) as advance:
-        raw = raw_logits(classifier, test, needed, batch_size=batch_size, advance=advance)
-    logits = dict(zip(needed, classifier.calibrated(raw).cpu().numpy(), strict=True))
-    plain = (raw[needed.index(plainest)] - classifier.thresholds).cpu().numpy()
+def shown_beta(model: Classifier, betas: Sequence[float]) -> float:
+    return next((beta for beta in betas if beta == model.chosen_beta), betas[-1])
 
-    shown = classifier.chosen_beta if classifier.chosen_beta in betas else betas[-1]
-    predictions = logits[shown].argmax(1)
-    log_probabilities = log_softmax(logits[shown].astype(float), axis=1)
-    auc = auc_by_class(test.labels, log_probabilities)
-    measured = [area for area in auc if area is not None]
-    clear = ~test_images.suspects
+
+def evaluation_of(
+    model: Classifier,
+    raw: Logits,
+    test: TestImages,
+    task: Task,
+    betas: Sequence[float],
+    validation: Validation | None = None,
+) -> Evaluation:
+    """`raw` has the test images' logits at `betas`, and at the model's smallest β."""
+    logits = raw.calibrated(model)
+    labels = logits.labels
+    counts = task.train_counts
+    shown = shown_beta(model, betas)
+    figures = Figures.from_logits(logits, shown, task)
+    plain = raw.values[0] - model.thresholds.cpu().numpy()
+
+    def scores(table: np.ndarray) -> Scores:
+        return score_with_intervals(labels, table.argmax(1), logits.clusters, counts)
+
+    probabilities = softmax(logits.at(shown).astype(float), axis=1)
     return Evaluation(
-        classes=list(classes),
+        classes=list(task.classes),
         train_counts=counts.tolist(),
-        test_counts=test.counts(len(counts)).tolist(),
-        left_out=test_images.left_out,
-        suspects=int(test_images.suspects.sum()),
+        test_counts=test.images.counts(len(counts)).tolist(),
+        left_out=test.left_out,
+        suspects=int(test.suspects.sum()),
         minor=minor_classes(counts).tolist(),
-        views=list(classifier.views),
-        chosen_beta=classifier.chosen_beta,
-        sweep={beta: score(test.labels, logits[beta].argmax(1), counts) for beta in betas},
-        post_hoc={tau: score(test.labels, (plain - tau * np.log(counts)).argmax(1), counts) for tau in TAUS},
+        views=list(model.views),
+        chosen_beta=model.chosen_beta,
+        sweep={beta: scores(logits.at(beta)) for beta in betas},
+        post_hoc={tau: scores(plain - tau * np.log(counts)) for tau in TAUS},
         shown_beta=shown,
-        without_suspects=score(test.labels[clear], predictions[clear], counts) if 0 < clear.mean() < 1 else None,
-        auc=auc,
-        macro_auc=float(np.mean(measured)) if measured else None,
-        alarms=None if normal is None else Alarms.of(test, predictions, list(classes), normal),
-        confusion=confusion_matrix(test.labels, predictions, len(counts)).tolist(),
-        mistakes=_surest_mistakes(test.labels, predictions, np.exp(log_probabilities.max(1))),
+        without_suspects=without_suspects(logits, shown, test.suspects, counts),
+        auc=figures.auc,
+        macro_auc=figures.macro_auc,
+        macro_auc_interval=figures.macro_auc_interval,
+        alarms=figures.alarms,
+        confusion=figures.confusion,
+        mistakes=_surest_mistakes(labels, logits.at(shown).argmax(1), probabilities.max(1)),
+        validation=validation,
+        logits=logits,
     )
+
+
+def without_suspects(logits: Logits, beta: float, suspects: Mask, counts: Indices) -> Scores | None:
+    clear = ~suspects
+    return score(logits.labels[clear], logits.at(beta)[clear].argmax(1), counts) if 0 < clear.mean() < 1 else None
+
+
+def overlap_in_words(left_out: int, suspects: int, of_all: Scores, of_the_rest: Scores | None) -> list[str]:
+    lines = []
+    if left_out:
+        lines.append(f"{left_out:,} test image(s) are left out: the model has learned those photos or groups.")
+    if of_the_rest:
+        lines.append(
+            f"{suspects:,} test image(s) look like training images, and may flatter the score. Balanced accuracy is "
+            f"{of_all.balanced_accuracy:.1%} with them and {of_the_rest.balanced_accuracy:.1%} without."
+        )
+    elif suspects:
+        lines.append("All test images look like training images, so the score may not hold for other objects.")
+    return lines
 
 
 def _surest_mistakes(labels: Indices, predictions: Indices, confidence: np.ndarray) -> list[Mistake]:

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from faa.data.duplicates.clusters import in_clusters
-from faa.data.images import Images, Indices
+from faa.data.images import Images, Indices, Mask
 from faa.data.split.sampling import even_subset, hold_out
 from faa.evaluation.metrics import minor_classes, score
 from faa.models.classifier import Classifier
@@ -14,18 +13,16 @@ _WATCHED = 0.1  # of an epoch's images, so that watching costs little
 _FEWEST_WATCHED = 200
 
 
-def set_aside(images: Images, share: float) -> tuple[Images, Images | None]:
-    """Return training and validation images. If no rare class can spare one, none is taken: it would not help."""
-    if not share:
-        return images, None
-    counts = np.bincount(images.labels)
-    kept, held = hold_out(in_clusters(images), share, np.random.default_rng(3).random(len(images)), fewest=_FEWEST)
-    return (images[kept], images[held]) if can_judge(images[held], counts) else (images, None)
+def set_aside(images: Images, share: float) -> Mask:
+    """Return which images validate. If no rare class can spare one, none does: it would not help."""
+    _, rows = hold_out(images, share, np.random.default_rng(3).random(len(images)), fewest=_FEWEST)
+    helps = can_judge(images.labels[rows], np.bincount(images.labels))
+    return np.isin(np.arange(len(images)), rows) & helps
 
 
-def can_judge(validation: Images, counts: Indices) -> bool:
+def can_judge(labels: Indices, counts: Indices) -> bool:
     minor = minor_classes(counts)
-    return bool(len(validation)) and bool(minor[validation.labels].any() or not minor.any())
+    return bool(len(labels)) and bool(minor[labels].any() or not minor.any())
 
 
 def to_watch(validation: Images, epoch_images: int) -> Images:

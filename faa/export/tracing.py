@@ -26,13 +26,14 @@ class _GlobalMaxPool(nn.Module):
 
 def exported(folded: FoldedModel, format: Format, static: bool) -> tuple[bytes, Runner]:
     """Return the file's content, and a function that runs it as a user's program would."""
-    model, classes, decoding, normal, licence = folded
+    model, classes, decoding, target, licence = folded
     about = {
         "classes": classes,
         "beta": model.chosen_beta,
         "views": model.views,
-        "normal": normal,
-        "threshold": None if normal is None else float(model.thresholds[classes.index(normal)]),
+        "recall": {target.label: target.share} if target and not target.is_normal else None,
+        "normal": target.label if target and target.is_normal else None,
+        "threshold": target and float(model.thresholds[classes.index(target.label)]),
         "temperature": float(model.temperature),
         "image_size": decoding.side,
         "fit": decoding.fit,

@@ -1,5 +1,6 @@
 """All that it takes to build one classifier."""
 
+import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -8,11 +9,13 @@ import torch
 
 from faa.devices import has_fast_bfloat16
 from faa.models.block_film import BlockFilm
-from faa.models.classifier import Classifier
+from faa.models.classifier import WEIGHTS, Classifier
 from faa.models.dial import Dial
 from faa.models.head_film import HeadFilm
 from faa.models.registry import ModelBuilder, Network, Pooling, Shape, look_up
 from faa.models.timm_networks import licence_of
+
+Film = Literal["head", "blocks"]  # where the dial acts
 
 
 def stem_stride(image_size: int) -> int:
@@ -29,10 +32,10 @@ class Architecture:
     width: int | None = None
     stride: int = 1  # of the stem, in our own networks
     dial: Dial | None = None
-    film: Literal["head", "blocks"] = "head"  # where the dial acts
+    film: Film = "head"
     pooling: Pooling = "average"
     pretrained: bool = False
-    weights: Path | None = None  # where the pretrained weights are, unless timm downloads them
+    weights: Path | None = None  # a file of pretrained weights that timm needn't download, or an earlier run's folder
 
     @property
     def network(self) -> Network:
@@ -43,13 +46,25 @@ class Architecture:
         """Of the pretrained weights, unless they come from a user's file."""
         return licence_of(str(self.model)) if self.pretrained and not self.weights else None
 
+    @property
+    def earlier_run(self) -> Path | None:
+        return self.weights if self.weights and self.weights.is_dir() else None
+
+    def weights_hash(self) -> str | None:
+        file = self.earlier_run / WEIGHTS if self.earlier_run else self.weights
+        return f"sha256-{hashlib.sha256(file.read_bytes()).hexdigest()[:16]}" if file else None
+
+    def pretrained_identity(self) -> str | None:
+        """All that decides the features of an image before any training, if that is known."""
+        return f"{self.model} {self.pooling} {self.weights_hash()}" if self.pretrained else None
+
     def uses_bfloat16(self, device: torch.device) -> bool:
         smallest = self.network.bfloat16_from
         return smallest is not None and self.image_size >= smallest and has_fast_bfloat16(device)
 
     def build(self, *, to_train: bool = False) -> Classifier:
-        """Only a model `to_train` needs its pretrained weights. Any other is about to be given stored ones."""
-        pretrained = to_train and self.pretrained
+        """Only a model `to_train` needs its pretrained weights. Any other is about to be given a run's."""
+        pretrained = to_train and self.pretrained and not self.earlier_run
         shape = Shape(
             classes=self.classes,
             channels=self.channels,

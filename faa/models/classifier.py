@@ -15,6 +15,8 @@ from faa.models.head_film import HeadFilm
 
 Beta = float | Tensor | None
 
+WEIGHTS = "model.safetensors"  # in a run folder. It is written last, so it marks a finished training
+
 
 class Classifier(nn.Module):
     """Maps float images (n, C, H, W) in [0, 1] to logits. A YOTO model also takes β: one value, or one per image."""

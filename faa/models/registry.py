@@ -12,12 +12,13 @@ from torch import nn
 from faa.models.block_film import without_affine_at_sites
 from faa.models.resnet import resnet18, resnet32
 from faa.models.small import SmallCNN
-from faa.models.timm_networks import check_name, timm_network, traits_of
+from faa.models.timm_networks import check_name, holds_a_transformer, timm_network, traits_of
 from faa.models.wide_resnet import WideResNet
 
 ModelBuilder = Callable[[int], nn.Module]  # a user's: from the number of classes to an untrained network
 Pooling = Literal["average", "max"]  # a maximum doesn't average a small defect away
 
+DINOV2 = "vit_small_patch14_dinov2.lvd142m"
 _PRETRAINED = {"resnet18": "resnet18.a1_in1k"}  # what --pretrained means for a name that is also one of ours
 
 
@@ -79,6 +80,11 @@ NETWORKS = {
         _ours("wrn-28-10", _sized(WideResNet, depth=28), width=160, recipe="paper"),
     )
 }
+
+
+def default_pretrained(weights: Path | None) -> str:
+    """DINOv2-small, unless a file of `weights` is no transformer's."""
+    return DINOV2 if weights is None or holds_a_transformer(weights) else "resnet18"
 
 
 def look_up(model: str | ModelBuilder, pretrained: bool = False) -> Network:

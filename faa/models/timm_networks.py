@@ -1,7 +1,7 @@
-"""timm's networks and their ImageNet weights. Importing timm takes seconds, so it waits until one is asked for."""
+"""timm's networks and their pretrained weights. Importing timm takes seconds, so it waits until one is asked for."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from difflib import get_close_matches
 from functools import cache
 from itertools import chain
@@ -96,6 +96,19 @@ def timm_network(
             "Give that network's weights, or name theirs with --model."
         )
     return network
+
+
+@cache
+def _tensor_names(file: Path, modified: int) -> list[str]:
+    from timm.models import load_state_dict
+
+    with suppress(Exception):  # building the network says what is wrong with the file
+        return list(load_state_dict(str(file)))
+    return []
+
+
+def holds_a_transformer(file: Path) -> bool:
+    return "cls_token" in _tensor_names(file, file.stat().st_mtime_ns)
 
 
 def _cached_weights(name: str) -> str | None:

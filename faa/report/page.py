@@ -1,6 +1,5 @@
 """A run as one HTML page that needs no other file."""
 
-from importlib import resources
 from pathlib import Path
 from typing import Any
 
@@ -19,10 +18,11 @@ from faa.evaluation.comparison import Comparison
 from faa.evaluation.saliency import saliency
 from faa.evaluation.sweep import Evaluation
 from faa.models.classifier import Classifier
-from faa.notebook import render
 from faa.report import plots
+from faa.report.html import render_page
 from faa.report.pictures import THUMBNAIL, data_uri, outline_uri, picture_uri, strip_uri
 from faa.report.policy import before_and_after, beside_the_target
+from faa.report.results import answers_along_beta, results_of
 from faa.report.strength import outcome_in_words
 from faa.runs.page import PAGE
 from faa.search.evidence import read_gains
@@ -70,10 +70,9 @@ def write_training_page(
         as_trained=outcome_in_words(history.strength, history.crop.iloc[-1]),
         evaluation=evaluation,
         notes=notes,
-        stops=[vars(scores) | {"beta": f"{beta:.12g}"} for beta, scores in evaluation.sweep.items()],
-        start=list(evaluation.sweep).index(evaluation.shown_beta),
         mistakes=_mistakes(data, evaluation, model),
-        curves=_figure(plots.history_plot(history)),
+        curves=_figure(plots.history_plot(history)) if len(history) > 1 else None,
+        **results_of(evaluation, data.suspects),
     )
 
 
@@ -90,6 +89,7 @@ def _mistakes(data: Data, evaluation: Evaluation, model: Classifier) -> list[dic
             "name": data.test.name_of(mistake.row),
             "picture": picture_uri(picture),
             "is_thumbnail": picture.shape[-1] <= THUMBNAIL,
+            "answers": answers_along_beta(evaluation, mistake.row),
             "outline": outline_uri(heat),
         }
         for mistake, picture, heat in zip(mistakes, pictures, heats, strict=True)
@@ -127,8 +127,7 @@ def _write(
         "strips": [(label, strip_uri(row)) for label, row in zip(labels, versions, strict=True)],
         "has_thumbnails": versions.shape[-1] <= THUMBNAIL,
     }
-    source = resources.files("faa.report").joinpath("page.html").read_text(encoding="utf-8")
-    write_atomically(file, render(source, **common | sections))
+    write_atomically(file, render_page("run.html", **common | sections))
 
 
 def _figure(figure: Figure) -> str:

@@ -19,16 +19,16 @@ def data_uri(kind: str, content: bytes) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
-def _uri(picture: Image.Image) -> str:
-    kind = "png" if picture.height <= THUMBNAIL or picture.has_transparency_data else "jpeg"
+def _uri(picture: Image.Image, lossless: bool = False) -> str:
+    kind = "png" if lossless or picture.height <= THUMBNAIL or picture.has_transparency_data else "jpeg"
     buffer = io.BytesIO()
     picture.save(buffer, kind, quality=90)
     return data_uri(kind, buffer.getvalue())
 
 
-def picture_uri(image: Tensor) -> str:
+def picture_uri(image: Tensor, lossless: bool = False) -> str:
     """From floats (C, H, W)."""
-    return _uri(to_pillow((255 * image).round().byte().numpy()))
+    return _uri(to_pillow((255 * image).round().byte().numpy()), lossless)
 
 
 def strip_uri(images: Tensor) -> str:

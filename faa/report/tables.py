@@ -12,11 +12,20 @@ from faa.report.words import printable
 if TYPE_CHECKING:
     from faa.augment.uses import Use
     from faa.data.inspection import Inspection
+    from faa.evaluation.audit import Suspect
     from faa.evaluation.comparison import Comparison
+    from faa.evaluation.paired import RunComparison
     from faa.evaluation.sweep import Evaluation
 
 _MOST_CLASSES = 20
 _MOST_COUNTS = 12  # so that `faa inspect` fits on a screen
+_HEADLINE = {
+    "accuracy": "Overall",
+    "balanced_accuracy": "Balanced",
+    "major_accuracy": "Major",
+    "minor_accuracy": "Minor",
+    "macro_f1": "Macro F1",
+}
 
 
 def _table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]], caption: str | None = None) -> Table:
@@ -32,6 +41,14 @@ def _percent(fraction: float | None) -> str:
     return "–" if fraction is None else f"{100 * fraction:.1f}"
 
 
+def _range(bounds: tuple[float, float] | None) -> str:
+    return "–" if bounds is None else "–".join(map(_percent, bounds))
+
+
+def _signed_range(bounds: tuple[float, float] | None) -> str:
+    return "" if bounds is None else " to ".join(f"{100 * bound:+.1f}" for bound in bounds)
+
+
 def sweep_table(evaluation: "Evaluation") -> Table:
     chosen = evaluation.chosen_beta if len(evaluation.sweep) > 1 else None
     settings = {
@@ -39,11 +56,10 @@ def sweep_table(evaluation: "Evaluation") -> Table:
     }
     if any(evaluation.minor):
         settings["Post-hoc, τ = 1"] = evaluation.post_hoc[1]
-    rows = (
-        [name, *map(_percent, (s.accuracy, s.balanced_accuracy, s.major_accuracy, s.minor_accuracy, s.macro_f1))]
-        for name, s in settings.items()
-    )
-    return _table("Test accuracy, %", ["β", "Overall", "Balanced", "Major", "Minor", "Macro F1"], rows)
+    rows = [[name, *(_percent(getattr(scores, key)) for key in _HEADLINE)] for name, scores in settings.items()]
+    intervals = evaluation.sweep[evaluation.shown_beta].intervals
+    rows.append([f"95% interval at {evaluation.shown_beta:.12g}", *(_range(intervals[key]) for key in _HEADLINE)])
+    return _table("Test accuracy, %", ["β", *_HEADLINE.values()], rows)
 
 
 def class_table(evaluation: "Evaluation") -> Table:
@@ -85,7 +101,7 @@ def comparison_table(comparison: "Comparison") -> Table:
             arm.name,
             _percent(arm.mean),
             "" if arm.gain is None else f"{100 * arm.gain:+.1f}",
-            "" if arm.interval is None else " to ".join(f"{100 * bound:+.1f}" for bound in arm.interval),
+            _signed_range(arm.interval),
             arm.verdict or "",
         ]
         for arm in comparison.arms
@@ -94,6 +110,34 @@ def comparison_table(comparison: "Comparison") -> Table:
     caption = "One seed gives no interval. Pass --seeds 3 or more." if seeds == 1 else None
     header = ["Trained with", "Mean", "Policy's gain", "95% interval", "Verdict"]
     return _table(f"Balanced test accuracy, %, over {seeds} paired seed(s)", header, rows, caption)
+
+
+def paired_table(comparison: "RunComparison") -> Table:
+    recalls = sorted(comparison.recall.items(), key=lambda item: -abs(item[1].difference))
+    differences = {
+        "Balanced accuracy": comparison.balanced_accuracy,
+        "Overall accuracy": comparison.accuracy,
+        **{f"Recall of {name}": difference for name, difference in recalls[:_MOST_CLASSES]},
+    }
+    rows = (
+        [
+            name,
+            _percent(each.first),
+            _percent(each.second),
+            f"{100 * each.difference:+.1f}",
+            _signed_range(each.interval),
+        ]
+        for name, each in differences.items()
+    )
+    is_cut = len(recalls) > _MOST_CLASSES
+    caption = f"The {_MOST_CLASSES} classes that differ most; --json has all." if is_cut else None
+    header = ["", "First", "Second", "Second − first", "95% interval"]
+    return _table(f"On {comparison.images:,} shared test images, %", header, rows, caption)
+
+
+def suspects_table(suspects: Sequence["Suspect"]) -> Table:
+    rows = ([each.path, each.label, each.suggested, f"{each.score:.2f}"] for each in suspects[:_MOST_COUNTS])
+    return _table("The likeliest wrong labels", ["File", "Label", "Suggested", "Score"], rows)
 
 
 def uses_table(name: str, uses: Sequence["Use"]) -> Table:

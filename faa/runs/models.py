@@ -12,20 +12,20 @@ from faa.data.decode.decoding import Decoding
 from faa.devices import pick_device
 from faa.errors import InputError
 from faa.models.architecture import Architecture
-from faa.models.classifier import Classifier, fold_film
+from faa.models.classifier import WEIGHTS, Classifier
 from faa.models.registry import ModelBuilder
-from faa.progress import Progress
+from faa.recall import RecallTarget
 from faa.runs import choice
 from faa.runs.choice import BetaChoice
 from faa.runs.record import TrainRecord
 from faa.runs.upgrade import upgraded_weights
 from faa.settings import PathLike
 
-WEIGHTS = "model.safetensors"  # written last, so it marks a finished training
+VALIDATION = "validation.safetensors"  # the logits on which its β, threshold and temperature were set
 
 
 def files_of_model(run: PathLike) -> list[Path]:
-    return [Path(run, name) for name in ("run.json", choice.FILE, WEIGHTS)]
+    return [Path(run, name) for name in ("run.json", choice.FILE, VALIDATION, WEIGHTS)]
 
 
 def check_model(record: TrainRecord, builder: ModelBuilder | None) -> None:
@@ -40,13 +40,17 @@ def check_model(record: TrainRecord, builder: ModelBuilder | None) -> None:
         )
 
 
+def architecture_of(record: TrainRecord, builder: ModelBuilder | None) -> Architecture:
+    stored = record.architecture
+    return TypeAdapter(Architecture).validate_python(stored | {"model": builder or stored["model"], "weights": None})
+
+
 def read_model(run: PathLike, builder: ModelBuilder | None, device: str) -> Classifier:
     """In evaluation mode."""
     record = TrainRecord.read(run)
     check_model(record, builder)
-    stored = record.architecture
     try:
-        classifier = TypeAdapter(Architecture).validate_python(stored | {"model": builder or stored["model"]}).build()
+        classifier = architecture_of(record, builder).build()
         weights = safetensors.torch.load_file(record.folder / WEIGHTS)
         classifier.views = tuple(record.views)
         classifier.chosen_beta = record.beta
@@ -77,24 +81,5 @@ class FoldedModel(NamedTuple):
     model: Classifier
     classes: list[str]
     decoding: Decoding
-    normal: str | None
+    target: RecallTarget | None
     licence: str | None
-
-
-def load_folded(
-    run: PathLike, beta: float | None, builder: ModelBuilder | None, device: str, progress: Progress
-) -> FoldedModel:
-    """A run's model with `beta`, or else its chosen β, folded in."""
-    classifier = read_model(run, builder, device)
-    record = TrainRecord.read(run)
-    if beta is not None:
-        betas_to_score(classifier, [beta])
-    if record.normal is not None and beta not in (None, classifier.chosen_beta):
-        progress.warn(
-            f"The threshold for {record.normal} was set at β = {classifier.chosen_beta:.12g}, and at {beta:.12g} it "
-            "catches another share. `faa eval` with this --beta measures it."
-        )
-    if beta is not None and classifier.dial and classifier.dial.nearest(beta) != beta:
-        progress.say(f"β = {beta:g} is beyond this model's range, and acts as {classifier.dial.nearest(beta):.12g}.")
-        beta = classifier.dial.nearest(beta)
-    return FoldedModel(fold_film(classifier, beta), record.classes, record.decoding, record.normal, record.licence)

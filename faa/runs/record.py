@@ -10,6 +10,7 @@ from faa.augment.views import View
 from faa.data.decode.decoding import Decoding
 from faa.data.findings import Topic
 from faa.data.labels import class_name
+from faa.recall import RecallSettings, RecallTarget
 from faa.runs.folder import Run
 from faa.runs.upgrade import upgraded_settings
 from faa.storage import RETRAIN, reading_stored
@@ -43,7 +44,10 @@ class TrainRecord(BaseModel):
     decoding: Decoding
     beta: float | None
     views: list[View] = Field(min_length=1)
-    normal: str | None = None  # the class that has a threshold
+    recall: dict[str, float] | None = None
+    normal: str | None = None
+    catch: float | None = None
+    folds: int | None = None
     licence: str | None = None  # of the pretrained weights
     unasked: list[Topic] = []  # doubts at which the release that trained it would not have stopped
     has_split_record: bool = True
@@ -54,6 +58,16 @@ class TrainRecord(BaseModel):
         run = Run.open("train", folder)
         with reading_stored(run.path / "run.json", RETRAIN):
             return cls(**upgraded_settings(run.settings, run.version), folder=run.path, version=run.version)
+
+    @property
+    def recall_target(self) -> RecallTarget | None:
+        """That of the stored threshold."""
+        catch = None if self.normal is None else self.catch
+        return RecallSettings(recall=self.recall, normal=self.normal, catch=catch).recall_target()
+
+    @property
+    def is_pretrained(self) -> bool:
+        return bool(self.architecture.get("pretrained"))
 
     @property
     def has_custom_network(self) -> bool:

@@ -1,7 +1,9 @@
 """Finding the images on which a stored model may be tested."""
 
 import os
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,11 +11,11 @@ import numpy as np
 
 from faa.data.checks import check_depth, clipped_in_words
 from faa.data.decode.source import Source
-from faa.data.duplicates.clusters import with_clusters
+from faa.data.duplicates.overlap import Overlap
 from faa.data.findings import Findings, Topic, listed
 from faa.data.image_files import report_broken
 from faa.data.images import Images, Indices, Mask
-from faa.data.labels import reindexed
+from faa.data.labels import places_among, reindexed
 from faa.data.opening import OpenDataset, path_of
 from faa.data.settings import DatasetLike, DataSettings, LayoutSettings
 from faa.data.split.drawn import RESTORE, find_drawn
@@ -61,15 +63,13 @@ def find_test_images(
     def seen() -> Images | None:
         """A format 2 record doesn't list a training image that was also a test image."""
         marks = record.marks.seen | set(marks_of(test) if "test" in source.splits else ())
-        with suppress(InputError):
-            quiet = Quiet(progress)
-            own = source if dataset is None else _open(run, None, LayoutSettings(), quiet).read(run.decoding, quiet)
-            return _among(own, marks, run)
-        return _among(source, marks, run) if "test" in source.splits else None
+        own = source if dataset is None else _own_source(run, progress)
+        return _among(own or source, marks, run) if own or "test" in source.splits else None
 
-    is_as_published = opened.published and dataset is None
-    learned = suspects = np.zeros(len(test), bool)
-    if not is_as_published:
+    if opened.published and dataset is None:
+        learned = marked(test, record.marks.left_out)
+        suspects = np.zeros(len(test), bool)
+    else:
         learned, suspects = record.overlap(test, seen, run.decoding, near=not opened.settings.ignore_copies)
     most = max(len(record.marks.seen) / 2, len(record.marks.test or ()))
     if rows is None and has_no_split and most < learned.sum() < len(test):
@@ -79,11 +79,31 @@ def find_test_images(
         raise InputError(
             f"The model has learned from all {len(test):,} of these images, their copies or their groups. Give others."
         )
-    images = test[~learned]
-    if run.normal is not None:  # for the intervals
-        (images,) = with_clusters([images], opened.settings.ignore_copies)
     not_listed = 0 if rows is None else len(record.marks.left_out)
-    return TestImages(images, int(learned.sum()) + not_listed, suspects[~learned])
+    return TestImages(test[~learned], int(learned.sum()) + not_listed, suspects[~learned])
+
+
+def overlap_with_run(
+    run: TrainRecord, images: Images, classes: Sequence[str], near: bool, progress: Progress
+) -> Overlap:
+    """Which of another training's `images` the run has learned or validated on. They must be decoded as its own."""
+    record = SplitRecord.read(run.folder)
+
+    def seen() -> Images | None:
+        own = _own_source(run, progress)
+        return _among(own, record.marks.seen, run) if own else None
+
+    images = replace(images, labels=places_among(classes, run.classes)[images.labels])
+    learned, suspects = record.overlap(images, seen, run.decoding, near)
+    return Overlap(learned | record.in_learned_groups(images), suspects)
+
+
+def _own_source(run: TrainRecord, progress: Progress) -> Source | None:
+    """None if the run's data set is gone."""
+    quiet = Quiet(progress)
+    with suppress(InputError):
+        return _open(run, None, LayoutSettings(), quiet).read(run.decoding, quiet)
+    return None
 
 
 def _open(run: TrainRecord, dataset: DatasetLike | None, layout: LayoutSettings, progress: Progress) -> OpenDataset:

@@ -13,14 +13,12 @@ from torch import Tensor
 from faa.search.context import SearchContext
 from faa.search.folds import Fold, evenly
 from faa.search.frozen import Frozen, augmented
-from faa.search.refit import Refit, class_balancing
+from faa.search.refit import Refit
 from faa.search.settings import ObjectiveName
 from faa.search.space import LOWEST_P, Candidate
-from faa.training.starting_point import fit_head
+from faa.training.linear_head import fit_head
 
 Score = Callable[[Candidate, torch.Generator], float]  # the generator draws the augmentation
-
-_BUDGET = 0.2  # the share of its confidence above chance that `budgeted` lets a model lose
 
 
 class Selection(NamedTuple):
@@ -64,38 +62,13 @@ def any_of_five(logits: Tensor, labels: Tensor) -> Tensor:
     return (logits.argmax(2) != labels).all(0).float().mean()
 
 
-def _log_prior(context: SearchContext, fold: Fold) -> Tensor:
-    return torch.tensor(context.images[fold.d_m].counts(context.plan.architecture.classes)).clamp(min=1).log()
-
-
 def _classifier_on_d_a(context: SearchContext, fold: Fold, rng: np.random.Generator) -> Frozen:
     model = fold.model(context)
     if context.is_pretrained:
-        bfloat16 = context.plan.architecture.uses_bfloat16(context.device)
-        fit_head(model, context.images[fold.d_m], _log_prior(context, fold), bfloat16)
+        architecture = context.plan.architecture
+        images = context.images[fold.d_m]
+        fit_head(model, architecture, images, torch.tensor(images.counts(architecture.classes)).clamp(min=1).log())
     return Frozen(model, context, evenly(context, fold.d_a, context.slice, rng))
-
-
-def budgeted(context: SearchContext, fold: Fold, rng: np.random.Generator) -> Score:
-    """Turn the model's logits as far as possible, for a limited drop of its confidence in the true class."""
-    frozen = _classifier_on_d_a(context, fold, rng)
-    log_prior = _log_prior(context, fold)
-
-    def score(candidate: Candidate, draws: torch.Generator) -> float:
-        (steps,) = candidate
-        after = frozen.after(augmented(frozen.pixels, steps, context.settings.method.fill, draws))
-        return float(budgeted_score(frozen.clean - log_prior, after - log_prior, frozen.labels))
-
-    return score
-
-
-def budgeted_score(before: Tensor, after: Tensor, labels: Tensor) -> Tensor:
-    """From logits (n, classes). All classes weigh the same."""
-    weights = class_balancing(labels) / len(labels)
-    was, now = (weights @ logits.softmax(1).gather(1, labels[:, None])[:, 0] for logits in (before, after))
-    confidence_drop = (was - now) / (was - 1 / before.shape[1]).clamp(min=0.01)
-    cosine = F.cosine_similarity(before - before.mean(1, keepdim=True), after - after.mean(1, keepdim=True))
-    return 3 * (confidence_drop - _BUDGET).clamp(min=0) - weights @ (1 - cosine).clamp(0, 1).sqrt()
 
 
 def _on_augmented_d_a(
@@ -112,7 +85,6 @@ def _on_augmented_d_a(
 
 OBJECTIVES: dict[ObjectiveName, Objective] = {
     "refit-gain": Objective("refit-gain", refit_gain, Selection(worst_kept=-LOWEST_P, varied=True)),
-    "budgeted": Objective("budgeted", budgeted),
     "mean-loss": Objective("mean-loss", partial(_on_augmented_d_a, mean_loss)),
     "any-of-five": Objective("any-of-five", partial(_on_augmented_d_a, any_of_five)),
 }

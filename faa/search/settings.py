@@ -12,7 +12,7 @@ from faa.settings import Few, Length
 from faa.training.recipes import ADAMW, FROM_SCRATCH, PAPER, SGD, Recipe
 from faa.training.settings import ModelSettings, RecipeSettings
 
-ObjectiveName = Literal["refit-gain", "budgeted", "mean-loss", "any-of-five"]
+ObjectiveName = Literal["refit-gain", "mean-loss", "any-of-five"]
 D_A_SHARE = 0.4
 _FOLD_IMAGES_SEEN = 4000
 _FOLD_RECIPE = replace(FROM_SCRATCH, learning_rate=0.1)  # so short a training gains from a high rate

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import chain, count, islice
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
@@ -17,6 +18,7 @@ from faa.devices import enough_memory, send
 from faa.errors import RunError
 from faa.models.architecture import Architecture
 from faa.models.classifier import Classifier
+from faa.models.head import heads_of
 from faa.models.layout import moved_for_training
 from faa.models.timm_networks import freeze_early_blocks
 from faa.parallel.units import Report
@@ -25,11 +27,12 @@ from faa.seeds import seed_of
 from faa.training.batches import BatchStage, DeviceDataset, epoch_batches
 from faa.training.cuda_graph import CudaGraphStep
 from faa.training.distributed import SINGLE_PROCESS, ProcessGroup
+from faa.training.linear_head import fit_head
 from faa.training.loss import BalancedLoss
 from faa.training.optimisers import build_optimisers, set_rate
 from faa.training.recipes import Recipe
 from faa.training.settings import LossForm
-from faa.training.starting_point import fit_head, untrained, whiten_stem
+from faa.training.starting_point import untrained, whiten_stem
 from faa.training.strength import choose_strength
 
 _CHECK_EVERY = 50  # steps; reading the loss makes a GPU wait
@@ -69,8 +72,12 @@ class ForwardBackward:
         loss.backward()
         for muon in self.optimisers[1:]:
             muon.step()
-        is_right = logits.argmax(1) == targets.argmax(1)
-        return torch.cat([loss.detach()[None], (targets * is_right[:, None]).sum(0), targets.sum(0)])
+        return _tally(loss.detach(), logits, targets)
+
+
+def _tally(loss: Tensor, logits: Tensor, targets: Tensor) -> Tensor:
+    is_right = logits.argmax(1) == targets.argmax(1)
+    return torch.cat([loss[None], (targets * is_right[:, None]).sum(0), targets.sum(0)])
 
 
 class Trainer:
@@ -89,6 +96,7 @@ class Trainer:
         device: torch.device,
         group: ProcessGroup = SINGLE_PROCESS,
     ) -> None:
+        self.architecture = architecture
         self.images = images.loaded()
         self.augmentation = augmentation
         self.recipe = recipe
@@ -135,7 +143,13 @@ class Trainer:
 
     @property
     def crop(self) -> TrainingCrop:
+        if self.recipe.head_only:
+            return "none"
         return choose_crop(self.augmentation.crop, self.recipe.crop, self.images.pixels.shape[-1])
+
+    @property
+    def _continues_a_run(self) -> bool:
+        return bool(self.architecture.earlier_run and heads_of(self.model.network, self.model.classes))
 
     def fit(self, advance: Advance = ignore) -> Classifier:
         """Return the model as the last step left it."""
@@ -155,7 +169,10 @@ class Trainer:
         epoch = len(self.history)
         steps = recipe.steps_per_epoch(len(self.images))
         totals = torch.zeros(1 + 2 * self.model.classes, device=self.device)
-        if recipe.fine_tunes and epoch == 0:
+        if recipe.head_only:
+            self.history.append(self._summary(self._fit_head(self.images_left, advance)))
+            return
+        if epoch == 0 and (recipe.fine_tunes or self._continues_a_run):
             self._fit_head()
         self._enter_training_mode()
         with self._seeded(seed_of(self.seed, epoch, 2, group.rank)):
@@ -185,11 +202,12 @@ class Trainer:
             crop=self.crop,
         )
 
-    def _fit_head(self) -> None:
-        prior = torch.zeros(self.model.classes) if self.model.dial else self._loss.log_prior(self._beta).cpu()
-        with enough_memory():
-            fit_head(self.model, self.images, prior, self._bfloat16)
-        self.group.broadcast(weight.detach() for weight in self.model.parameters())
+    def _fit_head(self, most: int | None = None, advance: Advance = ignore) -> Tensor:
+        model = self.model
+        prior = torch.zeros(model.classes) if model.dial else self._loss.log_prior(self._beta).cpu()
+        logits, labels = fit_head(model, self.architecture, self.images, prior, most, advance)
+        self.group.broadcast(weight.detach() for weight in model.parameters())
+        return _tally(F.cross_entropy(logits, labels), logits, F.one_hot(labels, model.classes))
 
     def _enter_training_mode(self) -> None:
         """A fine-tuning keeps the BatchNorm statistics of its pretraining."""

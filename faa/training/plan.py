@@ -1,10 +1,10 @@
 """Settings and data, resolved into a network and a recipe."""
 
-import hashlib
 import secrets
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import torch
 
@@ -12,9 +12,10 @@ from faa.data.decode.decoding import Decoding, Sides
 from faa.data.loading import THUMBNAILS, Data
 from faa.devices import has_fast_bfloat16
 from faa.errors import InputError
-from faa.models.architecture import Architecture, stem_stride
+from faa.models.architecture import Architecture, Film, stem_stride
 from faa.models.dial import Dial
 from faa.models.registry import Network
+from faa.runs.models import architecture_of
 from faa.training.recipes import Recipe
 from faa.training.settings import ModelSettings
 
@@ -46,33 +47,43 @@ def _flops(network: Network, side: int) -> int:
     return counter.get_total_flops()
 
 
+def architecture_for(
+    settings: ModelSettings, classes: Sequence[str], decoding: Decoding, dial: Dial | None = None, film: Film = "head"
+) -> Architecture:
+    network = settings.network
+    return Architecture(
+        model=network.name,
+        width=settings.width,
+        stride=stem_stride(decoding.side),
+        classes=len(classes),
+        channels=decoding.channels,
+        image_size=decoding.side,
+        dial=dial,
+        film=film,
+        pooling=network.pooling,
+        pretrained=network.pretrained,
+        weights=Path(settings.weights) if settings.weights else None,
+    )
+
+
 @dataclass(frozen=True)
 class Plan:
     architecture: Architecture
     recipe: Recipe
     decoding: Decoding
+    licence: str | None = None  # of the pretrained weights
 
     @classmethod
-    def of(
-        cls, settings: ModelSettings, data: Data, dial: Dial | None = None, film: Literal["head", "blocks"] = "head"
-    ) -> Self:
-        network = settings.network
-        architecture = Architecture(
-            model=network.name,
-            width=settings.width,
-            stride=stem_stride(data.image_size),
-            classes=len(data.classes),
-            channels=data.decoding.channels,
-            image_size=data.image_size,
-            dial=dial,
-            film=film,
-            pooling=network.pooling,
-            pretrained=network.pretrained,
-            weights=Path(settings.weights) if settings.weights else None,
-        )
-        if dial or not network.static:
+    def of(cls, settings: ModelSettings, data: Data, dial: Dial | None = None, film: Film = "head") -> Self:
+        architecture = architecture_for(settings, data.classes, data.decoding, dial, film)
+        licence = architecture.licence
+        if earlier := settings.earlier_run:
+            stored = architecture_of(earlier, settings.model if callable(settings.model) else None)
+            architecture = replace(architecture, width=stored.width, stride=stored.stride, pooling=stored.pooling)
+            licence = earlier.licence
+        if dial or not settings.network.static:
             _try_out(architecture)
-        return cls(architecture, settings.recipe(len(data.train)), data.decoding)
+        return cls(architecture, settings.recipe(len(data.train)), data.decoding, licence)
 
     def record(self) -> dict[str, Any]:
         architecture = self.architecture
@@ -80,10 +91,9 @@ class Plan:
         if callable(architecture.model):
             # We can't see whether a user's function has changed, so work done with one is never reused.
             fields["model"] = f"custom-{secrets.token_hex(4)}"
-        if architecture.weights:
-            fields["weights"] = f"sha256-{hashlib.sha256(architecture.weights.read_bytes()).hexdigest()[:16]}"
+        fields["weights"] = architecture.weights_hash()
         record = {"architecture": fields, "recipe": asdict(self.recipe), "decoding": asdict(self.decoding)}
-        return record | {"licence": architecture.licence}
+        return record | {"licence": self.licence}
 
 
 def _try_out(architecture: Architecture) -> None:

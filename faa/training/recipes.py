@@ -33,6 +33,14 @@ class Recipe:
         """Then the head is fitted first, and BatchNorm keeps the statistics of the pretraining."""
         return self.frozen > 0
 
+    @property
+    def head_only(self) -> bool:
+        """Then the one epoch is a pass over the plain images, to whose features the head is fitted."""
+        return self.frozen == 1
+
+    def only_the_head(self) -> Self:
+        return replace(self, epochs=1, batch_size=1, frozen=1, oversampling=0)
+
     def lasting(self, epochs: int | None) -> Self:
         return replace(self, epochs=epochs or self.epochs)
 

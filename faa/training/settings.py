@@ -3,15 +3,17 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from faa.settings import NOT_IDENTITY, Few, Length, Location, Seed, Settings
+from faa.recall import RecallSettings
+from faa.settings import NOT_IDENTITY, Few, Location, Seed, Settings
 from faa.training.recipes import RECIPES, REFERENCE, Recipe
 
 if TYPE_CHECKING:
     from faa.models.registry import Network
+    from faa.runs.record import TrainRecord
 
 LossForm = Literal["offset", "weights"]
 Metric = Literal["balanced_accuracy", "accuracy", "macro_f1", "worst_recall", "minor_accuracy"]
@@ -20,31 +22,23 @@ Metric = Literal["balanced_accuracy", "accuracy", "macro_f1", "worst_recall", "m
 def _check_model(model: Any) -> Any:
     from faa.models.registry import look_up
 
+    if model is None:
+        return None
     if not isinstance(model, str) and (not callable(model) or hasattr(model, "state_dict")):
         raise ValueError("give a network's name, or a function from the number of classes to a new network")
     look_up(model)
     return model
 
 
-def _as_name(name: Any) -> Any:
-    """Classes from Python are often numbers."""
-    return name if name is None else str(name)
-
-
-def _check_share(share: float) -> float:
-    if not 0 < share < 1:
-        raise ValueError("give a share above 0 and below 1, such as 0.95")
-    return share
-
-
-def _check_file(path: Any) -> Any:
+def _check_weights(path: Any) -> Any:
     """Absolute, since workers start elsewhere."""
-    if path and not Path(path).is_file():
-        raise ValueError("there is no such file")
+    if path and not Path(path).exists():
+        raise ValueError("there is no such file or run folder")
     return path and Path(path).absolute()
 
 
-Model = Annotated[str | Callable[[int], Any], BeforeValidator(_check_model), NOT_IDENTITY]
+Model = Annotated[str | Callable[[int], Any] | None, BeforeValidator(_check_model), NOT_IDENTITY]
+Weights = Annotated[Location, AfterValidator(_check_weights)]
 Device = Annotated[str, BeforeValidator(str), NOT_IDENTITY]  # a torch.device will do
 
 
@@ -53,8 +47,8 @@ class RecipeSettings(Settings):
 
     panel = "Recipe"
 
-    epochs: Length | None = None
-    """Length of the schedule. By default the recipe's."""
+    epochs: Annotated[int, Field(ge=0, le=10**6)] | None = None
+    """Length of the schedule; 0 fits only a pretrained network's head. By default the recipe's."""
     lr: Annotated[float | None, Field(gt=0, le=100), NOT_IDENTITY] = Field(
         default=None, serialization_alias="learning_rate"
     )
@@ -66,40 +60,70 @@ class RecipeSettings(Settings):
 
     def applied_to(self, recipe: Recipe) -> Recipe:
         given = self.model_dump(include=set(RecipeSettings.model_fields), exclude_none=True, by_alias=True)
-        return replace(recipe, **given)
+        return recipe.only_the_head() if self.epochs == 0 else replace(recipe, **given)
 
 
 class ModelSettings(RecipeSettings):
     panel = "Model"
 
-    model: Model = "small"
-    """small, resnet18, resnet32, wrn-40-2, wrn-28-10 or a timm name. From Python, also a function that builds one."""
+    default_model: ClassVar[str] = "small"
+    continues_runs: ClassVar[bool] = False
+
+    model: Model = None
+    """small, resnet18, resnet32, wrn-40-2, wrn-28-10 or a timm name. By default small, but resnet18 to train."""
     width: Few | None = None
     """Channels of the first stage of faa's own networks. By default the published number."""
     pretrained: bool = False
-    """Fine-tune timm's ImageNet weights: those of resnet18, unless --model names another."""
-    weights: Annotated[Location, AfterValidator(_check_file)] = None
-    """Fine-tune the timm weights in this file, with no download."""
+    """Start from pretrained weights: DINOv2-small's, unless --model names another of timm's networks."""
+    weights: Weights = None
+    """Start from the timm weights in this file, with no download. `faa train` also takes an earlier run's folder."""
     seed: Seed = 0
     """Seeds the weights and every random draw. By default 0."""
     device: Device = "auto"
     """auto, cpu, cuda, cuda:N or mps."""
 
     @property
-    def network(self) -> "Network":
-        from faa.models.registry import look_up
+    def earlier_run(self) -> "TrainRecord | None":
+        from faa.runs.record import TrainRecord
 
-        pretrained = self.pretrained or self.weights is not None
-        return look_up("resnet18" if pretrained and "model" not in self.model_fields_set else self.model, pretrained)
+        return TrainRecord.read(self.weights) if self.weights and Path(self.weights).is_dir() else None
+
+    @property
+    def network(self) -> "Network":
+        from faa.models.registry import default_pretrained, look_up
+
+        if earlier := self.earlier_run:
+            return look_up(self.model or earlier.architecture["model"], earlier.is_pretrained)
+        if self.pretrained or self.weights:
+            return look_up(self.model or default_pretrained(Path(self.weights) if self.weights else None), True)
+        return look_up(self.model or self.default_model)
 
     def recipe(self, images: int) -> Recipe:
-        return self.applied_to(RECIPES[self.network.recipe](images, self.applied_to))
+        recipe = self.applied_to(RECIPES[self.network.recipe](images, self.applied_to))
+        return replace(recipe, whitens=False) if self.weights else recipe
 
     @model_validator(mode="after")
     def _fit_the_network(self) -> Self:
+        if self.weights and Path(self.weights).is_dir():
+            self._check_earlier_run()
+        if self.epochs == 0 and not self.network.pretrained:
+            raise ValueError("--epochs 0 fits only the head of a pretrained network. Add --pretrained, or raise it.")
         if self.network.width is None and self.width:
             raise ValueError("--width applies to faa's own networks, and not to timm's, pretrained ones or yours.")
         return self
+
+    def _check_earlier_run(self) -> None:
+        from faa.runs.models import check_model
+
+        if not (self.continues_runs and (earlier := self.earlier_run)):
+            raise ValueError(
+                f"--weights {self.weights}: only `faa train` continues from a run. Give a file of weights."
+            )
+        check_model(earlier, self.model if callable(self.model) else None)
+        name = earlier.architecture["model"]
+        is_same = earlier.has_custom_network or self.network.name == name
+        if not is_same or (self.pretrained and not earlier.is_pretrained):
+            raise ValueError(f"{earlier.folder} holds {name}, and that can't change. Drop --model and --pretrained.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -124,13 +148,14 @@ TRAINING_PRESETS = {
 }
 
 
-class TrainingSettings(ModelSettings):
+class TrainingSettings(ModelSettings, RecallSettings):
     panel = "Class balance"
     presets = TRAINING_PRESETS
+    default_model = "resnet18"
+    continues_runs = True
 
     preset: Literal["default", "paper"] = "default"
     """paper: the YOTO reference's recipe, dial and augmentation."""
-    model: Model = Field(default="resnet18", description=ModelSettings.model_fields["model"].description)
     yoto: bool = False
     """Train one model for every class-balance setting β."""
     beta: Annotated[float, Field(ge=0, le=1)] | None = None
@@ -140,21 +165,19 @@ class TrainingSettings(ModelSettings):
     metric: Metric = "balanced_accuracy"
     """What a YOTO model's β is chosen for."""
     hold_out: Annotated[float, Field(ge=0, le=0.5)] | None = None
-    """The share to validate on, with no such split. By default 0, 0.1 for --metric or --retrain, 0.2 for --normal."""
+    """The share to validate on, with no such split. By default 0, but 0.2 for a recall target and 0.1 for --metric."""
+    folds: Annotated[int, Field(ge=2, le=1024)] | None = None
+    """Cross-validate with this many more trainings, so that every training image serves for validation too."""
     retrain: bool = False
     """After choosing β, train again, on the validation images too."""
     views: Annotated[int, Field(ge=1, le=8), NOT_IDENTITY] = 4
     """A prediction averages up to this many of the policy's flips and turns. 1 turns that off."""
-    normal: Annotated[str | None, BeforeValidator(_as_name)] = None
-    """The class that needs no attention, such as good parts. It gets a threshold, set on validation images."""
-    catch: Annotated[float, AfterValidator(_check_share)] = 0.95
-    """The share of the other classes' images that the threshold keeps from being called normal."""
 
     @property
     def share_held_out(self) -> float:
         if self.hold_out is not None:
             return self.hold_out
-        if self.normal is not None:
+        if self.recall_target():
             return 0.2
         return 0.1 if self._asks_for_a_choice else 0
 
@@ -174,12 +197,11 @@ class TrainingSettings(ModelSettings):
     def _consistent(self) -> Self:
         if self.yoto and self.beta is not None:
             raise ValueError("--yoto trains for every β and --beta for one. Pass only one of them.")
-        if self.network.pretrained and self.method.recipe:
-            raise ValueError(f"--preset {self.preset} trains from scratch. Drop it, or --pretrained.")
+        if (self.pretrained or self.weights) and self.method.recipe:
+            raise ValueError(f"--preset {self.preset} trains from scratch. Drop it, or --pretrained and --weights.")
         if self._asks_for_a_choice and not self.yoto:
             raise ValueError("--metric and --retrain are about choosing β after training. Add --yoto.")
-        if self.normal is None and self.catch != type(self).model_fields["catch"].default:
-            raise ValueError("--catch is the share of images that aren't normal. Name the class that is, as --normal.")
-        if self.normal is not None and self.retrain:
-            raise ValueError("A threshold holds only for the model that it was set on. Drop --retrain, or --normal.")
+        if self.folds and (self.hold_out or self.retrain):
+            raise ValueError("With --folds, the model learns from all training images. Drop --hold-out and --retrain.")
+        self.recall_target()
         return self

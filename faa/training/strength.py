@@ -14,6 +14,8 @@ def choose_strength(policy: Policy | None, recipe: Recipe, classes: int, accurac
     Augmentation helps a network that fits its training images, and holds back one that doesn't. So an adaptive policy
     is at full strength while the epochs' balanced training `accuracies` keep pace, and weakens when they fall behind.
     """
+    if recipe.head_only:
+        return 0
     if policy and policy.full_strength_epochs:
         return min(recipe.epochs / policy.full_strength_epochs, 1)
     if not (policy and policy.is_adaptive and accuracies):

@@ -29,11 +29,16 @@ def measure_step_times(trainer: Trainer, seconds: float) -> StepTimes:
             done += trainer.recipe.steps_per_epoch(len(trainer.images))
         steps = 2 * steps
         took = time.perf_counter() - began
-    sample = trainer.images[: min(32 * done, 512)]
-    predict(trainer.model, sample[:BATCH_SIZE], beta=0)  # a first call plans its kernels
+    return StepTimes(took / done, seconds_per_image(trainer, min(32 * done, 512)))
+
+
+def seconds_per_image(trainer: Trainer, count: int) -> float:
+    """To classify one, in all views."""
+    sample = trainer.images[:count]
+    predict(trainer.model.eval(), sample[:BATCH_SIZE], beta=0)  # a first call plans its kernels
     began = time.perf_counter()
     predict(trainer.model, sample, beta=0)
-    return StepTimes(took / done, (time.perf_counter() - began) / len(sample))
+    return (time.perf_counter() - began) / len(sample)
 
 
 def fitted(recipe: Recipe, images: int, steps: int) -> Recipe:

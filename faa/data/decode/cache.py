@@ -45,9 +45,13 @@ def cache_file(dataset: Path, suffix: str) -> Path:
     return _folder() / f"{hashlib.sha256(os.fsencode(dataset.resolve())).hexdigest()[:16]}-{suffix}"
 
 
+def features_file() -> Path:
+    return _folder() / "features-v1.sqlite"
+
+
 def clear_cache() -> int:
-    """Delete all decoded images, and return the bytes that they took. The records of test splits stay."""
-    files = list(_folder().glob(f"{'?' * 16}-*.sqlite*"))
+    """Delete all decoded images and their features, and return their bytes. The records of test splits stay."""
+    files = [*_folder().glob(f"{'?' * 16}-*.sqlite*"), *_folder().glob(f"{features_file().name}*")]
     size = sum(file.stat().st_size for file in files)
     for file in files:
         file.unlink()
@@ -55,7 +59,7 @@ def clear_cache() -> int:
 
 
 @contextmanager
-def _connect(file: Path) -> Iterator[sqlite3.Connection]:
+def connect(file: Path) -> Iterator[sqlite3.Connection]:
     try:
         file.parent.mkdir(parents=True, exist_ok=True, mode=0o700)  # it holds copies of private photos
         with closing(sqlite3.connect(file, timeout=120)) as database:
@@ -89,7 +93,7 @@ class Cached:
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[np.uint8]:
         pixels = np.empty(self.shape, np.uint8)
-        with _connect(self.file) as database:
+        with connect(self.file) as database:
             database.execute("BEGIN")  # one lock for all rows
             for image, key, expected in zip(pixels, self.ids.tolist(), self.hashes, strict=True):
                 row = database.execute("SELECT data FROM pixels WHERE id = ? AND hash = ?", (key, expected)).fetchone()
@@ -99,7 +103,7 @@ class Cached:
         return pixels
 
     def paths(self) -> list[str]:
-        with _connect(self.file) as database:
+        with connect(self.file) as database:
             rows = (database.execute("SELECT path FROM pixels WHERE id = ?", (key,)) for key in self.ids.tolist())
             return [os.fsdecode(path) for row in rows for (path,) in row]
 
@@ -125,7 +129,7 @@ def read_through_cache(
     signatures = np.zeros(count, SIGNATURE)
     formats = np.full(count, "", object)
     broken = {}
-    with _connect(file) as database:
+    with connect(file) as database:
         database.executescript(_SCHEMA)
         for start in range(0, count, step):
             chunk = paths[start : start + step]
@@ -150,13 +154,15 @@ def _forget_deleted(dataset: Path, listed: Sequence[str]) -> None:
         if version < _VERSION:
             file.unlink(missing_ok=True)
         elif version == _VERSION:
-            with _connect(file) as database, database:
+            with connect(file) as database, database:
                 database.executescript(_SCHEMA)
                 known = {path for (path,) in database.execute("SELECT path FROM files")}
                 gone = [(path,) for path in known.difference(map(os.fsencode, listed)) if not os.path.isfile(path)]
                 database.execute("PRAGMA secure_delete = ON")  # or their bytes would stay in the file
                 database.executemany("DELETE FROM pixels WHERE path = ?", gone)
                 database.executemany("DELETE FROM files WHERE path = ?", gone)
+                if gone:
+                    features_file().unlink(missing_ok=True)
 
 
 def _fetch(database: sqlite3.Connection, paths: Sequence[str], decoding: Decoding) -> list[_Stored | Broken]:

@@ -39,30 +39,6 @@ def _group_marks(images: Images) -> list[str]:
     return [group and hashlib.sha256(group.encode(errors="backslashreplace")).hexdigest()[:16] for group in groups]
 
 
-def write_split_record(folder: Path, data: Data, uses_validation: bool) -> None:
-    seen = [data.train, data.validation] if uses_validation and data.validation else [data.train]
-    marks = marks_of(data.test)
-    drawn = [[mark, data.classes[data.test.labels[row]], data.test.name_of(row)] for row, mark in enumerate(marks)]
-    record = {
-        "test": drawn if data.test_is_drawn else None,
-        "seen": sorted({mark for images in seen for mark in marks_of(images)}),
-        "scored": sorted(set(marks)),
-        "suspects": sorted(set(marks_of(data.test[data.suspects]))),
-        "left_out": sorted(set(marks_of(data.left_out))),
-        "unused": sorted(set(marks_of(data.unused))),
-        "groups": sorted({mark for images in seen for mark in _group_marks(images)} - {""}),
-        "has_signatures": data.train.clusters is not None,  # else it is a published data set, which never changes
-    }
-    write_json(folder / SPLIT, record)
-    if record["has_signatures"]:
-        tensors = {
-            "seen": np.concatenate([signatures_for(images) for images in seen]).view(np.uint8),
-            "seen_labels": np.concatenate([images.labels for images in seen]),
-            "test": signatures_for(data.test if data.test_is_drawn else data.test[:0]).view(np.uint8),
-        }
-        write_atomically(folder / SIGNATURES, safetensors.numpy.save(tensors))
-
-
 class Marks(BaseModel):
     test: list[tuple[str, Any, Any]] | None  # mark, label and name, if we drew them
     seen: set[str]
@@ -74,6 +50,7 @@ class Marks(BaseModel):
     # Since format 4
     suspects: set[str] = set()
     unused: set[str] | None = None
+    validated: set[str] = set()  # among `seen`, those that the weights have not learned from
 
 
 @dataclass(frozen=True)
@@ -119,3 +96,39 @@ class SplitRecord:
             learned |= new & same_photos(images, train, decoding)
             suspects |= new & np.isin(np.asarray(images.look_alikes), np.asarray(train.look_alikes))
         return Overlap(learned, suspects & ~learned)
+
+
+def write_split_record(
+    folder: Path, data: Data, uses_validation: bool, validated: Images | None, inherited: SplitRecord | None
+) -> None:
+    """`inherited` is the record of the run that this one continues, with labels among the new classes."""
+    seen = [data.train, data.validation] if uses_validation and data.validation else [data.train]
+    earlier = inherited or SplitRecord(Marks(test=None, seen=set()), {})
+    marks = marks_of(data.test)
+    drawn = [[mark, data.classes[data.test.labels[row]], data.test.name_of(row)] for row, mark in enumerate(marks)]
+    record = {
+        "test": drawn if data.test_is_drawn else None,
+        "seen": sorted({mark for images in seen for mark in marks_of(images)} | earlier.marks.seen),
+        "validated": sorted(set(marks_of(validated))) if validated else [],
+        "scored": sorted(set(marks)),
+        "suspects": sorted(set(marks_of(data.test[data.suspects]))),
+        "left_out": sorted(set(marks_of(data.left_out))),
+        "unused": sorted(set(marks_of(data.unused))),
+        "groups": sorted({mark for images in seen for mark in _group_marks(images)} - {""} | earlier.marks.groups),
+        "has_signatures": data.train.clusters is not None,  # else it is a published data set, which never changes
+    }
+    write_json(folder / SPLIT, record)
+    if not record["has_signatures"]:
+        return
+    signatures = [signatures_for(images) for images in seen]
+    labels = [images.labels for images in seen]
+    if earlier.tensors:
+        others = ~np.isin(earlier.signatures("seen")["key"], np.concatenate(signatures)["key"])
+        signatures.append(earlier.signatures("seen")[others])
+        labels.append(earlier.tensors["seen_labels"][others])
+    tensors: dict[str, np.ndarray] = {
+        "seen": np.concatenate(signatures).view(np.uint8),
+        "seen_labels": np.concatenate(labels),
+        "test": signatures_for(data.test if data.test_is_drawn else data.test[:0]).view(np.uint8),
+    }
+    write_atomically(folder / SIGNATURES, safetensors.numpy.save(tensors))

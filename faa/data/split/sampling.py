@@ -64,6 +64,16 @@ def _members(clusters: Indices, order: Indices) -> Iterator[Indices]:
     return (order[start:end] for start, end in zip([0, *ends], ends, strict=False))
 
 
+def partition(images: Images, folds: int, lots: np.ndarray) -> Indices:
+    """Return each image's fold. Whole clusters are dealt out in turn: by their rarest class, and the largest first."""
+    assert images.clusters is not None
+    _, first, places, sizes = np.unique(images.clusters, return_index=True, return_inverse=True, return_counts=True)
+    rarity = np.bincount(images.labels).argsort(kind="stable").argsort()
+    rarest = np.full(len(sizes), len(rarity))
+    np.minimum.at(rarest, places, rarity[images.labels])
+    return np.lexsort((lots[first], -sizes, rarest)).argsort()[places] % folds
+
+
 def kept_for_training(labels: Indices, classes: int, settings: DataSettings) -> Mask:
     """Return which images `--imbalance` and then `--subset` keep."""
     rows = np.arange(len(labels))
