@@ -1,3 +1,3 @@
-from faa.cli.app import main
+from faa.cli.app import run
 
-main()
+run()

@@ -50,7 +50,7 @@ def _parse_recall(given: Any) -> Any:
         texts = [given] if isinstance(given, str) else given
         pairs = given.items() if isinstance(given, Mapping) else [text.rsplit("=", 1) for text in texts]
         shares = [(str(label), float(share)) for label, share in pairs]
-    except (ValueError, TypeError, AttributeError):
+    except ValueError, TypeError, AttributeError:
         raise ValueError("write CLASS=SHARE, such as crack=0.9") from None
     if len(shares) != 1:
         raise ValueError("a threshold is for one class. To find all classes but one, pass --normal and --catch")

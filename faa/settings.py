@@ -9,13 +9,11 @@ import os
 from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
 from enum import Enum
-from typing import Annotated, Any, ClassVar, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PlainValidator, ValidationError, model_validator
 
 from faa.errors import InputError
-
-S = TypeVar("S", bound="Settings")
 
 
 class Mark(Enum):
@@ -85,7 +83,7 @@ class Settings(BaseModel):
         added = {name: value for name, value in remembered.items() if given.get(name) is None and value is not None}
         return type(self)(**given | added)
 
-    def narrowed_to(self, base: type[S]) -> S:
+    def narrowed_to[S: Settings](self, base: type[S]) -> S:
         """Only the fields of `base`. Workers need neither the data set nor the terminal."""
         return base(**{name: getattr(self, name) for name in self.model_fields_set if name in base.model_fields})
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -18,7 +18,6 @@ from faa.progress import Progress
 PARTIAL = ".partial"
 REDO = "Delete it, and the same command will do that part again."
 RETRAIN = "Copy the run folder again, or train again."
-T = TypeVar("T")
 
 
 def check_writable(folder: Path) -> None:
@@ -81,7 +80,7 @@ def _first_problem(error: Exception) -> str:
     return f"at {'.'.join(map(str, first['loc'])) or 'the top'}: {first['msg']}"
 
 
-def read_stored(path: Path, kind: type[T], remedy: str) -> T:
+def read_stored[T](path: Path, kind: type[T], remedy: str) -> T:
     """Read JSON that we wrote, as a value of `kind`."""
     with reading_stored(path, remedy):
         return TypeAdapter(kind).validate_python(json.loads(path.read_bytes()))

@@ -25,7 +25,7 @@ class Ratio(NamedTuple):
     high: float
 
     @classmethod
-    def of(cls, slower: np.ndarray, faster: np.ndarray) -> "Ratio":
+    def of(cls, slower: np.ndarray, faster: np.ndarray) -> Ratio:
         return cls(*np.quantile(slower / faster, [0.5, 0.25, 0.75]).tolist())
 
     def __format__(self, spec: str) -> str:
@@ -33,7 +33,7 @@ class Ratio(NamedTuple):
         return f"{self.median:{spec}}{unit} ({self.low:{spec}} to {self.high:{spec}})"
 
 
-def cifar(count: int) -> "Images":
+def cifar(count: int) -> Images:
     from faa.data.loading import load_data  # not at the top, since the release imports this file too
     from faa.data.settings import DataSettings
     from faa.progress import Progress

@@ -53,7 +53,7 @@ class MatchingSpace:
         return [Uniform(0.8, 1), Uniform(-1, 1)] * len(self.operations)
 
     def candidate(self, point: Sequence[float]) -> Candidate:
-        return (tuple(map(_step, self.operations, point[::2], point[1::2])),)
+        return (tuple(map(_step, self.operations, point[::2], point[1::2], strict=True)),)
 
 
 def _step(op: str, p: float, level: float) -> Step:

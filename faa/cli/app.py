@@ -3,6 +3,7 @@
 import atexit
 import gc
 import io
+import os
 import sys
 import time
 from importlib import import_module
@@ -43,10 +44,30 @@ def build_app(arguments: list[str]) -> typer.Typer:
     return app
 
 
-def main() -> None:
-    # Torch's imports make a million objects. Python would spend seconds looking for garbage among them.
+def run() -> None:
+    """Run `main` as a process of its own.
+
+    Torch's imports make a million objects. Python would spend seconds looking for garbage among them, and taking them
+    apart at the end. So the process leaves as soon as the exit handlers that come after this one have run.
+    """
     gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
+    codes: list[int] = []
+    atexit.register(_leave, codes)
+    try:
+        main()
+    except SystemExit as stop:
+        codes.append(int(stop.code or 0))
+        raise
+
+
+def _leave(codes: list[int]) -> None:
+    if codes:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(codes[0])
+
+
+def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # redirected on Windows, it has no β
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

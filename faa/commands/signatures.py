@@ -4,19 +4,15 @@ import inspect
 from collections.abc import Callable
 from functools import wraps
 from types import SimpleNamespace
-from typing import Any, ParamSpec, TypeVar, get_type_hints
+from typing import Any, get_type_hints
 
 from pydantic.fields import FieldInfo
 
 from faa.errors import InputError
 from faa.settings import Settings
 
-P = ParamSpec("P")
-S = TypeVar("S", bound=Settings)
-R = TypeVar("R")
 
-
-def takes(settings: Callable[P, S]) -> Callable[[Callable[[S], R]], Callable[P, R]]:
+def takes[**P, S: Settings, R](settings: Callable[P, S]) -> Callable[[Callable[[S], R]], Callable[P, R]]:
     """Turn a function of a `Settings` object into one of its fields. Editors and `help` then show them all."""
     fields: dict[str, FieldInfo] = settings.model_fields  # type: ignore[attr-defined]
     positional = [name for name, field in fields.items() if field.kw_only is False]

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import cache, partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from PIL import ExifTags, Image
@@ -17,7 +17,6 @@ from faa.errors import InputError
 from faa.machine import usable_cores
 from faa.progress import Progress
 
-T = TypeVar("T")
 Size = tuple[int, int]  # width and height
 
 # Pillow knows these too, but reads them by starting another program, or not at all.
@@ -109,12 +108,12 @@ def _size_of(path: str) -> Size:
         return image.size
 
 
-def read_each(read: Callable[[str], T], paths: Sequence[str]) -> list[T | Broken]:
+def read_each[T](read: Callable[[str], T], paths: Sequence[str]) -> list[T | Broken]:
     with _quiet():
         return [_attempt(read, path) for path in paths]
 
 
-def read_in_parallel(read: Callable[[str], T], paths: Sequence[str]) -> list[T | Broken]:
+def read_in_parallel[T](read: Callable[[str], T], paths: Sequence[str]) -> list[T | Broken]:
     sides = [min(size) for size in sample_sizes(paths, 4)]
     if not sides or np.median(sides) < 128:  # on thumbnails, threads only queue for Python
         return read_each(read, paths)
@@ -130,7 +129,7 @@ def _quiet() -> Iterator[None]:
         yield
 
 
-def _attempt(read: Callable[[str], T], path: str) -> T | Broken:
+def _attempt[T](read: Callable[[str], T], path: str) -> T | Broken:
     try:
         return read(path)
     except Image.UnidentifiedImageError:

@@ -92,7 +92,7 @@ def trials_plot(trials: pd.DataFrame) -> Figure:
     return figure
 
 
-def comparison_plot(comparison: "Comparison") -> Figure:
+def comparison_plot(comparison: Comparison) -> Figure:
     """Every training's accuracy, beside the policy's gain over each rival."""
     figure = Figure(figsize=(9, 3.2), layout="constrained")
     accuracies, gains = figure.subplots(1, 2, sharey=True)

@@ -49,7 +49,7 @@ def _signed_range(bounds: tuple[float, float] | None) -> str:
     return "" if bounds is None else " to ".join(f"{100 * bound:+.1f}" for bound in bounds)
 
 
-def sweep_table(evaluation: "Evaluation") -> Table:
+def sweep_table(evaluation: Evaluation) -> Table:
     chosen = evaluation.chosen_beta if len(evaluation.sweep) > 1 else None
     settings = {
         f"{beta:.12g}{' (chosen)' if beta == chosen else ''}": scores for beta, scores in evaluation.sweep.items()
@@ -62,7 +62,7 @@ def sweep_table(evaluation: "Evaluation") -> Table:
     return _table("Test accuracy, %", ["β", *_HEADLINE.values()], rows)
 
 
-def class_table(evaluation: "Evaluation") -> Table:
+def class_table(evaluation: Evaluation) -> Table:
     shown = list(range(len(evaluation.classes)))
     caption = None
     betas = evaluation.landmarks()
@@ -95,7 +95,7 @@ def class_table(evaluation: "Evaluation") -> Table:
     return _table(title, header, rows, caption)
 
 
-def comparison_table(comparison: "Comparison") -> Table:
+def comparison_table(comparison: Comparison) -> Table:
     rows = (
         [
             arm.name,
@@ -112,7 +112,7 @@ def comparison_table(comparison: "Comparison") -> Table:
     return _table(f"Balanced test accuracy, %, over {seeds} paired seed(s)", header, rows, caption)
 
 
-def paired_table(comparison: "RunComparison") -> Table:
+def paired_table(comparison: RunComparison) -> Table:
     recalls = sorted(comparison.recall.items(), key=lambda item: -abs(item[1].difference))
     differences = {
         "Balanced accuracy": comparison.balanced_accuracy,
@@ -135,12 +135,12 @@ def paired_table(comparison: "RunComparison") -> Table:
     return _table(f"On {comparison.images:,} shared test images, %", header, rows, caption)
 
 
-def suspects_table(suspects: Sequence["Suspect"]) -> Table:
+def suspects_table(suspects: Sequence[Suspect]) -> Table:
     rows = ([each.path, each.label, each.suggested, f"{each.score:.2f}"] for each in suspects[:_MOST_COUNTS])
     return _table("The likeliest wrong labels", ["File", "Label", "Suggested", "Score"], rows)
 
 
-def uses_table(name: str, uses: Sequence["Use"]) -> Table:
+def uses_table(name: str, uses: Sequence[Use]) -> Table:
     rows = (
         [use.op, _percent(use.rate), *("–" if size is None else f"{size:.2f}" for size in (use.mean, use.largest))]
         for use in uses
@@ -159,7 +159,7 @@ def predictions_table(predictions: Sequence[Mapping[str, Any]]) -> Table:
     return _table("Predictions", ["File", "Label", last], (cells(**row) for row in predictions))
 
 
-def counts_table(inspection: "Inspection") -> Table:
+def counts_table(inspection: Inspection) -> Table:
     counts = list(inspection.counts.values())
     shown = list(range(len(inspection.classes)))
     caption = None

@@ -3,7 +3,6 @@
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
 
 from faa.augment.baselines import Augmentation
 from faa.augment.policy import Policy
@@ -12,10 +11,8 @@ from faa.data.readers.named import NAMES
 from faa.data.settings import REMEMBERED, DatasetLike, DataSettings
 from faa.errors import InputError
 
-S = TypeVar("S", bound=DataSettings)
 
-
-def dataset_behind(augmentation: Augmentation, settings: S) -> tuple[DatasetLike, S]:
+def dataset_behind[S: DataSettings](augmentation: Augmentation, settings: S) -> tuple[DatasetLike, S]:
     """The data set that a policy was searched on, and how it was read, as far as `settings` don't say."""
     searched = augmentation.policy.provenance.get("dataset") if augmentation.policy else None
     source = searched.get("source") if isinstance(searched, dict) else None

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Self
 
 from faa.budget import Budget
 from faa.parallel.units import Pool, Report
@@ -14,13 +14,11 @@ from faa.search.context import SearchContext
 from faa.search.journal import Journal
 from faa.storage import REDO, reading_stored, write_atomically
 
-R = TypeVar("R")
-
 _ADVICE = "To shorten it, pass --time-budget, lower --epochs, --trials, --slice or --folds, or use --model small."
 
 
 @dataclass(frozen=True)
-class Stage(Generic[R]):
+class Stage[R]:
     label: str
     folder: str  # in the run folder
     run: Callable[[SearchContext, Any, Report], bytes]  # on a worker, for one job
@@ -39,7 +37,7 @@ class Search:
     budget: Budget | None = None
     prefix: str = ""  # of its files' names, which parts them from those of a search on smaller images
 
-    def map(self, stage: Stage[R], jobs: Mapping[str, Any], later: float = 0) -> list[R]:
+    def map[R](self, stage: Stage[R], jobs: Mapping[str, Any], later: float = 0) -> list[R]:
         """Return each job's result. Its key names the file that holds it. `later` is the work of later stages."""
         files = {self.folder / stage.folder / f"{self.prefix}{name}": job for name, job in jobs.items()}
         journals = {file: Journal(file.with_suffix(".journal")) for file in files if not file.exists()}
@@ -74,6 +72,6 @@ class Search:
         return max(self.budget.left(), 1e-3) / in_a_row
 
 
-def _read(stage: Stage[R], file: Path) -> R:
+def _read[R](stage: Stage[R], file: Path) -> R:
     with reading_stored(file, REDO):
         return stage.read(file.read_bytes())

@@ -4,15 +4,13 @@ import atexit
 import os
 from collections.abc import Callable, Iterable
 from importlib import import_module
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import torch
 import torch.distributed as dist
 from torch import nn
 
 from faa.errors import InputError
-
-T = TypeVar("T")
 
 
 class ProcessGroup(NamedTuple):
@@ -24,7 +22,7 @@ class ProcessGroup(NamedTuple):
         """The main process alone reads and writes the run folder, so the others need no access to it."""
         return self.rank == 0
 
-    def on_main(self, work: Callable[[], T]) -> T:
+    def on_main[T](self, work: Callable[[], T]) -> T:
         """Have the main process do `work`, and give its result to all."""
         result: list[Any] = [work() if self.is_main else None]
         if self.size > 1:

@@ -83,13 +83,13 @@ class ModelSettings(RecipeSettings):
     """auto, cpu, cuda, cuda:N or mps."""
 
     @property
-    def earlier_run(self) -> "TrainRecord | None":
+    def earlier_run(self) -> TrainRecord | None:
         from faa.runs.record import TrainRecord
 
         return TrainRecord.read(self.weights) if self.weights and Path(self.weights).is_dir() else None
 
     @property
-    def network(self) -> "Network":
+    def network(self) -> Network:
         from faa.models.registry import default_pretrained, look_up
 
         if earlier := self.earlier_run:

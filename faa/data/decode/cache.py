@@ -63,6 +63,7 @@ def connect(file: Path) -> Iterator[sqlite3.Connection]:
     try:
         file.parent.mkdir(parents=True, exist_ok=True, mode=0o700)  # it holds copies of private photos
         with closing(sqlite3.connect(file, timeout=120)) as database:
+            database.execute("PRAGMA secure_delete = ON")  # or moved and deleted rows would stay in the file
             yield database
     except (sqlite3.Error, OSError) as error:
         raise InputError(
@@ -158,7 +159,6 @@ def _forget_deleted(dataset: Path, listed: Sequence[str]) -> None:
                 database.executescript(_SCHEMA)
                 known = {path for (path,) in database.execute("SELECT path FROM files")}
                 gone = [(path,) for path in known.difference(map(os.fsencode, listed)) if not os.path.isfile(path)]
-                database.execute("PRAGMA secure_delete = ON")  # or their bytes would stay in the file
                 database.executemany("DELETE FROM pixels WHERE path = ?", gone)
                 database.executemany("DELETE FROM files WHERE path = ?", gone)
                 if gone:
@@ -189,7 +189,7 @@ def _stamp(path: str) -> str:
     """The change time also catches an edit that put the modification time back."""
     try:
         status = os.stat(path)  # noqa: PTH116, since pathlib takes several times as long
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return ""  # decoding says what is wrong
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}" if stat.S_ISREG(status.st_mode) else ""
 

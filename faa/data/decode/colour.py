@@ -26,7 +26,7 @@ def _transform(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
         srgb = ImageCms.createProfile("sRGB")
         # Threads share the transform, so it can't keep its last pixel.
         transform = ImageCms.buildTransform(source, srgb, mode, "RGB", flags=ImageCms.Flags.NOCACHE)
-    except (OSError, ImageCms.PyCMSError):
+    except OSError, ImageCms.PyCMSError:
         return None
     chart = Image.frombytes(mode, (32, 32), np.random.default_rng(0).bytes(32 * 32 * len(mode)))
     change = np.asarray(transform.apply(chart), int) - np.asarray(chart.convert("RGB"))

@@ -59,7 +59,9 @@ class Decoding:
 
     def read(self, path: str) -> Pixels:
         frame = self.open(path, 2 * self.side).frame
-        if not isinstance(frame, Image.Image) and (objection := self.objection_to(frame.min(), frame.max())):
+        if not isinstance(frame, Image.Image) and (
+            objection := self.objection_to(float(frame.min()), float(frame.max()))
+        ):
             raise ValueError(objection)
         return self.pixels(frame)
 
@@ -88,7 +90,7 @@ class Decoding:
     def pixels(self, frame: Frame) -> Pixels:
         """Returns (channels, side, side)."""
         if not isinstance(frame, Image.Image):
-            frame = scaled(frame, self.levels or usual_levels(frame.min(), frame.max()) or SIXTEEN_BITS)
+            frame = scaled(frame, self.levels or usual_levels(float(frame.min()), float(frame.max())) or SIXTEEN_BITS)
         if self.channels == 1:
             return np.asarray(self._square(frame.convert("L")))[None]
         square = self._square(frame)

@@ -80,7 +80,7 @@ def _richness(first: Tensor, second: Tensor) -> Tensor:
 
 
 def _unit(spectra: Tensor) -> Tensor:
-    return torch.view_as_complex(F.normalize(spectra.float(), dim=(1, 2)))  # type: ignore[arg-type]
+    return torch.view_as_complex(F.normalize(spectra.float(), dim=(1, 2)))
 
 
 def _best_correlation(first: Tensor, second: Tensor) -> Tensor:
