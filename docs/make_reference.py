@@ -81,7 +81,9 @@ def call_of(name: str, function: Any) -> str:
         parameters = [each for each in parameters if each.kind is not each.KEYWORD_ONLY]
         parameters.append(inspect.Parameter("keywords", inspect.Parameter.VAR_KEYWORD))
     returned = signature.return_annotation
-    arrow = f" -> {returned.__name__ if inspect.isclass(returned) else returned}" if inspect.isfunction(function) else ""
+    arrow = (
+        f" -> {returned.__name__ if inspect.isclass(returned) else returned}" if inspect.isfunction(function) else ""
+    )
     return (
         f"{name}{inspect.Signature(parameters)}{arrow}".replace("pathlib.", "")
         .replace("_local.", "")
