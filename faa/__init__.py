@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from faa.errors import InputError, RunError
 
 if TYPE_CHECKING:
+    from faa.augment.adapters import to_albumentations
     from faa.augment.files import load_policy, save_policy
     from faa.augment.policy import Policy, Step
     from faa.augment.transform import PolicyTransform
@@ -40,6 +41,7 @@ __all__ = [
     "predict_files",
     "save_policy",
     "search_policy",
+    "to_albumentations",
     "train_model",
 ]
 
@@ -60,6 +62,7 @@ _HOMES = {
     "predict_files": "commands.predict",
     "save_policy": "augment.files",
     "search_policy": "commands.search",
+    "to_albumentations": "augment.adapters",
     "train_model": "commands.train",
 }
 

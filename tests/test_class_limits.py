@@ -31,10 +31,9 @@ ROUND, ARROW, DIM, ANY = [150, 0], [0, 150], [110, 0], [0, 110]
         (np.int64(1), ARROW),
         (torch.tensor(2), DIM),
         ("arrow", ARROW),
-        (3, ANY),
-        (-2, ANY),
-        ("?", ANY),
-        (0.0, ANY),
+        (0.0, ROUND),
+        ([0, 1, 0], ARROW),
+        (None, ANY),
     ],
 )
 def test_the_transform_keeps_to_the_limits_of_the_label_that_it_is_given(label, expected):
@@ -53,7 +52,20 @@ def test_a_batch_goes_by_its_labels_and_without_them_by_what_is_safe_for_all():
     for labels in ([2, 0, 1], ("dim", "round", "arrow")):
         assert transform(batch, labels, "more")[0].flatten(1).tolist() == [DIM, ROUND, ARROW]
     assert transform(batch).flatten(1).tolist() == [ANY] * 3
-    assert transform(batch, torch.eye(3))[0].flatten(1).tolist() == [ANY] * 3
+    for labels in (torch.eye(3), torch.arange(3)[:, None]):
+        assert transform({"image": batch, "target": labels})["image"].flatten(1).tolist() == [ROUND, ARROW, DIM]
+
+
+@pytest.mark.parametrize("rest", [{"label": 3}, {"label": -2}, {"label": "?"}, {"label": [0, 1]}, {"kind": 1}])
+def test_a_label_that_cannot_be_read_is_not_taken_for_none(rest):
+    with pytest.raises(InputError, match="has limits for its classes"):
+        PolicyTransform(LIMITED)({"image": IMAGE} | rest)
+
+
+def test_where_classes_are_numbers_a_label_is_that_number():
+    classes = {name: {"FlipX": 0} if name == "2" else {} for name in sorted(map(str, range(43)))}
+    transform = PolicyTransform(LIMITED.model_copy(update={"classes": classes}))
+    assert [transform(IMAGE, label)[0].flatten().tolist() for label in (2, 10)] == [ARROW, ROUND]
 
 
 def staged(augmentation, labels):

@@ -87,7 +87,7 @@ def test_floats_out_of_range_are_told_where_the_transform_belongs(image):
 
 
 @pytest.mark.parametrize(
-    "image", [torch.rand(8, 8, 5), torch.rand(8, 8), torch.ones(3, 8, 8).long(), np.zeros((8, 8, 3))]
+    "image", [torch.rand(8, 8, 5), torch.rand(8, 8), torch.ones(3, 8, 8).long(), np.zeros((3, 8, 8))]
 )
 def test_other_inputs_are_refused(image):
     with pytest.raises(InputError, match="PolicyTransform"):
@@ -109,18 +109,6 @@ def test_a_dicts_labels_may_come_before_its_images():
     images = torch.rand(2, 3, 4, 4)
     result = only("Invert")({"labels": torch.tensor([1, 0]), "images": images})
     torch.testing.assert_close(result, {"labels": torch.tensor([1, 0]), "images": 1 - images})
-
-
-@pytest.mark.parametrize(
-    "target",
-    [
-        tv_tensors.Mask(torch.zeros(32, 32)),
-        tv_tensors.BoundingBoxes([[0, 0, 4, 4]], format="XYXY", canvas_size=(32, 32)),
-    ],
-)
-def test_masks_and_boxes_are_refused(target):
-    with pytest.raises(InputError, match=type(target).__name__):
-        only("Rotate")(photo(), {"target": target})
 
 
 def test_trivial_has_torchvisions_operations_and_ranges():

@@ -20,6 +20,7 @@ import peers
 import photos
 import scaling
 import steps
+import targets
 import torch
 import trials
 
@@ -32,6 +33,7 @@ PARTS = {
     "eval": commands.eval_rows,
     "network": steps.rows,
     "policy": peers.rows,
+    "targets": targets.rows,
     "predict": photos.rows,
     "import": commands.start_rows,
     "scaling": scaling.rows,

@@ -14,6 +14,7 @@ from PIL.Image import Image
 from torch import Tensor
 
 from faa.augment.acts import choose
+from faa.augment.geometry import Geometry
 from faa.augment.kernels.draw import ACT, Acts, Draws, Fill
 from faa.augment.kernels.pillow import from_pillow, to_pillow
 from faa.augment.operations import OPERATIONS, Operation
@@ -90,6 +91,14 @@ class Program:
         scaled._table[:, from_depth:, _P] *= strength
         return scaled
 
+    def for_targets(self, has_objects: bool) -> Self:
+        """Without SamplePairing, and for boxes or key points without mirrored borders: both show unlabelled objects."""
+        changed = copy.copy(self)
+        changed.fill = "grey" if has_objects else self.fill
+        changed._ceilings = self._ceilings.copy()
+        changed._ceilings[:, _INDEX["SamplePairing"]] = -1
+        return changed
+
     def fingerprint(self) -> str:
         """By the operations' names, so that a new operation changes no other policy's."""
         rows = [
@@ -148,6 +157,20 @@ class Program:
         result = to_pillow(batch)
         result.info = image.info.copy()
         return result
+
+    def geometries(self, chance: Tensor, height: int, width: int) -> list[Geometry]:
+        """Where each draw moves the pixels of an image that has no label."""
+        steps = np.empty((len(chance), self.depth, 6))
+        counts = np.zeros(len(chance), int)
+        for operation, acts in self._groups(chance, UNKNOWN, channels=1):
+            if operation.geometry:
+                rows = acts["image"]
+                affines = np.empty((6, len(acts)))
+                for index, values in enumerate(operation.geometry(acts, width, height)):
+                    affines[index] = values
+                steps[rows, counts[rows]] = affines.T
+                counts[rows] += 1
+        return [Geometry(each[:count], width, height, self.fill) for each, count in zip(steps, counts, strict=True)]
 
     def _groups(self, chance: Tensor, labels: ArrayLike, channels: int) -> list[tuple[Operation, Acts]]:
         """A kernel call for each operation at each depth, in their order."""

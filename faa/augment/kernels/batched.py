@@ -6,7 +6,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from faa.augment.kernels import camera
-from faa.augment.kernels.draw import GREY, Affine, Draws
+from faa.augment.kernels.draw import GREY, Affine, Draws, quarter_turns
 from faa.devices import send
 
 
@@ -54,7 +54,7 @@ def flip_y(images: Tensor, draws: Draws) -> Tensor:
 
 
 def rotate90(rotation: Affine, images: Tensor, draws: Draws) -> Tensor:
-    turns = 1 + (3 * draws.u).floor()
+    turns = quarter_turns(draws.u)
     if images.shape[2] != images.shape[3]:  # the frame keeps its shape, so the turn leaves borders to fill
         return warp(rotation, images, draws._replace(amount=90 * turns))
     turned = torch.empty_like(images)

@@ -12,7 +12,7 @@ from numpy import float32, int32
 from numpy.typing import NDArray
 
 from faa.augment.kernels import camera
-from faa.augment.kernels.draw import GREY, Acts, Affine, Batch
+from faa.augment.kernels.draw import GREY, Acts, Affine, Batch, quarter_turns
 from faa.augment.kernels.jit import jit
 from faa.augment.kernels.levels import WHITE, lerp, level_of, value_of, whole_level_of
 from faa.augment.kernels.resample import resample
@@ -61,7 +61,7 @@ def _copy_upside_down(source: NDArray[Any], target: NDArray[Any]) -> None:
 
 
 def rotate90(rotation: Affine, images: Batch, acts: Acts, originals: Batch) -> None:
-    turns = 1 + (3 * acts["u"]).astype(int)
+    turns = quarter_turns(acts["u"]).astype(int)
     if images.shape[2] != images.shape[3]:  # the frame keeps its shape, so the turn leaves borders to fill
         warp(lambda _, width, height: rotation(90 * turns, width, height), images, acts, originals)
         return

@@ -31,6 +31,11 @@ ACT = np.dtype(
 Acts = NDArray[np.void]
 
 
+def quarter_turns(u: Any) -> Any:
+    """Of Rotate90: 1, 2 or 3, anticlockwise."""
+    return 1 + 3 * u // 1
+
+
 class Draws(NamedTuple):
     """Acts for torch's kernels. The (n,) tensors stay on the CPU, so that reading them never stalls a GPU."""
 

@@ -1,4 +1,6 @@
-"""Between Pillow's images, whose pixel is a 32-bit word with red in its lowest byte, and batches of one."""
+"""Between batches, and images whose channels come last: arrays, and Pillow's with a 32-bit word for each pixel."""
+
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,3 +44,42 @@ def to_pillow(batch: Batch) -> Image.Image:
     if channels == 1:
         return Image.frombytes("L", (width, height), batch.data)
     return Image.frombytes("RGB", (width, height), _words_of(batch.reshape(3, -1)).data, "raw", "RGBX")
+
+
+def from_channels_last(images: NDArray[Any]) -> Batch:
+    """From (n, H, W, C). NumPy's own copy of a transposed array is several times slower."""
+    count, height, width, channels = images.shape
+    if channels == 1 or images.dtype != np.uint8:
+        return images.transpose(0, 3, 1, 2).copy()
+    batch = np.empty((count, 3, height, width), np.uint8)
+    for image, planes in zip(np.require(images, requirements=["C", "W"]), batch, strict=True):
+        _split_triples(image.ravel(), planes.reshape(3, -1))
+    return batch
+
+
+def to_channels_last(batch: Batch) -> NDArray[Any]:
+    count, channels, height, width = batch.shape
+    if channels == 1 or batch.dtype != np.uint8:
+        return batch.transpose(0, 2, 3, 1).copy()
+    images = np.empty((count, height, width, 3), np.uint8)
+    for image, planes in zip(images, batch, strict=True):
+        _join_triples(planes.reshape(3, -1), image.ravel())
+    return images
+
+
+@jit
+def _split_triples(values: NDArray[np.uint8], planes: NDArray[np.uint8]) -> None:
+    red, green, blue = planes[0], planes[1], planes[2]
+    for place in range(len(red)):
+        red[place] = values[3 * place]
+        green[place] = values[3 * place + 1]
+        blue[place] = values[3 * place + 2]
+
+
+@jit
+def _join_triples(planes: NDArray[np.uint8], values: NDArray[np.uint8]) -> None:
+    red, green, blue = planes[0], planes[1], planes[2]
+    for place in range(len(red)):
+        values[3 * place] = red[place]
+        values[3 * place + 1] = green[place]
+        values[3 * place + 2] = blue[place]
