@@ -205,7 +205,8 @@ def share_that_keeps_a_mark(policy, images):
     stage = BatchStage(augmentation.program, crop, FROM_SCRATCH, classes=2, epoch=0)
     after, _ = stage(images, torch.ones(len(images)).long(), Generators(generator(0), generator(1)))
     after = after.flatten(1)
-    return (after.amax(1) - after.median(1).values > 0.15).float().mean()
+    contrast = (after - after.median(1, keepdim=True).values).abs().amax(1)  # Solarize makes the mark black
+    return (contrast > 0.15).float().mean()
 
 
 @pytest.mark.parametrize(("side", "mark"), [(24, 2), (96, 8)])  # training crops larger images in another way

@@ -94,7 +94,7 @@ def called_good(run, folder):
 
 def test_predict_catches_the_share_that_was_asked_for_and_eval_counts_the_same(parts, faa):
     run, root, _ = parts
-    assert sum(called_good(run, root / "val")[:2]) == 5  # of 100
+    assert sum(called_good(run, root / "val")[:2]) in (4, 5)  # of 100; the threshold is close to the 96th
     dark, light, good = called_good(run, root / "test")
     alarms = json.loads(faa("eval", run, "--json")[1])["alarms"]
     assert (alarms["missed"]["count"], alarms["missed"]["of"]) == (dark + light, 200)

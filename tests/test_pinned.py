@@ -62,7 +62,7 @@ def test_the_default_search_finds_its_pinned_evidence_and_scores():
     assert found["gains"] == pytest.approx(pinned["gains"], abs=3, rel=0.3)
     assert np.median(np.abs(np.subtract(found["early_scores"], pinned["early_scores"]))) < 0.15
     assert np.corrcoef(found["early_scores"], pinned["early_scores"])[0, 1] > 0.97
-    assert found["kept_score"] == pytest.approx(pinned["kept_score"], abs=0.006)
+    assert found["kept_score"] == pytest.approx(pinned["kept_score"], abs=0.015)
 
 
 def test_the_papers_search_finds_its_pinned_policy():

@@ -61,7 +61,7 @@ def run() -> None:
 
 
 def _leave(codes: list[int]) -> None:
-    if codes:
+    if codes and "torch" in sys.modules:
         sys.stdout.flush()
         sys.stderr.flush()
         os._exit(codes[0])

@@ -6,7 +6,6 @@ from faa.augment.crop_names import Crop, TrainingCrop
 from faa.report.strength import CROP_WORDS
 from faa.search.context import SearchContext
 from faa.search.evidence import LEAST_R2_KEPT, Evidence
-from faa.search.probes import MAGNITUDES
 from faa.search.settings import AlgorithmSettings
 
 
@@ -66,10 +65,11 @@ def _crop(chosen: Crop, default: TrainingCrop, evidence: Evidence) -> str:
 
 def gains_table(evidence: Evidence) -> list[str]:
     """Return the lines of a table with a row for each operation."""
+    magnitudes = sorted(set(evidence.gains.magnitude) - {0})
     lines = [
         f"Refit gain at p = 1, in points of R², over {evidence.gains.fold.nunique()} fold(s). "
         f"* marks a loss of more than the {evidence.tolerance:.1f} that is tolerated.",
-        f"  {'Magnitude':<12}" + "".join(f"{magnitude:>8}{'':7}" for magnitude in MAGNITUDES),
+        f"  {'Magnitude':<12}" + "".join(f"{magnitude:>8}{'':7}" for magnitude in magnitudes),
     ]
     for op, gains in evidence.gains.groupby("op", sort=False):
         cells = []

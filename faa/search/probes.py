@@ -24,6 +24,7 @@ from faa.search.space import default_space
 from faa.seeds import generator
 
 MAGNITUDES = (0.25, 0.5, 0.75, 1.0)
+_MAGNITUDES_IF_PRETRAINED = (0.5, 1.0)  # these probes decide nothing, and four would take half of such a search
 PROBED_VIEWS: tuple[View, ...] = ("Original", "FlipX", "FlipY", "Rotate90")
 PROBED_CROPS: tuple[TrainingCrop, ...] = ("shift", "resized-crop", "short-crop", "shrink")
 _SLICES_FOR_SYMMETRIES = 4  # a wrong flip mislabels half of all images, so it is worth a better head
@@ -43,10 +44,11 @@ class FoldProbes(NamedTuple):
 
 
 def probed_steps(context: SearchContext) -> list[Step]:
+    magnitudes = _MAGNITUDES_IF_PRETRAINED if context.is_pretrained else MAGNITUDES
     return [
         Step(op=op, p=1, magnitude=magnitude)
         for op in default_space(context.images, context.settings).operations
-        for magnitude in (MAGNITUDES if OPERATIONS[op].limit else (0,))
+        for magnitude in (magnitudes if OPERATIONS[op].limit else (0,))
     ]
 
 
