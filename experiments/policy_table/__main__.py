@@ -1,7 +1,7 @@
 """The policy tables of docs/results.md: the default search against version 0.3.0's, and against free alternatives.
 
     python experiments/policy_table
-    python experiments/policy_table --sets cifar10-4000 --network resnet18:32 --epochs 50 --arms searched trivial
+    python experiments/policy_table --sets cifar10-4000 --network resnet18:32 --arms searched trivial
 
 $FAA_DATA must hold cifar10, blood-cells, eurosat, fashion-mnist, clothing, neu, elpv and magnetic-tiles; sets.py says
 how each is read. It takes one thread. Rows that the results file holds are not run again, so it can be stopped and
