@@ -86,7 +86,7 @@ def test_a_fixed_beta_on_balanced_data_is_told_about_imbalance(faa):
         ("train --dataset digits --beta nan", "--beta nan"),
         ("train --dataset digits --model vgg", "resnet18"),
         ("train --dataset digits --model hf-hub:someone/model", "timm network's name"),
-        ("train --dataset digits --model small --pretrained", "--pretrained needs"),
+        ("train --dataset digits --model small --pretrained", "Pretrained weights need"),
         ("train --dataset digits --weights nowhere", "--weights nowhere"),
         ("inspect --dataset file", "path,label"),
         ("predict nowhere file", "faa train"),

@@ -58,6 +58,28 @@ def test_nothing_that_any_earlier_run_has_learned_is_ever_scored(heard):
         evaluate("3", dataset="first/train")
 
 
+def test_copies_of_what_a_run_two_steps_back_has_learned_are_left_out_and_its_test_images_can_be_scored():
+    first = train_model(photos("first", "ab", range(10)), run="1", **TINY)
+    train_model(photos("second", "ab", range(20, 30)), weights="1", run="2", **TINY)
+    assert sum(evaluate("2", dataset="first").test_counts) == len(first.data.test) == 4
+    photos("third/train", "ab", range(40, 50))
+    test = photos("third/test", "ab", [60])
+    Image.open(Path("first", first.data.train.names[0])).resize((48, 48)).save(test / "a/enlarged.png")
+    assert len(train_model("third", weights="2", **TINY).data.left_out) == 1
+
+
+def test_a_class_that_only_the_earlier_run_has_images_of_is_named(heard):
+    photos("set/train", "ab", range(10))
+    photos("set/test", "abc", [10])
+    train_model("set", relabel="c=", run="earlier", **TINY)
+    photos("set/train", "bc", range(20, 30))
+    with pytest.raises(InputError, match="has 0 validation image.* or drop --weights"):
+        train_model("set", weights="earlier", recall="a=0.5", **TINY)
+    train_model("set", weights="earlier", hold_out=0.3, progress=heard, **TINY)
+    assert "20 image(s) can't validate" in heard.text
+    assert "No validation image is of a," in heard.text
+
+
 def test_a_named_data_sets_test_images_stay_out_too():
     digits = train_model("digits", **TINY).data
     earlier = train_model((digits.test.pixels[:200], digits.test.labels[:200]), run="earlier", **TINY)

@@ -149,7 +149,7 @@ def test_a_target_holds_at_a_beta_between_the_stored_ones(parts, heard):
 
 def test_a_run_with_no_validation_logits_says_how_to_get_them(tmp_path):
     trained = train_model(write_folder(tmp_path / "set", {"a": 5, "b": 5}), model="small", width=2, epochs=1)
-    with pytest.raises(InputError, match="Train with that, or with --folds 5"):
+    with pytest.raises(InputError, match="has none. Train with --folds 5"):
         evaluate(trained, recall="a=0.5")
 
 

@@ -241,7 +241,17 @@ def test_nothing_that_could_be_a_mask_or_boxes_is_left_behind(kind, target):
 
 @pytest.mark.parametrize(
     "label",
-    [3, "cat", torch.tensor([0.0, 1, 0, 0]), np.array([[2]]), [0.1, 0.9], {"size": (32, 32)}, {"y": [3, 1, 4, 1]}],
+    [
+        3,
+        "cat",
+        torch.tensor([0.0, 1, 0, 0]),
+        np.array([[2]]),
+        [0.1, 0.9],
+        {"size": (32, 32)},
+        {"tags": [3, 1, 4, 1]},
+        torch.eye(10)[1:2],
+        {"input_ids": torch.full((1, 77), 5)},
+    ],
 )
 def test_labels_pass_through(label):
     assert PolicyTransform("crop-flip")(photo(), label)[1] is label

@@ -7,8 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from faa.augment.program import UNKNOWN
-from faa.augment.sample import LABEL_KEYS, Part, Sample
+from faa.augment.sample import Part, Sample
 from faa.errors import InputError
+
+_LABEL_KEYS = ("label", "labels", "target", "targets", "y", "class")
 
 
 def labels_in(sample: Sample, classes: Sequence[str]) -> NDArray[np.int64]:
@@ -27,7 +29,7 @@ def labels_in(sample: Sample, classes: Sequence[str]) -> NDArray[np.int64]:
 
 def _label_parts(others: list[Part]) -> list[Part]:
     """Under a usual key, or after the image."""
-    for key in (*LABEL_KEYS, 1):
+    for key in (*_LABEL_KEYS, 1):
         if parts := [part for part in others if part.path[:1] == (key,) and part.value is not None]:
             return parts
     if numbers := [part for part in others if not isinstance(part.value, str | None)]:

@@ -1,6 +1,7 @@
 """What a transform is given: which of its parts are images, which are their targets, and which rows they are of."""
 
 import copy
+import re
 from collections.abc import Iterator, Mapping, MutableMapping
 from dataclasses import dataclass
 from numbers import Number
@@ -17,7 +18,8 @@ from faa.errors import InputError
 Path = tuple[Any, ...]  # the keys and indices that lead to a part
 
 _WRAPPED_IMAGE = tv_tensors.Image | tv_tensors.Video
-LABEL_KEYS = ("label", "labels", "target", "targets", "y", "class")
+_COORDINATES = (2, 3, 4, 5, 8)  # of a key point or a box
+_NAME_OF_A_BOX = re.compile("box|rect|roi|coord|xy", re.IGNORECASE)
 
 
 class Part(NamedTuple):
@@ -152,19 +154,26 @@ def _row(given: Any, path: Path, count: int) -> int | None:
 
 
 def _could_be_a_target(part: Part, has_rows: bool, has_boxes: bool) -> bool:
-    """An image's label is one number or one vector. Four numbers are a box, unless they are called a label."""
+    """An image's label or metadata is a number or a vector. But four numbers may be a box, and two a key point."""
     value = part.value
     if isinstance(value, Image):
         return True
     if not (isinstance(value, Tensor | np.ndarray) or _is_numbers(value)):
         return False
     shape = tuple(np.shape(value))[has_rows:]
-    if len(shape) > 1:
-        return bool(np.prod(shape) != 1)
-    if shape != (4,) or has_boxes or any(key in LABEL_KEYS for key in part.path):
-        return False
+    if shape[:-1] not in ((), (1,)):
+        return True
+    if len(shape) == 2:
+        is_suspect = shape[1] in _COORDINATES
+    else:
+        key = next((key for key in reversed(part.path) if isinstance(key, str)), "box")
+        is_suspect = shape == (4,) and not has_boxes and bool(_NAME_OF_A_BOX.search(key))
+    return is_suspect and not _is_a_soft_label(value)
+
+
+def _is_a_soft_label(value: Any) -> bool:
     values = np.array(value.tolist() if isinstance(value, Tensor) else value, float)
-    return not (np.isin(values, (0, 1)).all() or np.allclose(values.sum(-1), 1, atol=0.01))
+    return bool(np.isin(values, (0, 1)).all() or np.allclose(values.sum(-1), 1, atol=0.01))
 
 
 def replaced(given: Any, results: dict[Path, Any]) -> Any:

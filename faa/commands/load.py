@@ -53,9 +53,7 @@ def set_recall_target(
         return stored
     validation = validation_logits(record)
     if validation is None or beta is None:
-        raise InputError(
-            f"{target.flags} needs validation logits, and {record.folder} has none. Train with that, or with --folds 5."
-        )
+        raise InputError(f"{target.flags} needs validation logits, and {record.folder} has none. Train with --folds 5.")
     remedy = f"Ask for a lower share, or {'add images' if record.folds else 'train with --folds 5'}."
     settings.progress.say(threshold_note(validation.labels, validation.clusters, record.classes, target, remedy))
     calibrate(model, validation, beta, record.classes, target)

@@ -20,12 +20,12 @@ from faa.commands.results import TrainResult
 from faa.commands.settings import TrainSettings
 from faa.commands.signatures import takes
 from faa.commands.training_job import TrainingJob, delete_checkpoints
-from faa.commands.validation import Parts, check_recall_target, parts_of
+from faa.commands.validation import Parts, notes_on, parts_of
 from faa.data.findings import Findings, listed
 from faa.data.images import Images
 from faa.data.loading import Data, load_opened
 from faa.data.opening import OpenDataset, path_of
-from faa.data.settings import DatasetLike, DataSettings
+from faa.data.settings import DatasetLike
 from faa.data.split.record import marks_of, write_split_record
 from faa.devices import pick_device
 from faa.errors import InputError
@@ -61,12 +61,10 @@ def train_model(settings: TrainSettings) -> TrainResult:
         evaluation = evaluate(result, device=settings.device, progress=settings.progress)
         for line in evaluation.in_words():
             settings.progress.say(line)
-        notes = [
-            BetaChoice.read(result.run).in_words() if settings.yoto else None,
-            settings.recall_target() and check_recall_target(parts_of(data, settings), data, settings),
-        ]
-        said = [note for note in notes if note]
-        page.write_training_page(result.run, data, result.augmentation, evaluation, result.model, said)
+        notes = notes_on(parts_of(data, settings), data, settings)
+        if settings.yoto:
+            notes.insert(0, BetaChoice.read(result.run).in_words())
+        page.write_training_page(result.run, data, result.augmentation, evaluation, result.model, notes)
     return result
 
 
@@ -92,7 +90,7 @@ def train(settings: TrainSettings) -> TrainResult:
     target = _target(settings, data, augmentation)
     _check_balance(data, settings, progress)
     parts = parts_of(data, settings)
-    if note := check_recall_target(parts, data, settings):
+    for note in notes_on(parts, data, settings):
         progress.warn(note)
     if data.validation and settings.hold_out:
         progress.warn(f"{data.name} has a validation split, so --hold-out takes no training image.")
@@ -164,7 +162,7 @@ def _store_inputs(folder: Path, data: Data, parts: Parts, augmentation: Augmenta
     )
 
 
-def _origin(dataset: DatasetLike, settings: DataSettings, folder: Path) -> Origin:
+def _origin(dataset: DatasetLike, settings: TrainSettings, folder: Path) -> Origin:
     """Where `faa eval` finds the test images."""
     dataset = dataset if settings.test is None else settings.test
     path = path_of(dataset)
@@ -175,6 +173,7 @@ def _origin(dataset: DatasetLike, settings: DataSettings, folder: Path) -> Origi
         data_dir=os.path.realpath(Path(settings.data_dir).expanduser()) if settings.data_dir else None,
         skip_broken=settings.skip_broken,
         layout=settings.layout(),
+        earlier_run=relative_path(earlier.folder, folder) if (earlier := settings.earlier_run) else None,
     )
 
 

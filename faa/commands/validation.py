@@ -6,6 +6,7 @@ import numpy as np
 
 from faa.commands.settings import TrainSettings
 from faa.data.duplicates.clusters import in_clusters
+from faa.data.findings import listed
 from faa.data.images import Images, Indices
 from faa.data.loading import Data
 from faa.data.split.sampling import partition
@@ -54,16 +55,25 @@ def _folds(images: Images, count: int) -> Indices:
     return partition(images, count, np.random.default_rng(4).random(len(images)))
 
 
-def check_recall_target(parts: Parts, data: Data, settings: TrainSettings) -> str | None:
-    """Return what the threshold will rest on."""
-    target = settings.recall_target()
-    if target is None:
-        return None
-    if settings.folds:
-        remedy = "Ask for a lower share, or add images."
-    elif data.validation:
-        remedy = "Ask for a lower share, add such images to the validation split, or pass --folds 5."
-    else:
-        remedy = "Ask for a lower share, raise --hold-out, or pass --folds 5, which validates on all training images."
+def notes_on(parts: Parts, data: Data, settings: TrainSettings) -> list[str]:
+    """Say what the validation figures and the threshold will rest on. Raises InputError if that is too little."""
     images = parts.validated or in_clusters(data.train[:1])[:0]
-    return threshold_note(images.labels, np.asarray(images.clusters), data.classes, target, remedy)
+    notes = []
+    if target := settings.recall_target():
+        remedy = _remedy(data, settings)
+        notes.append(threshold_note(images.labels, np.asarray(images.clusters), data.classes, target, remedy))
+    if data.relearned is not None and data.relearned.any() and (settings.folds or not data.validation) and images:
+        notes.append(f"{data.relearned.sum():,} image(s) can't validate, since the earlier run has learned from them.")
+    if images and (lacking := np.flatnonzero(images.counts(len(data.classes)) == 0).tolist()):
+        names = listed(data.classes[label] for label in lacking)
+        notes.append(f"No validation image is of {names}, so β, the threshold and the temperature go by the others.")
+    return notes
+
+
+def _remedy(data: Data, settings: TrainSettings) -> str:
+    if data.relearned is not None and data.relearned.any():
+        return "Images that the earlier run has learned from can't validate: add new ones, or drop --weights."
+    if settings.folds:
+        return "Ask for a lower share, or add images."
+    more = "add such images to the validation split" if data.validation else "raise --hold-out"
+    return f"Ask for a lower share, {more}, or pass --folds 5, which validates on all training images."

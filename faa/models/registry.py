@@ -94,7 +94,7 @@ def look_up(model: str | ModelBuilder, pretrained: bool = False) -> Network:
     if isinstance(model, str) and model not in NETWORKS:
         return _of_timm(check_name(model, ours=map(str, NETWORKS)), pretrained)
     if pretrained:
-        raise ValueError("--pretrained needs resnet18 or another of timm's networks as --model.")
+        raise ValueError("Pretrained weights need resnet18 or another of timm's networks as --model.")
     return NETWORKS[model] if isinstance(model, str) else _of_user(model)
 
 

@@ -61,11 +61,12 @@ def write_training_page(
     notes: list[str],
 ) -> None:
     history = _history(folder)
+    is_head_only = len(history) == 1 and not history.strength.any()
     _write(
         folder / PAGE,
         "Training",
         data,
-        augmentation.at_strength(history.strength.mean()),
+        resolve("none") if is_head_only else augmentation.at_strength(history.strength.mean()),
         history.crop.iloc[-1],
         as_trained=outcome_in_words(history.strength, history.crop.iloc[-1]),
         evaluation=evaluation,

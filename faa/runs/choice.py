@@ -28,4 +28,5 @@ class BetaChoice:
         if not self.images:
             return f"β = {self.beta:.12g}, the end of the dial that suits {metric}."
         value = next(row[self.metric] for row in self.sweep if row["beta"] == self.beta)
-        return f"Chose β = {self.beta:.12g}: {metric} {value:.1%} on {self.images:,} validation images."
+        figure = f"{metric} {value:.1%} on {self.images:,} validation images"
+        return f"Chose β = {self.beta:.12g}: {figure}, before any threshold."

@@ -1,6 +1,7 @@
 """What a training's run.json says, in any of the released formats."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,6 +11,7 @@ from faa.augment.views import View
 from faa.data.decode.decoding import Decoding
 from faa.data.findings import Topic
 from faa.data.labels import class_name
+from faa.errors import InputError
 from faa.recall import RecallSettings, RecallTarget
 from faa.runs.folder import Run
 from faa.runs.upgrade import upgraded_settings
@@ -24,6 +26,7 @@ class Origin(BaseModel):
     data_dir: str | None
     skip_broken: bool
     layout: dict[str, Any] = {}
+    earlier_run: str | None = None  # the one that this continues, by its path from the run folder
 
 
 class TrainingImages(BaseModel):
@@ -58,6 +61,17 @@ class TrainRecord(BaseModel):
         run = Run.open("train", folder)
         with reading_stored(run.path / "run.json", RETRAIN):
             return cls(**upgraded_settings(run.settings, run.version), folder=run.path, version=run.version)
+
+    def forerunners(self) -> list[Self]:
+        """The runs that this one continues, as far back as their folders are still there."""
+        records = [self]
+        with suppress(InputError):
+            while path := records[-1].source.earlier_run:
+                folder = (records[-1].folder / path).resolve()
+                if any(folder == record.folder.resolve() for record in records):  # after folders were renamed
+                    break
+                records.append(self.read(folder))
+        return records[1:]
 
     @property
     def recall_target(self) -> RecallTarget | None:

@@ -1,9 +1,10 @@
 """Finding the images on which a stored model may be tested."""
 
 import os
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -48,7 +49,10 @@ def find_test_images(
     was_drawn = bool(record.marks.test) and "train" in source.splits
     has_no_split = was_drawn and "test" not in source.splits
     is_the_original = has_no_split and _is_the_original(run, dataset)
-    rows = find_drawn(record, source.splits["train"], is_the_original) if was_drawn else None
+    rows = None
+    is_of_a_forerunner = run.source.earlier_run is not None and not is_the_original  # may well hold some of its images
+    with suppress(InputError) if is_of_a_forerunner else nullcontext():
+        rows = find_drawn(record, source.splits["train"], is_the_original) if was_drawn else None
     if rows is None:
         _check_whole(source, opened.settings, progress)
         # A new folder is all test images.
@@ -60,11 +64,11 @@ def find_test_images(
     if clipped := clipped_in_words(test, run.decoding):
         progress.warn(clipped)
 
-    def seen() -> Images | None:
+    def seen() -> Iterator[Images]:
         """A format 2 record doesn't list a training image that was also a test image."""
         marks = record.marks.seen | set(marks_of(test) if "test" in source.splits else ())
         own = source if dataset is None else _own_source(run, progress)
-        return _among(own or source, marks, run) if own or "test" in source.splits else None
+        return _learned(run, own or (source if "test" in source.splits else None), marks, progress)
 
     if opened.published and dataset is None:
         learned = marked(test, record.marks.left_out)
@@ -72,7 +76,7 @@ def find_test_images(
     else:
         learned, suspects = record.overlap(test, seen, run.decoding, near=not opened.settings.ignore_copies)
     most = max(len(record.marks.seen) / 2, len(record.marks.test or ()))
-    if rows is None and has_no_split and most < learned.sum() < len(test):
+    if rows is None and has_no_split and not is_of_a_forerunner and most < learned.sum() < len(test):
         raise InputError(f"These are the model's training images, and its test images have changed. {RESTORE}")
     learned = learned | record.in_learned_groups(test)
     if learned.all():
@@ -89,13 +93,18 @@ def overlap_with_run(
     """Which of another training's `images` the run has learned or validated on. They must be decoded as its own."""
     record = SplitRecord.read(run.folder)
 
-    def seen() -> Images | None:
-        own = _own_source(run, progress)
-        return _among(own, record.marks.seen, run) if own else None
+    def seen() -> Iterator[Images]:
+        return _learned(run, _own_source(run, progress), record.marks.seen, progress)
 
     images = replace(images, labels=places_among(classes, run.classes)[images.labels])
     learned, suspects = record.overlap(images, seen, run.decoding, near)
     return Overlap(learned | record.in_learned_groups(images), suspects)
+
+
+def _learned(run: TrainRecord, own: Source | None, marks: set[str], progress: Progress) -> Iterator[Images]:
+    """The images with these marks in the run's `own` data set, and in those of the runs that it continues."""
+    sources = chain([own], (_own_source(earlier, progress) for earlier in run.forerunners()))
+    return (images for source in sources if source and (images := _among(source, marks, run)))
 
 
 def _own_source(run: TrainRecord, progress: Progress) -> Source | None:

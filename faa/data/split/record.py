@@ -1,7 +1,7 @@
 """A run's record of the images that its model has learned from, and of those that it is tested on."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -73,7 +73,7 @@ class SplitRecord:
     def in_learned_groups(self, images: Images) -> Mask:
         return np.array([group in self.marks.groups for group in _group_marks(images)])
 
-    def overlap(self, images: Images, seen: Callable[[], Images | None], decoding: Decoding, near: bool) -> Overlap:
+    def overlap(self, images: Images, seen: Callable[[], Iterable[Images]], decoding: Decoding, near: bool) -> Overlap:
         """What was decided at training time stays. Other images are compared with the stored signatures.
 
         Only pixels show a `near` duplicate to be the same photo. `seen` gives the training images, if they still exist.
@@ -91,7 +91,7 @@ class SplitRecord:
             suspects |= new & np.isin(sets[: len(images)], sets[len(images) :])
             if 2 * len(np.unique(sets[: len(images)][suspects])) > len(np.unique(sets[len(images) :])) > _FEW_PRODUCTS:
                 learned |= new & suspects  # a twin for most training images: this is that data set, saved again
-        if (not self.tensors or (new & suspects & ~learned).any()) and (train := seen()):
+        for train in seen() if not self.tensors or (new & suspects & ~learned).any() else ():
             images, train = with_clusters([images, train])
             learned |= new & same_photos(images, train, decoding)
             suspects |= new & np.isin(np.asarray(images.look_alikes), np.asarray(train.look_alikes))
