@@ -4,6 +4,8 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+import torch
+
 from faa import __version__
 from faa.adapt.differences import differences_in_words
 from faa.adapt.images import load_target
@@ -36,7 +38,7 @@ from faa.search.settings import AlgorithmSettings
 from faa.search.sizing import sized
 from faa.search.study import TRIALS_FILE, read_trials, write_trials
 from faa.storage import check_not_input, check_output, write_atomically, write_output
-from faa.training.plan import Plan, proxy_sides
+from faa.training.plan import Plan, proxy_sides, training_sides
 from faa.training.recipes import FINE_TUNE, FROM_SCRATCH
 
 _WORTH_RAY = 45  # seconds of budget; in less, starting workers costs more than they save
@@ -125,7 +127,7 @@ def _find(settings: SearchSettings, opened: OpenDataset, data: Data, plan: Plan,
 def _measure(search: Search, settings: SearchSettings, opened: OpenDataset) -> tuple[Search, Evidence]:
     """If the features explain nothing, look once more at the size that a training would take."""
     evidence = Evidence.measure(search)
-    size = _training_size(settings, opened)
+    size = _training_size(settings, opened, search.context.device)
     if evidence.beats_chance or search.budget or size < _WORTH_ENLARGING * evidence.image_size:
         return search, evidence
     settings.progress.say(f"At {evidence.image_size} px the features don't explain the classes. Trying {size} px.")
@@ -148,7 +150,7 @@ def _by_evidence(
 ) -> Policy:
     progress = settings.progress
     context = search.context
-    default_crop = _training_crop(settings, opened)
+    default_crop = _training_crop(settings, opened, context.device)
     lines = findings(evidence, context, classes, default_crop)
     progress.say("\n".join([*lines, *(gains_table(evidence) if evidence.beats_chance else ())]))
     crop = evidence.crop(default_crop)
@@ -163,12 +165,11 @@ def _by_evidence(
     return policy.model_copy(update={"provenance": provenance})
 
 
-def _training_size(settings: SearchSettings, opened: OpenDataset) -> int:
-    network = settings.network
-    return settings.image_size or Sides(*network.image_sizes, network.patch).nearest_to(opened.own_side)
+def _training_size(settings: SearchSettings, opened: OpenDataset, device: torch.device) -> int:
+    return opened.decoding(training_sides(settings.network, device)).side
 
 
-def _training_crop(settings: SearchSettings, opened: OpenDataset) -> TrainingCrop:
+def _training_crop(settings: SearchSettings, opened: OpenDataset, device: torch.device) -> TrainingCrop:
     """The one that `faa train` would take with the same flags."""
     recipe = FINE_TUNE if settings.network.pretrained else FROM_SCRATCH
-    return choose_crop("crop", recipe.crop, _training_size(settings, opened))
+    return choose_crop("crop", recipe.crop, _training_size(settings, opened, device))
