@@ -248,6 +248,7 @@ def test_nothing_that_could_be_a_mask_or_boxes_is_left_behind(kind, target):
         np.array([[2]]),
         [0.1, 0.9],
         {"size": (32, 32)},
+        {"y": [3, 1, 4, 1]},
         {"tags": [3, 1, 4, 1]},
         torch.eye(10)[1:2],
         {"input_ids": torch.full((1, 77), 5)},

@@ -4,8 +4,6 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-import torch
-
 from faa import __version__
 from faa.adapt.differences import differences_in_words
 from faa.adapt.images import load_target
@@ -105,8 +103,9 @@ def _find(settings: SearchSettings, opened: OpenDataset, data: Data, plan: Plan,
             search = sized(search, budget, objectives=3 if settings.target else 1)
         settings.progress.say(announcement(search.context))
         if settings.method.measures_symmetries:
-            search, evidence = _measure(search, settings, opened)
-            policy = _by_evidence(search, evidence, settings, opened, data.classes)
+            training_size = opened.decoding(training_sides(settings.network, pool.device)).side
+            search, evidence = _measure(search, settings, opened, training_size)
+            policy = _by_evidence(search, evidence, settings, training_size, data.classes)
         else:
             evidence = None
             policy = paper_policy(search)
@@ -124,10 +123,9 @@ def _find(settings: SearchSettings, opened: OpenDataset, data: Data, plan: Plan,
     return policy.model_copy(update={"provenance": policy.provenance | provenance})
 
 
-def _measure(search: Search, settings: SearchSettings, opened: OpenDataset) -> tuple[Search, Evidence]:
-    """If the features explain nothing, look once more at the size that a training would take."""
+def _measure(search: Search, settings: SearchSettings, opened: OpenDataset, size: int) -> tuple[Search, Evidence]:
+    """If the features explain nothing, look once more at the `size` that a training would take."""
     evidence = Evidence.measure(search)
-    size = _training_size(settings, opened, search.context.device)
     if evidence.beats_chance or search.budget or size < _WORTH_ENLARGING * evidence.image_size:
         return search, evidence
     settings.progress.say(f"At {evidence.image_size} px the features don't explain the classes. Trying {size} px.")
@@ -146,11 +144,11 @@ def _measure(search: Search, settings: SearchSettings, opened: OpenDataset) -> t
 
 
 def _by_evidence(
-    search: Search, evidence: Evidence, settings: SearchSettings, opened: OpenDataset, classes: tuple[str, ...]
+    search: Search, evidence: Evidence, settings: SearchSettings, training_size: int, classes: tuple[str, ...]
 ) -> Policy:
     progress = settings.progress
     context = search.context
-    default_crop = _training_crop(settings, opened, context.device)
+    default_crop = _training_crop(settings, training_size)
     lines = findings(evidence, context, classes, default_crop)
     progress.say("\n".join([*lines, *(gains_table(evidence) if evidence.beats_chance else ())]))
     crop = evidence.crop(default_crop)
@@ -165,11 +163,7 @@ def _by_evidence(
     return policy.model_copy(update={"provenance": provenance})
 
 
-def _training_size(settings: SearchSettings, opened: OpenDataset, device: torch.device) -> int:
-    return opened.decoding(training_sides(settings.network, device)).side
-
-
-def _training_crop(settings: SearchSettings, opened: OpenDataset, device: torch.device) -> TrainingCrop:
+def _training_crop(settings: SearchSettings, size: int) -> TrainingCrop:
     """The one that `faa train` would take with the same flags."""
     recipe = FINE_TUNE if settings.network.pretrained else FROM_SCRATCH
-    return choose_crop("crop", recipe.crop, _training_size(settings, opened, device))
+    return choose_crop("crop", recipe.crop, size)

@@ -57,21 +57,24 @@ def _folds(images: Images, count: int) -> Indices:
 
 def notes_on(parts: Parts, data: Data, settings: TrainSettings) -> list[str]:
     """Say what the validation figures and the threshold will rest on. Raises InputError if that is too little."""
-    images = parts.validated or in_clusters(data.train[:1])[:0]
+    images = parts.validated
+    relearned = 0 if data.relearned is None else int(data.relearned.sum())
     notes = []
     if target := settings.recall_target():
-        remedy = _remedy(data, settings)
-        notes.append(threshold_note(images.labels, np.asarray(images.clusters), data.classes, target, remedy))
-    if data.relearned is not None and data.relearned.any() and (settings.folds or not data.validation) and images:
-        notes.append(f"{data.relearned.sum():,} image(s) can't validate, since the earlier run has learned from them.")
-    if images and (lacking := np.flatnonzero(images.counts(len(data.classes)) == 0).tolist()):
+        labels, clusters = (images.labels, np.asarray(images.clusters)) if images else np.zeros((2, 0), np.int64)
+        notes.append(threshold_note(labels, clusters, data.classes, target, _remedy(data, settings, relearned)))
+    if not images:
+        return notes
+    if relearned and (settings.folds or not data.validation):
+        notes.append(f"{relearned:,} image(s) can't validate, since the earlier run has learned from them.")
+    if lacking := np.flatnonzero(images.counts(len(data.classes)) == 0).tolist():
         names = listed(data.classes[label] for label in lacking)
         notes.append(f"No validation image is of {names}, so β, the threshold and the temperature go by the others.")
     return notes
 
 
-def _remedy(data: Data, settings: TrainSettings) -> str:
-    if data.relearned is not None and data.relearned.any():
+def _remedy(data: Data, settings: TrainSettings, relearned: int) -> str:
+    if relearned:
         return "Images that the earlier run has learned from can't validate: add new ones, or drop --weights."
     if settings.folds:
         return "Ask for a lower share, or add images."

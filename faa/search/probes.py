@@ -23,7 +23,7 @@ from faa.search.refit import HELD_OUT_IMAGES, Refit
 from faa.search.space import default_space
 from faa.seeds import generator
 
-MAGNITUDES = (0.25, 0.5, 0.75, 1.0)
+_MAGNITUDES = (0.25, 0.5, 0.75, 1.0)
 _MAGNITUDES_IF_PRETRAINED = (0.5, 1.0)  # these probes decide nothing, and four would take half of such a search
 PROBED_VIEWS: tuple[View, ...] = ("Original", "FlipX", "FlipY", "Rotate90")
 PROBED_CROPS: tuple[TrainingCrop, ...] = ("shift", "resized-crop", "short-crop", "shrink")
@@ -44,7 +44,7 @@ class FoldProbes(NamedTuple):
 
 
 def probed_steps(context: SearchContext) -> list[Step]:
-    magnitudes = _MAGNITUDES_IF_PRETRAINED if context.is_pretrained else MAGNITUDES
+    magnitudes = _MAGNITUDES_IF_PRETRAINED if context.is_pretrained else _MAGNITUDES
     return [
         Step(op=op, p=1, magnitude=magnitude)
         for op in default_space(context.images, context.settings).operations

@@ -91,7 +91,9 @@ class SplitRecord:
             suspects |= new & np.isin(sets[: len(images)], sets[len(images) :])
             if 2 * len(np.unique(sets[: len(images)][suspects])) > len(np.unique(sets[len(images) :])) > _FEW_PRODUCTS:
                 learned |= new & suspects  # a twin for most training images: this is that data set, saved again
-        for train in seen() if not self.tensors or (new & suspects & ~learned).any() else ():
+            if not (new & suspects & ~learned).any():
+                return Overlap(learned, suspects & ~learned)
+        for train in seen():
             images, train = with_clusters([images, train])
             learned |= new & same_photos(images, train, decoding)
             suspects |= new & np.isin(np.asarray(images.look_alikes), np.asarray(train.look_alikes))
