@@ -4,8 +4,8 @@
     python experiments/policy_table --sets cifar10-4000 --network resnet18:32 --arms searched trivial
 
 $FAA_DATA must hold cifar10, blood-cells, eurosat, fashion-mnist, clothing, neu, elpv and magnetic-tiles; sets.py says
-how each is read. It takes one thread. Rows that the results file holds are not run again, so it can be stopped and
-continued, and several can run side by side on different sets.
+how each is read. It takes one thread. It can be stopped and continued: rows that the results file holds are not run
+again, and a training goes on from its last epoch. Several can run side by side on different sets or arms.
 """
 
 import argparse
@@ -25,6 +25,9 @@ from faa.data.images import Images
 from faa.devices import pick_device
 from faa.evaluation.metrics import score
 from faa.models.architecture import Architecture, stem_stride
+from faa.models.classifier import Classifier
+from faa.storage import write_atomically
+from faa.training import checkpoint
 from faa.training.inference import predict
 from faa.training.loop import Trainer
 from faa.training.settings import TrainingSettings
@@ -36,6 +39,17 @@ class Key(NamedTuple):
     seed: int  # of the search and the training
     dataset: str
     arm: str
+
+
+def fit_resumably(trainer: Trainer, key: Key) -> Classifier:
+    file = Path("runs", "policy_table", "-".join(map(str, key)).replace(":", "-") + ".safetensors")
+    if file.exists():
+        checkpoint.restore(trainer, file.read_bytes())
+    while not trainer.finished:
+        trainer.run_epoch()
+        write_atomically(file, checkpoint.dump(trainer))
+    file.unlink()
+    return trainer.model
 
 
 def measure(key: Key) -> dict[str, float]:
@@ -51,7 +65,7 @@ def measure(key: Key) -> dict[str, float]:
     policy = (ARMS | STRENGTH_ARMS)[key.arm](key.dataset, key.seed)
     augmentation = replace(resolve(policy, key.seed).for_classes(classes), views=("Original",))
     trainer = Trainer(architecture, train, augmentation, recipe, beta=1, seed=key.seed, device=pick_device())
-    model = trainer.fit()
+    model = fit_resumably(trainer, key)
 
     def accuracy(images: Images) -> float:
         predicted = predict(model, images).argmax(1)
