@@ -22,7 +22,6 @@ from faa.models.dial import Dial
 from faa.models.registry import NETWORKS
 from faa.search.context import SearchContext
 from faa.search.folds import Fold
-from faa.search.frozen import augmented
 from faa.search.refit import Refit
 from faa.search.settings import AlgorithmSettings
 from faa.seeds import generator
@@ -105,7 +104,7 @@ def test_refit_gains_agree(images, device):
     def gain(on):
         context = SearchContext(images, Plan(architecture, RECIPE, Decoding(side=32)), AlgorithmSettings(), on)
         refit = Refit.on_fold(context, fold, np.random.default_rng(0))
-        return refit.gain(augmented(refit.train.pixels, steps, "reflect", generator(0)))
+        return refit.gain_of(steps, generator(0))
 
     assert gain(CPU) < -1
     assert gain(torch.device(device)) == pytest.approx(gain(CPU), abs=1)

@@ -18,6 +18,7 @@ from faa.models.architecture import Architecture
 from faa.models.classifier import Classifier
 from faa.runs.test_images import TestImages as Held
 from faa.search.features import Features
+from faa.search.frozen import Examples
 from faa.search.objectives import any_of_five, mean_loss, refit_gain
 from faa.search.refit import Refit
 from faa.search.settings import AlgorithmSettings
@@ -43,11 +44,15 @@ def test_the_refit_gain_is_that_of_scikit_learns_ridge(features, monkeypatch):
     monkeypatch.setattr("faa.search.refit._PENALTIES", (3,))
     labels = torch.tensor([0] * 40 + [1] * 15 + [2] * 5)
     train, held_out, noise = torch.randn(3, 60, features) + torch.randn(3, features)[labels]
-    refit = Refit(
-        SimpleNamespace(clean=train, labels=labels, after=lambda changed: changed),
-        SimpleNamespace(clean=held_out, labels=labels),
-        classes=3,
-    )
+    one_hot = torch.eye(3)[labels]
+
+    def frozen(features):
+        weights = 20 / labels.bincount()[labels]
+        return SimpleNamespace(
+            examples=lambda: Examples(features, one_hot), row_weights=lambda: weights, has_classes=True
+        )
+
+    refit = Refit(frozen(train), frozen(held_out))
     weights = (20 / labels.bincount()[labels]).numpy()
     centre = np.average(train, 0, weights)
     scale = np.sqrt(((train.numpy() - centre) ** 2).sum(1).mean())
@@ -59,18 +64,17 @@ def test_the_refit_gain_is_that_of_scikit_learns_ridge(features, monkeypatch):
         products = [weights @ (a * b).sum(1) for a, b in ((predictions, targets), (predictions,) * 2, (targets,) * 2)]
         return 100 * products[0] ** 2 / products[1] / products[2]
 
-    assert refit.gain(train) == 0
+    assert refit.gain(Examples(train, one_hot)) == 0
     assert refit.tolerance == pytest.approx(min(max(0.15 * (100 - r2(train)), 4), 0.75 * r2(train)), abs=0.01)
-    assert refit.gain(train + 3 * noise.flip(0)) == pytest.approx(r2(train + 3 * noise.flip(0)) - r2(train), abs=0.01)
+    noisy = train + 3 * noise.flip(0)
+    assert refit.gain(Examples(noisy, one_hot)) == pytest.approx(r2(noisy) - r2(train), abs=0.01)
 
 
 @pytest.mark.parametrize(("gain", "expected"), [(2, -0.7), (-6, -0.7), (-9, -0.2)])
 def test_the_default_objective_pays_for_probability_and_charges_for_a_loss_past_the_tolerance(
     gain, expected, monkeypatch
 ):
-    refit = SimpleNamespace(
-        train=SimpleNamespace(pixels=torch.zeros(1, 3, 4, 4).byte()), gain=lambda images: gain, tolerance=6
-    )
+    refit = SimpleNamespace(gain_of=lambda steps, draws: gain, tolerance=6)
     monkeypatch.setattr(Refit, "on_fold", lambda *_: refit)
     score = refit_gain(SimpleNamespace(settings=AlgorithmSettings()), None, None)
     steps = (Step(op="Rotate", p=0.6, magnitude=1), Step(op="Invert", p=0.8, magnitude=0))
@@ -83,7 +87,7 @@ def test_the_features_of_the_small_network_are_its_third_relu():
     images = torch.rand(3, 3, 32, 32)
     layers = list(model.network)[:11]
     assert [isinstance(layer, nn.ReLU) for layer in layers].count(True) == 3
-    torch.testing.assert_close(Features(model, 32)(images), nn.Sequential(*layers)(images).movedim(1, 3).flatten(1))
+    torch.testing.assert_close(Features(model, images)(images), nn.Sequential(*layers)(images).movedim(1, 3).flatten(1))
 
 
 @pytest.mark.parametrize("name", ["resnet18", "wrn-40-2", "test_resnet", "test_vit", "test_convnext"])
@@ -92,7 +96,7 @@ def test_other_networks_give_a_grid_of_four_by_four(name):
     images = torch.zeros(2, 3, 128, 128)
     images[1, :, -8:, :8] = 5
     with torch.no_grad():
-        plain, marked = Features(model, 128)(images).view(2, 4, 4, -1)
+        plain, marked = Features(model, images)(images).view(2, 4, 4, -1)
     assert (marked - plain).norm(dim=2).argmax() == 12  # the bottom left cell
 
 

@@ -93,7 +93,7 @@ class _Distance:
 
     def __init__(self, model: Classifier, source: Tensor, target: Tensor, aspect: Aspect) -> None:
         self._model = model
-        self._first_half = Features(model, source.shape[-1])
+        self._first_half = Features(model, source[:2] / 255)
         self._aspect = aspect
         # Each channel's mean and deviation, as BatchNorm would have them
         self._moments = [torch.std_mean(maps, (0, 2, 3), keepdim=True) for maps in self._feature_maps(source)]

@@ -21,9 +21,14 @@ def command(given: Keywords, as_json: bool) -> None:
     for name in _FOR_TRAINING_TOO:
         if value := given.get(name):
             flags += [f"--{name.replace('_', '-')}", *([] if value is True else [str(value)])]
+    step = f"faa train {shlex.join(flags)}"
+    if result.data.train.targets:
+        step = (
+            f"faa show {shlex.quote(str(result.file))}, and PolicyTransform({str(result.file)!r}) in your training loop"
+        )
     output(
         as_json,
         {"policy": str(result.file), "run": str(result.run), "sub_policies": count, "seconds": seconds},
         f"Wrote {count} sub-policies to {result.file}. Report: {result.run / 'report.html'}",
-        f"Next: faa train {shlex.join(flags)}",
+        f"Next: {step}",
     )

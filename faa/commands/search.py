@@ -2,7 +2,10 @@
 
 import time
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+
+import torch
 
 from faa import __version__
 from faa.adapt.differences import differences_in_words
@@ -15,12 +18,12 @@ from faa.budget import Budget
 from faa.commands.results import SearchResult
 from faa.commands.settings import SearchSettings
 from faa.commands.signatures import takes
+from faa.data.annotated import Loaded, load_annotated
 from faa.data.decode.decoding import Decoding, Sides
 from faa.data.duplicates.clusters import in_clusters
-from faa.data.findings import Findings
 from faa.data.images import Images
-from faa.data.loading import Data, load_opened
-from faa.data.opening import OpenDataset, name_of
+from faa.data.opening import name_of
+from faa.data.settings import Task
 from faa.models.architecture import stem_stride
 from faa.parallel.pool import check_device, open_pool
 from faa.progress import Progress, Quiet
@@ -35,7 +38,7 @@ from faa.search.policies import default_policy, paper_policy
 from faa.search.settings import AlgorithmSettings
 from faa.search.sizing import sized
 from faa.search.study import TRIALS_FILE, read_trials, write_trials
-from faa.storage import check_not_input, check_output, write_atomically, write_output
+from faa.storage import check_output, write_atomically, write_output
 from faa.training.plan import Plan, proxy_sides, training_sides
 from faa.training.recipes import FINE_TUNE, FROM_SCRATCH
 
@@ -59,9 +62,9 @@ def search(settings: SearchSettings) -> SearchResult:
     check_run_folder(settings.run)
     source = reference_to(settings.dataset, file)
 
-    opened = OpenDataset.open(settings.dataset, settings, Findings())
-    check_not_input(file, opened.reads(file))
-    data = load_opened(opened, progress, proxy_sides(settings))
+    loaded = load_annotated(settings.dataset, settings, progress, partial(_sides, settings), file)
+    settings = settings.for_task(loaded.task)
+    data = loaded.data
     target = _target(settings, data.decoding, progress)
     plan = Plan.of(settings, data)
     record = {"data": data.record(), "target": target and target.fingerprint()} | settings.identity() | plan.record()
@@ -69,12 +72,14 @@ def search(settings: SearchSettings) -> SearchResult:
         if all((run.path / name).exists() for name in ("policy.json", TRIALS_FILE, GAINS_FILE)):
             progress.say(f"This search is already finished in {run.path}. For another, change --seed or --run.")
         else:
-            found = _find(settings, opened, data, plan, run.path, began)
+            found = _find(settings, loaded, plan, run.path, began)
             write_atomically(run.path / "policy.json", policy_to_json(found))
 
     policy = load_policy(run.path / "policy.json")
     # How to read these images again. That depends on where they and the file are, and not on the search.
     policy.provenance["dataset"] |= settings.layout() | {"fit": data.decoding.fit, "source": source}
+    if settings.masks:
+        policy.provenance["dataset"]["masks"] = reference_to(Path(settings.masks), file)
     if settings.target:
         policy.provenance["target"]["source"] = reference_to(Path(settings.target), file)
     write_output(file, policy_to_json(policy), progress)
@@ -86,13 +91,29 @@ def _target(settings: SearchSettings, decoding: Decoding, progress: Progress) ->
     return load_target(settings.target, decoding, settings, progress) if settings.target else None
 
 
-def _find(settings: SearchSettings, opened: OpenDataset, data: Data, plan: Plan, folder: Path, began: float) -> Policy:
+def _sides(settings: SearchSettings, task: Task) -> Sides:
+    return proxy_sides(settings.for_task(task), task)
+
+
+def _with_workers(settings: SearchSettings, budget: Budget | None) -> SearchSettings:
+    """One process does all, where starting workers would cost more than they save.
+
+    A frozen network's passes use all cores as threads, and need no copy of it in each worker.
+    """
+    if settings.workers or settings.ray_address:
+        return settings
+    if settings.network.pretrained and not settings.callbacks and "threads" not in settings.model_fields_set:
+        return settings.model_copy(update={"workers": 1, "threads": torch.get_num_threads()})
+    return settings.model_copy(update={"workers": 1}) if budget and budget.seconds < _WORTH_RAY else settings
+
+
+def _find(settings: SearchSettings, loaded: Loaded, plan: Plan, folder: Path, began: float) -> Policy:
+    data = loaded.data
     budget = Budget.of(settings, began - _REPORT_SECONDS)
-    if budget and budget.seconds < _WORTH_RAY and not (settings.workers or settings.ray_address):
-        settings = settings.model_copy(update={"workers": 1})
+    settings = _with_workers(settings, budget)
     algorithm = settings.narrowed_to(AlgorithmSettings)
     if settings.network.pretrained and not budget:
-        algorithm = algorithm.for_large_images()
+        algorithm = algorithm.for_large_images(loaded.task == "dense")
     units = settings.folds * settings.rounds
     with open_pool(settings, settings.device, units, settings.network.per_gpu, folder) as pool:
         context = SearchContext(
@@ -103,14 +124,14 @@ def _find(settings: SearchSettings, opened: OpenDataset, data: Data, plan: Plan,
             search = sized(search, budget, objectives=3 if settings.target else 1)
         settings.progress.say(announcement(search.context))
         if settings.method.measures_symmetries:
-            training_size = opened.decoding(training_sides(settings.network, pool.device)).side
-            search, evidence = _measure(search, settings, opened, training_size)
+            training_size = loaded.opened.decoding(training_sides(settings.network, pool.device)).side
+            search, evidence = _measure(search, settings, loaded, training_size)
             policy = _by_evidence(search, evidence, settings, training_size, data.classes)
         else:
             evidence = None
             policy = paper_policy(search)
     write_gains(folder, evidence)
-    write_trials(folder, settings.top)
+    write_trials(folder, search.context.settings.top)
     provenance = {
         "dataset": data.record(),
         "settings": settings.identity() | search.context.settings.identity() | search.context.plan.record(),
@@ -123,13 +144,13 @@ def _find(settings: SearchSettings, opened: OpenDataset, data: Data, plan: Plan,
     return policy.model_copy(update={"provenance": policy.provenance | provenance})
 
 
-def _measure(search: Search, settings: SearchSettings, opened: OpenDataset, size: int) -> tuple[Search, Evidence]:
+def _measure(search: Search, settings: SearchSettings, loaded: Loaded, size: int) -> tuple[Search, Evidence]:
     """If the features explain nothing, look once more at the `size` that a training would take."""
     evidence = Evidence.measure(search)
     if evidence.beats_chance or search.budget or size < _WORTH_ENLARGING * evidence.image_size:
         return search, evidence
-    settings.progress.say(f"At {evidence.image_size} px the features don't explain the classes. Trying {size} px.")
-    larger = load_opened(opened, Quiet(settings.progress), Sides(size, size))
+    settings.progress.say(f"At {evidence.image_size} px the features don't explain the targets. Trying {size} px.")
+    larger = loaded.again(Quiet(settings.progress), Sides(size, size))
     plan = Plan.of(settings, larger)
     # With the usual stride, our networks would bring the images down to a thumbnail's size again.
     architecture = replace(plan.architecture, stride=stem_stride(size // 2))
@@ -137,7 +158,7 @@ def _measure(search: Search, settings: SearchSettings, opened: OpenDataset, size
         search.context,
         images=search.pool.shareable(in_clusters(larger.train, settings.ignore_copies)),
         plan=replace(plan, architecture=architecture),
-        settings=search.context.settings.for_large_images(),
+        settings=search.context.settings.for_large_images(search.context.is_dense),
     )
     search = replace(search, context=context, prefix=f"{size}px-")
     return search, Evidence.measure(search)

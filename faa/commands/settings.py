@@ -4,11 +4,12 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, PlainValidator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, model_validator
 
 from faa.augment.settings import AugmentSettings, PolicyLike
 from faa.budget import BudgetSettings
-from faa.data.settings import DatasetLike, DataSettings, FileSettings, LayoutSettings
+from faa.data.settings import AnnotatedSettings, DatasetLike, DataSettings, FileSettings, LayoutSettings, Task
+from faa.errors import ONLY_CLASSIFIERS, InputError
 from faa.parallel.settings import WorkerSettings
 from faa.progress import Progress
 from faa.recall import RecallSettings
@@ -37,6 +38,11 @@ def _as_paths(paths: Any) -> Any:
     if not all(isinstance(path, str | os.PathLike) for path in paths):
         raise ValueError("give files or folders")
     return paths
+
+
+def _refuse_masks(folder: str | None) -> None:
+    if folder:
+        raise ValueError(ONLY_CLASSIFIERS)
 
 
 class _Command(Settings):
@@ -74,7 +80,7 @@ class InspectSettings(DataSettings, _Command):
     """Where to write the contact sheet. By default runs/inspect-<dataset>.png."""
 
 
-class SearchSettings(AlgorithmSettings, DataSettings, WorkerSettings, _WritesRun):
+class SearchSettings(AlgorithmSettings, AnnotatedSettings, WorkerSettings, _WritesRun):
     panel = "Options"
 
     dataset: Annotated[DatasetLike, NOT_IDENTITY] = Field(kw_only=False, description=_DATASET)
@@ -83,15 +89,56 @@ class SearchSettings(AlgorithmSettings, DataSettings, WorkerSettings, _WritesRun
     subset: Count | None = Field(default=4000, description=_SUBSET)
     target: Location = None
     """A folder of unlabelled images from where the model will be used. The policy makes yours look like them."""
+    preprocess: Annotated[Callable[[Any], Any] | None, PYTHON_ONLY, NOT_IDENTITY] = None
+    """With a trained nn.Module as model: takes float images (n, C, H, W) from 0 to 1 to that network's input."""
+    layer: Annotated[str | None, Field(min_length=1), PYTHON_ONLY, NOT_IDENTITY] = None
+    """The name of that network's module whose output serves as features. By default one in its middle."""
+
+    @property
+    def has_trained_network(self) -> bool:
+        return hasattr(self.model, "state_dict")
+
+    def for_task(self, task: Task) -> Self:
+        """Fold models are classifiers, so any other task needs a network that is trained already."""
+        if task == "classes":
+            return self
+        if self.target or not self._has_default_objective:
+            raise InputError("--target, --preset and --objective are for images with one class each. Drop them.")
+        if self.network.pretrained:
+            return self
+        if callable(self.model):
+            raise InputError("For other targets than classes, give a trained network as model, and not a function.")
+        given: dict[str, Any] = {name: getattr(self, name) for name in self.model_fields_set} | {"pretrained": True}
+        return type(self)(**given)
+
+    @property
+    def _has_default_objective(self) -> bool:
+        return self.preset == "default" and self.objective == "refit-gain"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_a_frozen_copy(cls, values: dict[str, Any]) -> dict[str, Any]:
+        model: Any = values.get("model")
+        if not hasattr(model, "state_dict"):
+            return values
+        from faa.models.trained import Trained
+
+        copy = model if isinstance(model, Trained) else Trained(model, values.get("preprocess"), values.get("layer"))
+        return values | {"model": copy}
 
     @model_validator(mode="after")
     def _one_objective(self) -> Self:
-        if self.target and (self.preset != "default" or self.sub_policies > 1):
+        if self.target and not self._has_default_objective:
             raise ValueError("--target has an objective of its own. Drop it, or --preset and --objective.")
+        if not self.has_trained_network:
+            if self.preprocess or self.layer:
+                raise ValueError("preprocess and layer are those of a trained network. Pass that as model.")
+        elif self.target or self.pretrained or self.weights or not self._has_default_objective:
+            raise ValueError("With a trained network as model, drop target, preset, objective, pretrained and weights.")
         return self
 
 
-class ShowSettings(AugmentSettings, DataSettings, _Command):
+class ShowSettings(AugmentSettings, AnnotatedSettings, _Command):
     panel = "Options"
 
     policy: Annotated[PolicyLike, ARGUMENT] = Field(kw_only=False, description=_POLICY)
@@ -161,6 +208,8 @@ class TrainSettings(TrainingSettings, AugmentSettings, DataSettings, BudgetSetti
     )
     target: Location = None
     """A folder of unlabelled images from where the model will be used. By default the policy's."""
+    masks: Annotated[str | None, AfterValidator(_refuse_masks), NOT_IDENTITY] = None
+    """Only a search takes masks: faa trains classifiers."""
 
     def identity(self) -> dict[str, Any]:
         """The run records the policy as `exclude` leaves it."""

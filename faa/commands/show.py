@@ -7,15 +7,15 @@ from faa.augment.baselines import resolve
 from faa.augment.uses import Use
 from faa.commands.settings import ShowSettings
 from faa.commands.signatures import takes
+from faa.data.annotated import load_annotated
 from faa.data.decode.decoding import Sides
-from faa.data.findings import Findings
-from faa.data.loading import load_opened
-from faa.data.opening import OpenDataset
+from faa.data.opening import name_of
+from faa.data.settings import Task
 from faa.errors import InputError
 from faa.report.plots import check_picture, png
 from faa.report.policy import limits_in_words, policy_plot
 from faa.runs.provenance import dataset_behind
-from faa.storage import check_not_input, write_atomically, write_output
+from faa.storage import write_atomically, write_output
 
 
 class ShowResult(NamedTuple):
@@ -38,12 +38,16 @@ def show_policy(settings: ShowSettings) -> ShowResult:
             dataset, settings = dataset_behind(augmentation, settings)
         except InputError:
             return ShowResult(augmentation.name, uses, None, limits)
-    opened = OpenDataset.open(dataset, settings, Findings())
-    file = Path(settings.out or Path("runs", f"show-{augmentation.name}-{opened.name}.png"))
-    check_not_input(file, opened.reads(file))
-    picture = png(policy_plot(augmentation, load_opened(opened, settings.progress, Sides(1, 128)), settings.seed))
+    file = Path(settings.out or Path("runs", f"show-{augmentation.name}-{name_of(dataset)}.png"))
+    data = load_annotated(dataset, settings, settings.progress, _sides, file).data
+    picture = png(policy_plot(augmentation, data, settings.seed))
     if settings.out:
         write_output(file, picture, settings.progress)
     else:
         write_atomically(file, picture)
     return ShowResult(augmentation.name, uses, file, limits)
+
+
+def _sides(task: Task) -> Sides:
+    """The few images that are drawn are read again, larger, unless they have masks or boxes."""
+    return Sides(1, 256 if task == "dense" else 128)

@@ -10,6 +10,7 @@ import torch
 from numpy.typing import NDArray
 from PIL import Image
 
+from faa.data.targets import Targets
 from faa.devices import send
 
 Indices = NDArray[np.int64]
@@ -48,6 +49,7 @@ class Images:
     duplicates: Indices | None = None  # one number for each set of near-duplicates
     look_alikes: Indices | None = None  # the same, with sets that are too large to be one photo
     clusters: Indices | None = None  # one number for all that no split may part: near-duplicates, and a group
+    targets: Targets | None = None  # if they aren't classes. `labels` then only stratify
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -99,7 +101,8 @@ class Images:
 
     def fingerprint(self) -> str:
         groups = b"" if self.groups is None else first_equal(self.groups.tolist()).astype("<i8").tobytes()
-        return hashlib.sha256(b"".join(self.hashes()) + self.labels.astype("<i8").tobytes() + groups).hexdigest()[:16]
+        targets = self.targets.values if self.targets else self.labels.astype("<i8")
+        return hashlib.sha256(b"".join(self.hashes()) + targets.tobytes() + groups).hexdigest()[:16]
 
 
 def to_pillow(pixels: NDArray[np.uint8]) -> Image.Image:

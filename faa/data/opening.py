@@ -51,7 +51,7 @@ class OpenDataset:
     @classmethod
     def open(cls, dataset: DatasetLike, settings: DataSettings, findings: Findings, known: Sequence[str] = ()) -> Self:
         """`known` are the classes of the model that the images are for, if it exists already."""
-        parts = _parts(dataset, findings)
+        parts = parts_by_split(dataset, findings)
         given: dict[Split, DatasetLike] = {"validation": settings.validation, "test": settings.test}
         parts |= {split: part for split, part in given.items() if part is not None}
         request = Request(settings, findings, known)
@@ -106,7 +106,7 @@ class OpenDataset:
         check_spellings(labels, self.settings, self.findings)
 
 
-def _parts(dataset: DatasetLike, findings: Findings) -> dict[Split, DatasetLike]:
+def parts_by_split(dataset: DatasetLike, findings: Findings) -> dict[Split, DatasetLike]:
     if (path := path_of(dataset)) and path.suffix.lower() == ".npz" and path.is_file():
         return dict(paired(read_npz(path), str(path), findings).items())
     if not isinstance(dataset, Mapping):

@@ -13,6 +13,7 @@ from faa.settings import NOT_IDENTITY, PYTHON_ONLY, Count, Location, Settings
 DatasetLike = Any  # a name, a path, or anything that faa/data/readers/dataset.py reads
 Fit = Literal["stretch", "pad", "crop"]
 Role = Literal["path", "label", "split", "group"]
+Task = Literal["classes", "vectors", "dense"]  # what the images are annotated with; masks and boxes are dense
 DEFAULT_FIT: Fit = "stretch"
 
 
@@ -121,3 +122,12 @@ class DataSettings(LayoutSettings):
     """A separate data set to test on."""
     groups: Annotated[Any, PYTHON_ONLY, NOT_IDENTITY] = None
     """Each item's patient, video or site, which no split parts."""
+
+
+class AnnotatedSettings(DataSettings):
+    """For the commands that take other targets than classes too."""
+
+    masks: Location = None
+    """A folder with a segmentation mask for each image of --dataset, under the same stem."""
+    regression: Annotated[bool, PYTHON_ONLY, NOT_IDENTITY] = False
+    """Take whole numbers as quantities, such as ages, and not as classes."""

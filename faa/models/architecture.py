@@ -44,7 +44,7 @@ class Architecture:
     @property
     def licence(self) -> str | None:
         """Of the pretrained weights, unless they come from a user's file."""
-        return licence_of(str(self.model)) if self.pretrained and not self.weights else None
+        return licence_of(self.model) if self.pretrained and isinstance(self.model, str) and not self.weights else None
 
     @property
     def earlier_run(self) -> Path | None:
@@ -56,7 +56,8 @@ class Architecture:
 
     def pretrained_identity(self) -> str | None:
         """All that decides the features of an image before any training, if that is known."""
-        return f"{self.model} {self.pooling} {self.weights_hash()}" if self.pretrained else None
+        is_known = self.pretrained and isinstance(self.model, str)
+        return f"{self.model} {self.pooling} {self.weights_hash()}" if is_known else None
 
     def uses_bfloat16(self, device: torch.device) -> bool:
         smallest = self.network.bfloat16_from

@@ -1,7 +1,7 @@
 """Every kind of network, with all that the rest of faa needs to know of it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
@@ -13,6 +13,7 @@ from faa.models.block_film import without_affine_at_sites
 from faa.models.resnet import resnet18, resnet32
 from faa.models.small import SmallCNN
 from faa.models.timm_networks import check_name, holds_a_transformer, timm_network, traits_of
+from faa.models.trained import Trained
 from faa.models.wide_resnet import WideResNet
 
 ModelBuilder = Callable[[int], nn.Module]  # a user's: from the number of classes to an untrained network
@@ -89,6 +90,8 @@ def default_pretrained(weights: Path | None) -> str:
 
 def look_up(model: str | ModelBuilder, pretrained: bool = False) -> Network:
     """Any name that isn't ours is timm's. Raises ValueError if there is no such network."""
+    if isinstance(model, Trained):
+        return replace(_of_user(model), image_sizes=(1, 224), pretrained=True)
     if pretrained and isinstance(model, str):
         model = _PRETRAINED.get(model, model)
     if isinstance(model, str) and model not in NETWORKS:

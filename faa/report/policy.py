@@ -9,11 +9,14 @@ from faa.augment.baselines import Augmentation, resolve
 from faa.augment.crop_names import TrainingCrop
 from faa.augment.crops import CROPS
 from faa.augment.policy import Policy
+from faa.augment.program import UNKNOWN
 from faa.data.decode.close_ups import close_ups
 from faa.data.findings import listed
 from faa.data.images import Images
 from faa.data.loading import Data
 from faa.data.split.sampling import even_subset
+from faa.data.targets import Boxes
+from faa.report.overlays import with_overlays
 from faa.report.pictures import THUMBNAIL
 from faa.seeds import generator
 
@@ -39,13 +42,22 @@ def before_and_after(
 ) -> tuple[list[str], torch.Tensor]:
     """The classes of a few training images, and (images, 1 + versions, C, H, W): each as it is, and then augmented."""
     images = data.train[even_subset(data.train.labels, _ROWS, np.random.default_rng(seed))]
-    before, _ = close_ups(images, data.decoding, largest).uint8_tensors(torch.device("cpu"))
-    versions = _VERSIONS if before.shape[-1] <= THUMBNAIL else _VERSIONS_OF_PHOTOS
+    targets = images.targets
+    is_dense = bool(targets and targets.is_dense)
+    before, _ = close_ups(images, data.decoding, 0 if is_dense else largest).uint8_tensors(torch.device("cpu"))
     stream = generator(seed)
     program = augmentation.for_classes(data.classes).program
-    after = [program.on_batch(before, program.draw(len(before), stream), images.labels) for _ in range(versions)]
-    cropped = [CROPS[crop](version / 255, stream) for version in after]
-    return [data.classes[label] for label in images.labels], torch.stack([before / 255, *cropped], 1)
+    program = program.for_targets(isinstance(targets, Boxes)) if is_dense else program
+
+    def version() -> torch.Tensor:
+        chance = program.draw(len(before), stream)
+        moved = targets and targets.moved(program.geometries(chance, *before.shape[2:]))
+        return with_overlays(program.on_batch(before, chance, UNKNOWN if targets else images.labels), moved)
+
+    after = [version() for _ in range(_VERSIONS if before.shape[-1] <= THUMBNAIL else _VERSIONS_OF_PHOTOS)]
+    cropped = [CROPS[crop](each / 255, stream) for each in after]
+    labels = ["" if targets else data.classes[label] for label in images.labels]
+    return labels, torch.stack([with_overlays(before, targets) / 255, *cropped], 1)
 
 
 def beside_the_target(augmentation: Augmentation, data: Data, target: Images) -> dict[str, torch.Tensor]:

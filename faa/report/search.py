@@ -11,7 +11,10 @@ from faa.search.settings import AlgorithmSettings
 
 def announcement(context: SearchContext) -> str:
     settings = context.settings
-    models = "a pretrained network" if context.is_pretrained else f"models of {context.plan.recipe.epochs} epoch(s)"
+    network = context.plan.architecture.model
+    models = f"models of {context.plan.recipe.epochs} epoch(s)"
+    if context.is_pretrained:
+        models = f"the pretrained {network}" if isinstance(network, str) else "your network"
     trials = "as many trials as fit" if settings.time_budget else f"{settings.trials} trials"
     return (
         f"Searching on {context.device}: {settings.folds} fold(s) with {models}, and on each {settings.rounds} "
@@ -37,7 +40,7 @@ def findings(evidence: Evidence, context: SearchContext, classes: Sequence[str],
     return [
         f"{opening} has an R² of {evidence.r2:.0f}% on held-out images, clearly above chance.",
         *(_symmetry(op, evidence, settings, classes) for op in evidence.symmetries if op not in settings.exclude),
-        _crop(evidence.crop(crop), crop, evidence),
+        *([_crop(evidence.crop(crop), crop, evidence)] if evidence.crop_gains else ()),
     ]
 
 

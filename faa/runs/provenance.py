@@ -8,8 +8,8 @@ from faa.augment.baselines import Augmentation
 from faa.augment.policy import Policy
 from faa.data.opening import path_of
 from faa.data.readers.named import NAMES
-from faa.data.settings import REMEMBERED, DatasetLike, DataSettings
-from faa.errors import InputError
+from faa.data.settings import REMEMBERED, AnnotatedSettings, DatasetLike, DataSettings
+from faa.errors import ONLY_CLASSIFIERS, InputError
 
 
 def dataset_behind[S: DataSettings](augmentation: Augmentation, settings: S) -> tuple[DatasetLike, S]:
@@ -19,6 +19,10 @@ def dataset_behind[S: DataSettings](augmentation: Augmentation, settings: S) -> 
     if not searched or not isinstance(source, str):
         raise InputError(f"The {augmentation.name} policy doesn't say which data set it is for. Pass --dataset.")
     settings = settings.or_else({name: searched.get(name) for name in (*REMEMBERED, "fit", "imbalance")})
+    if isinstance(masks := searched.get("masks"), str) and augmentation.file:
+        if not isinstance(settings, AnnotatedSettings):
+            raise InputError(f"The policy was searched on masks. {ONLY_CLASSIFIERS}")
+        settings = settings.or_else({"masks": augmentation.file.resolve().parent / masks})
     if source in NAMES:
         return source, settings
     if not augmentation.file or not (path := augmentation.file.resolve().parent / source).exists():

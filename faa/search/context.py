@@ -4,9 +4,13 @@ from dataclasses import dataclass
 
 import torch
 
+from faa.augment.kernels.draw import Fill
 from faa.data.images import Images
+from faa.data.targets import Boxes
 from faa.search.settings import AlgorithmSettings
 from faa.training.plan import Plan
+
+_MOST_HELD_OUT = 800
 
 
 @dataclass(frozen=True)
@@ -19,7 +23,24 @@ class SearchContext:
     @property
     def slice(self) -> int | None:
         """The most images that a trial augments. A head can't be judged on classes that it has never met."""
-        return self.settings.slice and max(self.settings.slice, 2 * self.plan.architecture.classes)
+        fewest = 0 if self.is_dense else 2 * self.plan.architecture.classes
+        return self.settings.slice and max(self.settings.slice, fewest)
+
+    @property
+    def held_out(self) -> int:
+        """The most images of D_A that a head is scored on."""
+        if not (self.is_pretrained and self.slice):
+            return _MOST_HELD_OUT
+        return min((4 if self.is_dense else 8) * self.slice, _MOST_HELD_OUT)
+
+    @property
+    def is_dense(self) -> bool:
+        return bool(self.images.targets and self.images.targets.is_dense)
+
+    @property
+    def fill(self) -> Fill:
+        """A mirrored border would show objects that have no box."""
+        return "grey" if isinstance(self.images.targets, Boxes) else self.settings.method.fill
 
     @property
     def is_pretrained(self) -> bool:

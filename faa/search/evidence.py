@@ -1,6 +1,6 @@
 """From the probes of all folds to the flips, turns and crop that every class gets."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -16,7 +16,7 @@ from faa.data.images import Images, Indices
 from faa.errors import RunError
 from faa.search.folds import train_folds
 from faa.search.map import Search
-from faa.search.probes import PROBED_CROPS, PROBED_VIEWS, PROBING, FoldProbes, probed_steps
+from faa.search.probes import PROBED_VIEWS, PROBING, FoldProbes, probed_crops, probed_steps
 from faa.search.settings import AlgorithmSettings
 from faa.storage import REDO, reading_stored, write_atomically
 
@@ -76,7 +76,7 @@ class Evidence:
             beats_chance=z_above_chance(plain, labels, held_out.clusters) >= _LEAST_Z,
             symmetries=symmetries,
             tolerance=float(np.mean([fold.tolerance.item() for fold in folds])),
-            crop_gains=dict(zip(PROBED_CROPS, crop_gains, strict=True)),
+            crop_gains=dict(zip(probed_crops(context), crop_gains, strict=True)),
             gains=pd.DataFrame(gains, columns=_COLUMNS),
         )
 
@@ -91,7 +91,7 @@ class Evidence:
     def crop(self, default: TrainingCrop) -> Crop:
         """Keep the training's default crop if the images tolerate it, and else take the first gentler one."""
         tolerated = [crop for crop, gain in self.crop_gains.items() if gain >= -self.tolerance]
-        if default in tolerated or not self.beats_chance:
+        if default in tolerated or not (self.beats_chance and self.crop_gains):
             return "crop"
         return "short-crop" if "short-crop" in tolerated else "shrink" if "shrink" in tolerated else "none"
 
@@ -115,11 +115,12 @@ def _pooled(folds: list[FoldProbes], images: Images) -> tuple[Images, Scores]:
     assert images.duplicates is not None
     rows = np.concatenate([fold.rows.numpy() for fold in folds])
     predictions = np.concatenate([fold.predictions.numpy() for fold in folds], 1)
-    keys = np.c_[images.duplicates[rows], images.labels[rows]]
+    labels = np.concatenate([fold.labels.numpy() for fold in folds])
+    keys = np.c_[images.duplicates[rows], labels]
     _, distinct, places = np.unique(keys, axis=0, return_index=True, return_inverse=True)
     sums = np.zeros((len(predictions), len(distinct), predictions.shape[2]))
     np.add.at(sums.swapaxes(0, 1), places.ravel(), predictions.swapaxes(0, 1))
-    return images[rows[distinct]], sums / np.bincount(places.ravel())[:, None]
+    return replace(images[rows[distinct]], labels=labels[distinct]), sums / np.bincount(places.ravel())[:, None]
 
 
 def z_above_chance(scores: Scores, labels: Indices, groups: Indices | None = None) -> float:

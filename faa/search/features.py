@@ -1,4 +1,4 @@
-"""Any classifier as a function from images to mid-level features."""
+"""Any network as a function from images to mid-level features."""
 
 from typing import Any
 
@@ -6,58 +6,94 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from faa.models.classifier import Classifier
+from faa.errors import InputError
 from faa.models.feature_maps import as_grid
-from faa.models.head import heads_of
+from faa.models.trained import Trained
 
-_GRID = 4  # cells on a side. Pooling further would hide which way up an image is
+GRID = 4  # cells on a side. Pooling further would hide which way up an image is
+DENSE_GRID = 16  # where each cell has a target of its own
 
 
 class _Reached(Exception):
-    """Carries a layer's input out of a forward pass, whose rest is then saved."""
+    """Carries a layer's features out of a forward pass, whose rest is then saved."""
 
 
 class Features:
-    """The input of the network's middle layer, pooled to a coarse grid. For `small`, that is its third ReLU."""
+    """The input of the network's middle layer, pooled to a grid. For `small`, that is its third ReLU.
 
-    def __init__(self, model: Classifier, image_size: int) -> None:
+    Of a layer that the user has named, it is the output.
+    """
+
+    def __init__(self, model: nn.Module, example: Tensor, grid: int = GRID) -> None:
+        """`example` is a batch of float images on the model's device."""
         self._model = model
-        self._layer = _middle_layer(model, image_size)
+        named = model.layer if isinstance(model, Trained) else None
+        self._takes_output = named is not None
+        try:
+            with torch.no_grad():
+                self._layer = model.get_submodule(f"network.{named}") if named else _middle_layer(model, example)
+                maps = self._maps(example)
+        except (RuntimeError, AssertionError, AttributeError, IndexError, TypeError, ValueError) as error:
+            _, channels, side, _ = example.shape
+            raise InputError(
+                f"The network fails on images of {side} px with {channels} channel(s): {error}\n"
+                "Pass the image_size that it takes, or a preprocess function that makes its input of them."
+            ) from error
+        self.side = min(*maps.shape[2:], grid, example.shape[-1])
 
     def __call__(self, images: Tensor) -> Tensor:
-        """Return (n, features), on the CPU."""
-        maps = self._input_of_layer(images).float().cpu()
-        grid = maps if isinstance(self._layer, nn.Conv2d) else as_grid(maps, smallest=2)
-        if grid is None:
-            return maps.flatten(1)
-        if grid.shape[-1] > _GRID:
-            grid = F.adaptive_avg_pool2d(grid, _GRID)
+        """Return (n, cells × channels), on the CPU."""
+        grid = self._maps(images).float().cpu()
+        if grid.shape[2:] != (self.side, self.side):
+            grid = F.adaptive_avg_pool2d(grid, self.side)
         return grid.movedim(1, -1).flatten(1)  # our networks are channels-last, so this copies nothing
 
-    def _input_of_layer(self, images: Tensor) -> Tensor:
-        def stop(layer: nn.Module, inputs: tuple[Tensor, ...]) -> None:
-            raise _Reached(inputs[0])
+    def _maps(self, images: Tensor) -> Tensor:
+        def stop(layer: nn.Module, *passing: Any) -> None:
+            raise _Reached(passing[-1])
 
+        layer = self._layer
         try:
-            with self._layer.register_forward_pre_hook(stop):
-                return self._model(images)  # the logits, if the network has no layer that we know
+            with (layer.register_forward_hook if self._takes_output else layer.register_forward_pre_hook)(stop):
+                features = self._model(images)  # its outputs, if the network has no layer that we know
+            if self._takes_output:
+                raise ValueError("its forward pass doesn't call that layer")
         except _Reached as reached:
-            return reached.args[0]
+            (features,) = reached.args
+        return _as_maps(layer, features if isinstance(features, Tensor) else features[0])
 
 
-def _middle_layer(model: Classifier, image_size: int) -> nn.Module:
-    """Among the convolutions, LayerNorms and the head, in the order in which they run.
+def _as_maps(layer: nn.Module, features: Tensor) -> Tensor:
+    """Return (n, channels, height, width). Features that have no places are one cell."""
+    if isinstance(layer, nn.Conv2d):
+        return features
+    grid = as_grid(features, smallest=2)
+    if grid is not None:
+        return grid
+    return features if features.ndim == 4 else features.flatten(1)[:, :, None, None]
 
-    In a transformer, a LayerNorm's input is the residual stream.
+
+def _middle_layer(model: nn.Module, example: Tensor) -> nn.Module:
+    """Among the convolutions, the LayerNorms and the head, in the order in which they run.
+
+    In a transformer, a LayerNorm's input is the residual stream. A layer whose input has no places, as in
+    squeeze-and-excitation, gives way to the last before it whose input has.
     """
-    heads = heads_of(model.network, model.classes).values()
-    layers = [
-        layer for layer in model.network.modules() if isinstance(layer, nn.Conv2d | nn.LayerNorm) or layer in heads
-    ]
-    called: list[Any] = []
-    hooks = [layer.register_forward_pre_hook(lambda layer, inputs: called.append(layer)) for layer in layers]
-    with torch.no_grad():
-        model(model.mean.expand(2, -1, image_size, image_size))
-    for hook in hooks:
-        hook.remove()
-    return called[len(called) // 2] if called else nn.Identity()
+    called = list[nn.Module]()
+    has_places = set[nn.Module]()
+
+    def note(layer: nn.Module, inputs: tuple[Tensor, ...]) -> None:
+        called.append(layer)
+        if min(_as_maps(layer, inputs[0]).shape[2:]) > 1:
+            has_places.add(layer)
+
+    known = (layer for layer in model.modules() if isinstance(layer, nn.Conv2d | nn.LayerNorm | nn.Linear))
+    hooks = [layer.register_forward_pre_hook(note) for layer in known]
+    try:
+        model(example)
+    finally:
+        for hook in hooks:
+            hook.remove()
+    layers = [layer for layer in called if not isinstance(layer, nn.Linear) or layer is called[-1]]
+    first_half = layers[: len(layers) // 2 + 1]
+    return ([layer for layer in first_half if layer in has_places] or first_half or [nn.Identity()])[-1]

@@ -12,8 +12,10 @@ from faa.data.images import Images, Indices
 from faa.data.split.sampling import even_subset, hold_out
 from faa.errors import InputError
 from faa.models.classifier import Classifier, save_weights
+from faa.models.trained import Trained
 from faa.parallel.units import Report
 from faa.search.context import SearchContext
+from faa.search.features import DENSE_GRID, GRID, Features
 from faa.search.map import Search, Stage
 from faa.search.settings import D_A_SHARE
 from faa.seeds import seed_of
@@ -35,6 +37,16 @@ class Fold:
         if self.weights:
             model.load_state_dict(safetensors.torch.load(self.weights))
         return model.to(context.device).eval()
+
+    def features(self, context: SearchContext) -> Features:
+        architecture = context.plan.architecture
+        given = architecture.model
+        model = given.to(context.device) if isinstance(given, Trained) else self.model(context)
+        example, _ = context.images[:2].tensors(context.device)
+        features = Features(model, example, DENSE_GRID if context.is_dense else GRID)
+        if context.is_dense and features.side == 1:
+            raise InputError("Masks and boxes need features that have places. Pass a layer that gives a feature map.")
+        return features
 
     def slice_size(self, context: SearchContext) -> int:
         """About as many images as a trial augments."""

@@ -1,26 +1,45 @@
-"""A frozen network's outputs for a fixed set of images, before and after augmentation."""
+"""A frozen network's outputs for a fixed set of images, before and after augmentation, beside their targets."""
+
+from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
+from faa.augment.crop_names import TrainingCrop
+from faa.augment.crops import CROPS
 from faa.augment.kernels.draw import Fill
 from faa.augment.policy import SubPolicy
 from faa.augment.program import Program
+from faa.augment.views import VIEWS, View
 from faa.data.images import Indices
+from faa.data.targets import Targets
 from faa.search.context import SearchContext
 from faa.search.features import Features
 from faa.training.features import Extractor, Network
 
 
+class Examples(NamedTuple):
+    """What a head learns from. It has a row for each image or, with masks and boxes, for each cell of its grid."""
+
+    features: Tensor  # (rows, features)
+    targets: Tensor  # (rows, classes)
+
+
 class Frozen:
-    """The images stay on the network's device. Labels and outputs are on the CPU."""
+    """The images stay on the network's device. Labels, targets and outputs are on the CPU."""
 
     def __init__(self, network: Network, context: SearchContext, rows: Indices) -> None:
-        layer = "middle" if isinstance(network, Features) else None
-        self._extractor = Extractor(network, context.plan.architecture, context.device, layer)
+        architecture = context.plan.architecture
+        is_cached = isinstance(network, Features) and not context.is_dense  # a dense grid would fill the disk
+        self._extractor = Extractor(network, architecture, context.device, "middle" if is_cached else None)
+        self._side = network.side if isinstance(network, Features) else 1
+        self._fill = context.fill
         images = context.images[rows]
         self.pixels, _ = images.uint8_tensors(context.device)
         self.labels = torch.from_numpy(images.labels)
+        self.has_classes = images.targets is None
+        self._targets = images.targets or Targets(F.one_hot(self.labels, architecture.classes).numpy(), (), "classes")
         self.clean = self._extractor.of_images(images)
 
     def after(self, changed: Tensor) -> Tensor:
@@ -30,6 +49,36 @@ class Frozen:
         if len(rows):
             outputs[rows.cpu()] = self._extractor.of_pixels(changed.index_select(0, rows))
         return outputs
+
+    def examples(self, view: View = "Original") -> Examples:
+        outputs = self.clean if view == "Original" else self.after(VIEWS[view](self.pixels))
+        return _in_rows(outputs, VIEWS[view](self._shares(self._targets)))
+
+    def augmented(self, steps: SubPolicy, draws: torch.Generator) -> Examples:
+        program = Program.of_steps([steps], self._fill)
+        chance = program.draw(len(self.pixels), draws)
+        targets = self._targets
+        if targets.is_dense:
+            targets = targets.moved(program.geometries(chance, *self.pixels.shape[2:]))
+        return _in_rows(self.after(program.on_batch(self.pixels, chance)), self._shares(targets))
+
+    def cropped(self, crop: TrainingCrop, draws: torch.Generator) -> Examples:
+        """Only for targets of the whole image."""
+        pixels = CROPS[crop](self.pixels / 255, draws).mul(255).round().byte()
+        return _in_rows(self.after(pixels), self._shares(self._targets))
+
+    def row_weights(self) -> Tensor:
+        """Where an image has one class, every class has the same total. The mean is 1."""
+        weights = 1 / self.labels.bincount()[self.labels] if self.has_classes else torch.ones(1)
+        return weights / weights.mean()
+
+    def _shares(self, targets: Targets) -> Tensor:
+        return torch.from_numpy(targets.shares(self._side))
+
+
+def _in_rows(outputs: Tensor, shares: Tensor) -> Examples:
+    targets = shares.movedim(1, -1).flatten(0, 2)
+    return Examples(outputs.reshape(len(targets), -1), targets)
 
 
 def augmented(pixels: Tensor, steps: SubPolicy, fill: Fill, draws: torch.Generator) -> Tensor:

@@ -44,7 +44,7 @@ def refit_gain(context: SearchContext, fold: Fold, rng: np.random.Generator) -> 
 
     def score(candidate: Candidate, draws: torch.Generator) -> float:
         (steps,) = candidate
-        gain = refit.gain(augmented(refit.train.pixels, steps, context.settings.method.fill, draws))
+        gain = refit.gain_of(steps, draws)
         excess = np.maximum(-gain - refit.tolerance, 0) / max(refit.tolerance, 1e-3)
         probabilities = {step.op: step.p for step in steps}  # a repeat earns nothing, since it may undo itself
         return float(excess) - sum(probabilities.values()) / len(steps)
@@ -77,7 +77,7 @@ def _on_augmented_d_a(
     frozen = _classifier_on_d_a(context, fold, rng)
 
     def score(candidate: Candidate, draws: torch.Generator) -> float:
-        copies = (augmented(frozen.pixels, steps, context.settings.method.fill, draws) for steps in candidate)
+        copies = (augmented(frozen.pixels, steps, context.fill, draws) for steps in candidate)
         return float(loss(torch.stack([frozen.after(copy) for copy in copies]), frozen.labels))
 
     return score

@@ -24,7 +24,7 @@ def default_policy(search: Search, evidence: Evidence, crop: Crop) -> Policy:
     space = default_space(search.context.images, settings)
     can_search = evidence.beats_chance and space.operations
     return Policy(
-        fill=settings.method.fill,
+        fill=search.context.fill,
         crop=crop,
         strength="adaptive",
         always=tuple(SYMMETRIES[op] for op in evidence.always(settings)),

@@ -5,33 +5,32 @@ from typing import NamedTuple, Self
 import numpy as np
 import safetensors.torch
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from faa.augment.crop_names import TrainingCrop
-from faa.augment.crops import CROPS
 from faa.augment.operations import OPERATIONS
 from faa.augment.policy import Step
-from faa.augment.views import VIEWS, View
+from faa.augment.views import View
 from faa.models.classifier import save_tensors
 from faa.parallel.units import Report
 from faa.search.context import SearchContext
-from faa.search.features import Features
 from faa.search.folds import Fold, evenly
-from faa.search.frozen import Frozen, augmented
+from faa.search.frozen import Examples, Frozen
 from faa.search.map import Stage
-from faa.search.refit import HELD_OUT_IMAGES, Refit
+from faa.search.refit import Refit
 from faa.search.space import default_space
 from faa.seeds import generator
 
 _MAGNITUDES = (0.25, 0.5, 0.75, 1.0)
 _MAGNITUDES_IF_PRETRAINED = (0.5, 1.0)  # these probes decide nothing, and four would take half of such a search
 PROBED_VIEWS: tuple[View, ...] = ("Original", "FlipX", "FlipY", "Rotate90")
-PROBED_CROPS: tuple[TrainingCrop, ...] = ("shift", "resized-crop", "short-crop", "shrink")
 _SLICES_FOR_SYMMETRIES = 4  # a wrong flip mislabels half of all images, so it is worth a better head
 
 
 class FoldProbes(NamedTuple):
-    rows: Tensor  # (n,): the held-out images
+    rows: Tensor  # (n,): the held-out images, each once for every class that it shows
+    labels: Tensor  # (n,): those classes
     predictions: Tensor  # (views, n, classes), of a head that has learned from that view alone
     view_r2: Tensor  # (views,)
     tolerance: Tensor  # ()
@@ -52,46 +51,65 @@ def probed_steps(context: SearchContext) -> list[Step]:
     ]
 
 
+def probed_crops(context: SearchContext) -> tuple[TrainingCrop, ...]:
+    """They are those of `faa train`, which takes no masks or boxes."""
+    return () if context.is_dense else ("shift", "resized-crop", "short-crop", "shrink")
+
+
 def probed_images(context: SearchContext, fold: Fold) -> int:
     """The images that `probe_fold` passes through the model."""
-    slices = len(PROBED_VIEWS) * _SLICES_FOR_SYMMETRIES + len(PROBED_CROPS) + len(probed_steps(context))
+    slices = len(PROBED_VIEWS) * _SLICES_FOR_SYMMETRIES + len(probed_crops(context)) + len(probed_steps(context))
     return slices * fold.slice_size(context)
 
 
 def probe_fold(context: SearchContext, fold: Fold, report: Report) -> bytes:
-    settings = context.settings
-    architecture = context.plan.architecture
-    keys = (settings.seed, fold.index, 0)
+    keys = (context.settings.seed, fold.index, 0)
     rng = np.random.default_rng(keys)
-    features = Features(fold.model(context), architecture.image_size)
-    rows = evenly(context, fold.d_a, HELD_OUT_IMAGES, rng)
+    features = fold.features(context)
+    rows = evenly(context, fold.d_a, context.held_out, rng)
     held_out = Frozen(features, context, rows)
 
     def refit_on(size: int | None) -> Refit:
-        return Refit(Frozen(features, context, evenly(context, fold.d_m, size, rng)), held_out, architecture.classes)
+        return Refit(Frozen(features, context, evenly(context, fold.d_m, size, rng)), held_out)
 
     large = refit_on(context.slice and _SLICES_FOR_SYMMETRIES * context.slice)
-    predictions = [large.refitted(VIEWS[view](large.train.pixels)) for view in PROBED_VIEWS]
+    predictions = [large.refitted(large.train.examples(view)) for view in PROBED_VIEWS]
+    shown = (held_out.examples().targets - large.mean_target).clamp(min=0)
+    places, labels, by_class = _by_class(torch.stack(predictions), shown, len(rows))
     report(len(PROBED_VIEWS) * _SLICES_FOR_SYMMETRIES * fold.slice_size(context))
 
     refit = refit_on(context.slice)
-    pixels = refit.train.pixels
 
-    def gain(changed: Tensor) -> float:
+    def gain(examples: Examples) -> float:
         report(fold.slice_size(context))
-        return refit.gain(changed)
+        return refit.gain(examples)
 
-    cropped = (CROPS[crop](pixels / 255, generator(*keys)).mul(255).round().byte() for crop in PROBED_CROPS)
-    stepped = (augmented(pixels, (step,), settings.method.fill, generator(*keys)) for step in probed_steps(context))
+    cropped = (refit.train.cropped(crop, generator(*keys)) for crop in probed_crops(context))
+    stepped = (refit.train.augmented((step,), generator(*keys)) for step in probed_steps(context))
     probes = FoldProbes(
-        rows=torch.from_numpy(rows),
-        predictions=torch.stack(predictions),
+        rows=torch.from_numpy(rows)[places],
+        labels=labels,
+        predictions=by_class,
         view_r2=torch.tensor([large.r2(each) for each in predictions]),
         tolerance=torch.tensor(float(refit.tolerance)),
         crop_gains=torch.tensor([gain(each) for each in cropped]),
         step_gains=torch.tensor([gain(each) for each in stepped]),
     )
     return save_tensors(probes._asdict())
+
+
+def _by_class(predictions: Tensor, shown: Tensor, images: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Return each pair of an image and a class that it shows, and the mean prediction where it shows that.
+
+    `predictions` are (views, rows, classes), and `shown` (rows, classes) says how much of a class each row has. An
+    image's cells are no independent evidence, but these means are, from image to image.
+    """
+    weights = shown.unflatten(0, (images, -1)).mT  # (images, classes, cells)
+    places, labels = weights.sum(2).nonzero().T
+    weights = F.normalize(weights[places, labels], p=1)
+    by_image = predictions.unflatten(1, (images, -1))
+    means = [each @ by_image[:, place] for each, place in zip(weights, places, strict=True)]
+    return places, labels, torch.stack(means, 1) if means else predictions[:, :0]
 
 
 PROBING = Stage("Measuring each operation", "probes", probe_fold, probed_images, FoldProbes.read)

@@ -7,57 +7,64 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from faa.augment.policy import SubPolicy
 from faa.search.context import SearchContext
-from faa.search.features import Features
 from faa.search.folds import Fold, evenly
-from faa.search.frozen import Frozen
+from faa.search.frozen import Examples, Frozen
 
 # A network in training absorbs more than a linear head can, so it still gains from what costs the head a little.
 # The more there is left to learn, the more it gains.
 _TOLERATED_SHARE = 0.15  # of the variance that the plain head leaves unexplained
 _LEAST_TOLERANCE = 4  # points of R². Less would be within the noise of a gain
 _MOST_LOST = 0.75  # of the R², where that is less
-HELD_OUT_IMAGES = 800  # at most
 _PENALTIES = (0.1, 0.3, 1, 3, 10)  # for feature vectors with a mean square length of 1
+_LEAST_VARIANCE = 0.01  # as a share of the largest. A class that hardly occurs must not weigh as much as the others
 
 
 class Refit:
-    """A ridge regression from frozen features to one-hot labels, in which all classes weigh the same."""
+    """A ridge regression from frozen features to targets, in which all classes weigh the same.
 
-    def __init__(self, train: Frozen, held_out: Frozen, classes: int) -> None:
+    Where an image has one class, its row is weighted. Any other targets are standardised class by class.
+    """
+
+    def __init__(self, train: Frozen, held_out: Frozen) -> None:
         self.train = train
-        self._train_weights = class_balancing(train.labels).sqrt()[:, None]
-        self._held_out_weights = class_balancing(held_out.labels).sqrt()[:, None]
-        self._centre = (self._train_weights**2 * train.clean).mean(0)
-        self._scale = (train.clean - self._centre).square().sum(1).mean().sqrt().clamp(min=1e-6)
-        shares = (self._train_weights**2 * F.one_hot(train.labels, classes)).mean(0)
-        self._train_targets = F.one_hot(train.labels, classes) - shares
-        self._held_out_targets = F.one_hot(held_out.labels, classes) - shares
-        self._held_out = self._standardised(held_out.clean)
-        self._penalty = max(_PENALTIES, key=lambda penalty: self.r2(self._predictions(train.clean, penalty)))
-        self._plain_r2 = self.r2(self._predictions(train.clean, self._penalty))
+        plain = train.examples()
+        scored = held_out.examples()
+        self._train_weights = train.row_weights().sqrt()[:, None]
+        self._held_out_weights = held_out.row_weights().sqrt()[:, None]
+        self._centre = (self._train_weights**2 * plain.features).mean(0)
+        self._scale = (plain.features - self._centre).square().sum(1).mean().sqrt().clamp(min=1e-6)
+        self.mean_target = (self._train_weights**2 * plain.targets).mean(0)
+        variances = (plain.targets - self.mean_target).square().mean(0)
+        self._spread = 1 if train.has_classes else (variances + _LEAST_VARIANCE * variances.max() + 1e-12).sqrt()
+        self._held_out = self._standardised(scored.features)
+        self._held_out_targets = (scored.targets - self.mean_target) / self._spread
+        self._penalty = max(_PENALTIES, key=lambda penalty: self.r2(self._predictions(plain, penalty)))
+        self._plain_r2 = self.r2(self._predictions(plain, self._penalty))
 
     @classmethod
     def on_fold(cls, context: SearchContext, fold: Fold, rng: np.random.Generator) -> Self:
         """Learn from a slice of D_M, and be scored on D_A."""
-        architecture = context.plan.architecture
-        features = Features(fold.model(context), architecture.image_size)
+        features = fold.features(context)
         train = Frozen(features, context, evenly(context, fold.d_m, context.slice, rng))
-        held_out = Frozen(features, context, evenly(context, fold.d_a, HELD_OUT_IMAGES, rng))
-        return cls(train, held_out, architecture.classes)
+        return cls(train, Frozen(features, context, evenly(context, fold.d_a, context.held_out, rng)))
 
     @property
     def tolerance(self) -> float:
         """The largest loss, in points of R², at which an augmentation is still used."""
         return min(max(_TOLERATED_SHARE * (100 - self._plain_r2), _LEAST_TOLERANCE), _MOST_LOST * self._plain_r2)
 
-    def gain(self, augmented: Tensor) -> float:
-        """In points of R², for augmented copies of `train.pixels`."""
+    def gain(self, augmented: Examples) -> float:
+        """In points of R², for augmented copies of the `train` images."""
         return self.r2(self.refitted(augmented)) - self._plain_r2
 
-    def refitted(self, augmented: Tensor) -> Tensor:
-        """Fit the head to augmented copies of `train.pixels`, and return its held-out predictions (n, classes)."""
-        return self._predictions(self.train.after(augmented), self._penalty)
+    def gain_of(self, steps: SubPolicy, draws: torch.Generator) -> float:
+        return self.gain(self.train.augmented(steps, draws))
+
+    def refitted(self, augmented: Examples) -> Tensor:
+        """Fit the head to augmented copies of the `train` images. Return its held-out predictions (rows, classes)."""
+        return self._predictions(augmented, self._penalty)
 
     def r2(self, predictions: Tensor) -> float:
         """In %. It is that of the best positive multiple of the predictions, since a ridge shrinks them."""
@@ -68,9 +75,9 @@ class Refit:
     def _standardised(self, features: Tensor) -> Tensor:
         return (features - self._centre).div_(self._scale)
 
-    def _predictions(self, features: Tensor, penalty: float) -> Tensor:
-        inputs = self._standardised(features).mul_(self._train_weights)
-        targets = self._train_weights * self._train_targets
+    def _predictions(self, examples: Examples, penalty: float) -> Tensor:
+        inputs = self._standardised(examples.features).mul_(self._train_weights)
+        targets = self._train_weights * ((examples.targets - self.mean_target) / self._spread)
         if len(inputs) > inputs.shape[1]:
             return self._held_out @ _solve(inputs.T @ inputs, penalty, inputs.T @ targets)
         return self._held_out @ (inputs.T @ _solve(inputs @ inputs.T, penalty, targets))  # the smaller, dual system
@@ -80,9 +87,3 @@ def _solve(gram: Tensor, penalty: float, targets: Tensor) -> Tensor:
     """Features that aren't finite give NaN, and no exception."""
     gram.diagonal().add_(penalty)
     return torch.cholesky_solve(targets, torch.linalg.cholesky_ex(gram).L)
-
-
-def class_balancing(labels: Tensor) -> Tensor:
-    """Return a weight for each image. Every class has the same total, and the mean is 1."""
-    weights = 1 / labels.bincount()[labels]
-    return weights / weights.mean()

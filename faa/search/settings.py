@@ -17,6 +17,8 @@ D_A_SHARE = 0.4
 _FOLD_IMAGES_SEEN = 4000
 _FOLD_RECIPE = replace(FROM_SCRATCH, learning_rate=0.1)  # so short a training gains from a high rate
 _FOR_LARGE_IMAGES = {"rounds": 1, "trials": 50, "slice": 64}
+_FOR_FROZEN_NETWORKS = {"folds": 2, "rounds": 1, "trials": 50, "top": 20, "slice": 32}
+_FOR_DENSE_TARGETS = _FOR_FROZEN_NETWORKS | {"slice": 16}  # every cell of an image is an example
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,11 +79,14 @@ class AlgorithmSettings(ModelSettings, AugmentSettings, BudgetSettings):
     def identity(self) -> dict[str, Any]:
         return super().identity() | {"trials": self.most_trials}
 
-    def for_large_images(self) -> Self:
+    def for_large_images(self, is_dense: bool = False) -> Self:
         """With fewer and smaller trials, as far as they weren't asked for. Each image costs many times as much."""
-        fewer = {name: value for name, value in _FOR_LARGE_IMAGES.items() if name not in self.model_fields_set}
-        settings = self.model_copy(update=fewer)
-        return settings.model_copy(update={"trials": max(settings.trials, self.top)})
+        sizes = (
+            _FOR_DENSE_TARGETS if is_dense else _FOR_FROZEN_NETWORKS if self.network.pretrained else _FOR_LARGE_IMAGES
+        )
+        settings = self.model_copy(update={name: sizes[name] for name in sizes.keys() - self.model_fields_set})
+        trials = max(settings.trials, self.top)
+        return settings.model_copy(update={"trials": trials, "top": min(settings.top, trials)})
 
     def recipe(self, images: int) -> Recipe:
         """Of the fold models. Ours see about the same number of images whatever the size of the data set."""

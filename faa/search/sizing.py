@@ -10,12 +10,10 @@ from faa.budget import FILE, Budget
 from faa.parallel.units import Report
 from faa.progress import ignore
 from faa.search.context import SearchContext
-from faa.search.features import Features
 from faa.search.folds import Fold, fold_trainer, split
 from faa.search.frozen import Frozen
 from faa.search.map import Search
 from faa.search.probes import probed_images
-from faa.search.refit import HELD_OUT_IMAGES
 from faa.search.tpe import RANDOM_TRIALS
 from faa.storage import read_stored, write_json
 from faa.training.timing import StepTimes, measure_step_times
@@ -48,8 +46,7 @@ def _measure(context: SearchContext, job: tuple[Fold, float], report: Report) ->
     fold, seconds = job
     if not context.is_pretrained:
         return measure_step_times(fold_trainer(context, fold), seconds)
-    features = Features(fold.model(context), context.plan.architecture.image_size)
-    frozen = Frozen(features, context, fold.d_m[:_SMALLEST_SLICE])
+    frozen = Frozen(fold.features(context), context, fold.d_m[:_SMALLEST_SLICE])
     began = time.perf_counter()
     frozen.after(255 - frozen.pixels)
     return StepTimes(0, (time.perf_counter() - began) / len(frozen.pixels))
@@ -71,7 +68,7 @@ def _choose(search: Search, budget: Budget, objectives: int) -> Sizes:
 
     epoch = step * recipe.steps_per_epoch(len(fold.d_m))
     whole_slice = fold.slice_size(context)
-    held_out = inference * min(len(fold.d_a), HELD_OUT_IMAGES)
+    held_out = inference * min(len(fold.d_a), context.held_out)
     probes = inference * probed_images(context, fold) if settings.method.measures_symmetries else 0
     waves = _FOR_FOLDS * left / objectives / (recipe.epochs * epoch + held_out + probes)
     folds = min(settings.folds, workers * max(int(waves), 1))

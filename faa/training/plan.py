@@ -10,28 +10,36 @@ import torch
 
 from faa.data.decode.decoding import Decoding, Sides
 from faa.data.loading import THUMBNAILS, Data
+from faa.data.settings import Task
 from faa.devices import has_fast_bfloat16
 from faa.errors import InputError
 from faa.models.architecture import Architecture, Film, stem_stride
 from faa.models.dial import Dial
 from faa.models.registry import Network
+from faa.models.trained import Trained
 from faa.runs.models import architecture_of
 from faa.training.recipes import Recipe
 from faa.training.settings import ModelSettings
 
+_DENSE_SIDE = 128
 _CPU_FLOPS = 4.2e9  # for an image; ResNet18 takes 3.6e9 at 224 px
 
 
-def proxy_sides(settings: ModelSettings) -> Sides:
-    """The image sizes of a search: thumbnails, or the smallest that pretrained weights bear."""
-    smallest, _ = settings.network.image_sizes
+def proxy_sides(settings: ModelSettings, task: Task = "classes") -> Sides:
+    """The image sizes of a search: thumbnails, or the smallest that pretrained weights bear.
+
+    A user's classifier may take no other size than its own. A network for masks or boxes takes any.
+    """
+    smallest, largest = settings.network.image_sizes
+    if isinstance(settings.model, Trained):
+        return Sides(smallest, _DENSE_SIDE if task == "dense" else largest)
     return Sides(smallest, smallest, settings.network.patch) if settings.network.pretrained else THUMBNAILS
 
 
 def training_sides(network: Network, device: torch.device) -> Sides:
     """On a CPU, a costly pretrained network gets smaller images, so that its fine-tuning still takes minutes."""
     smallest, largest = network.image_sizes
-    if network.pretrained and device.type == "cpu" and smallest < largest:
+    if network.pretrained and isinstance(network.name, str) and device.type == "cpu" and smallest < largest:
         allowed = _CPU_FLOPS * (3 if has_fast_bfloat16(device) else 1)
         affordable = int(largest * (allowed / _flops(network, largest)) ** 0.5)
         largest = max(smallest, min(affordable - affordable % 16, largest))
@@ -81,7 +89,7 @@ class Plan:
             stored = architecture_of(earlier, settings.model if callable(settings.model) else None)
             architecture = replace(architecture, width=stored.width, stride=stored.stride, pooling=stored.pooling)
             licence = earlier.licence
-        if dial or not settings.network.static:
+        if (dial or not settings.network.static) and not isinstance(settings.model, Trained):
             _try_out(architecture)
         return cls(architecture, settings.recipe(len(data.train)), data.decoding, licence)
 

@@ -21,9 +21,10 @@ Metric = Literal["balanced_accuracy", "accuracy", "macro_f1", "worst_recall", "m
 
 def _check_model(model: Any) -> Any:
     from faa.models.registry import look_up
+    from faa.models.trained import Trained
 
-    if model is None:
-        return None
+    if model is None or isinstance(model, Trained):
+        return model
     if not isinstance(model, str) and (not callable(model) or hasattr(model, "state_dict")):
         raise ValueError("give a network's name, or a function from the number of classes to a new network")
     look_up(model)

@@ -64,7 +64,7 @@ def read_dataset(dataset: Any, split: Split, groups: Any, request: Request) -> L
         raise InputError(
             "only=, label_from= and group_by= go by the names of files. For a Dataset, pass a Subset, or groups=."
         )
-    items = _items_of(dataset)
+    items = items_of(dataset)
     groups = dataset.groups if groups is None and isinstance(dataset, Pairs) else groups
     if groups is not None and len(groups) != len(items):
         raise InputError(f"groups has {len(groups):,} entries for {len(items):,} images. Give one for each.")
@@ -98,7 +98,7 @@ def _cells(item: Item, row: int, headings: list[str], split: Split) -> list[str]
     return [name, *(item.fields.get(heading, "") for heading in headings[1:])]
 
 
-def _items_of(dataset: Any) -> Sequence[Any]:
+def items_of(dataset: Any) -> Sequence[Any]:
     if isinstance(dataset, DataLoader):
         raise InputError("Pass the Dataset itself, such as loader.dataset, and not a DataLoader.")
     if isinstance(dataset, tuple | list) and len(dataset) == 2 and not any(map(_is_an_item, dataset)):

@@ -1,0 +1,37 @@
+"""Masks and boxes, drawn over their images."""
+
+import numpy as np
+import torch
+from matplotlib import colormaps
+from torch import Tensor
+from torchvision.utils import draw_bounding_boxes
+
+from faa.data.targets import Boxes, Masks, Targets
+
+_COLOURS = np.round(255 * np.r_[colormaps["tab10"](range(10)), colormaps["Set3"](range(12))][:, :3]).astype(np.uint8)
+_OPACITY = 0.4
+
+
+def with_overlays(pixels: Tensor, targets: Targets | None) -> Tensor:
+    """`pixels` are uint8 (n, C, side, side). Targets that have no places leave them as they are."""
+    coloured = pixels.expand(-1, 3, -1, -1)
+    if isinstance(targets, Masks):
+        colours = torch.from_numpy(_colours(targets.values)).movedim(3, 1)
+        is_clear = torch.from_numpy(targets.values == 0)[:, None] & (len(targets.classes) == 2)  # a background
+        return torch.where(is_clear, coloured, coloured.float().lerp(colours.float(), _OPACITY).byte())
+    if isinstance(targets, Boxes):
+        return torch.stack([_with_boxes(image, boxes) for image, boxes in zip(coloured, targets.values, strict=True)])
+    return pixels
+
+
+def _with_boxes(image: Tensor, boxes: np.ndarray) -> Tensor:
+    boxes = boxes[(boxes[:, 2:4] > boxes[:, :2]).all(1)]
+    if not len(boxes):
+        return image
+    side = image.shape[-1]
+    colours = [tuple(colour) for colour in _colours(boxes[:, 4].astype(int)).tolist()]
+    return draw_bounding_boxes(image, torch.from_numpy(boxes[:, :4] * side), colors=colours, width=side // 160 + 1)
+
+
+def _colours(classes: np.ndarray) -> np.ndarray:
+    return _COLOURS[classes % len(_COLOURS)]
