@@ -161,7 +161,7 @@ def main() -> None:
     parser.add_argument("--arms", nargs="*", choices=ARMS, default=list(ARMS))
     parser.add_argument("--images", nargs="+", type=int, default=[367, 100])
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
-    parser.add_argument("--steps", type=int, default=3000)
+    parser.add_argument("--steps", type=int, default=2000)
     parser.add_argument("--part", choices=["val", "test"], default="test", help="to print")
     parser.add_argument("--results", type=Path, default=Path(__file__).parent / "results" / "camvid_table.csv")
     arguments = parser.parse_args()

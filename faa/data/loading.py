@@ -70,10 +70,8 @@ class Data:
 
     def summary(self) -> str:
         if targets := self.train.targets:
-            return (
-                f"{self.name}: {len(self.train):,} images at {self.image_size} px, with {targets.kind}: "
-                f"{listed(self.classes, 20)}."
-            )
+            classes = f": {listed(self.classes, 20)}" if targets.is_dense else ""
+            return f"{self.name}: {len(self.train):,} images at {self.image_size} px, with {targets.kind}{classes}."
         low = self.counts.min()
         high = self.counts.max()
         name = f"{self.name} ({self.imbalance})" if self.imbalance else self.name

@@ -38,12 +38,12 @@ def image_of(item: Any, layout: LayoutSettings) -> Any:
 def annotation_of(item: Any, layout: LayoutSettings, side: int) -> Annotation:
     """Boxes come before a mask, since beside them a policy fills borders with grey."""
     fields = _fields(item, layout)
-    label = next((fields[key] for key in ("", *HEADINGS["label"]) if key in fields), None)
+    label = next((fields[key] for key in HEADINGS["label"] if key in fields), None)
     for key, value in fields.items():
         if isinstance(value, tv_tensors.BoundingBoxes) or key in BOX_KEYS:
             return Annotation("boxes", value, None if label is value else label)
     masks = (value for key, value in fields.items() if isinstance(value, tv_tensors.Mask) or key in MASK_KEYS)
-    value = next(masks, label)
+    value = next(masks, fields.get("", label))
     values = as_array(value)
     if isinstance(value, tv_tensors.KeyPoints) or values.dtype == object:
         raise ValueError(f"its target is none that a search takes. {_KINDS}")
@@ -90,12 +90,12 @@ def _vectors(vectors: list[np.ndarray], regression: bool) -> Targets:
         raise InputError("Some of the Dataset's targets are NaN or infinite. Leave those items out.")
     if table.shape[1] > MOST_CLASSES:
         raise InputError(f"The targets have {table.shape[1]:,} labels or numbers. A search takes up to {MOST_CLASSES}.")
-    if table.isin((0, 1)).all(axis=None) and not regression:
-        return Targets(table.to_numpy(), tuple(f"label {name}" for name in table), "several labels")
-    quantiles = table.rank(pct=True).to_numpy()
-    if table.shape[1] == 1:
-        return Targets(np.c_[quantiles, 1 - quantiles], ("high numbers", "low numbers"), "a number")
-    return Targets(quantiles, tuple(f"number {name}" for name in table), "numbers")
+    is_labels = table.isin((0, 1)).all(axis=None) and not regression
+    values = (table if is_labels else table.rank(pct=True)).to_numpy()
+    noun = "label" if is_labels else "number"
+    # As a background does among masks, the last column stands for the images that the others must be told from.
+    classes = (*(f"{noun} {name}" for name in table), "none" if is_labels else "low numbers")
+    return Targets(np.c_[values, 1 - values.max(1)], classes, f"{table.shape[1]} {noun}(s) each")
 
 
 def _boxes(annotations: Sequence[Annotation], sizes: Sequence[Size]) -> Boxes:
