@@ -13,6 +13,7 @@ import torch
 from conftest import photo, write_folder, write_photos
 from PIL import Image
 from torch.export.passes import move_to_device_pass
+from torchvision.models.segmentation import lraspp_mobilenet_v3_large
 
 from faa import export_model, predict_files, train_model
 from faa.commands.settings import AuditSettings, CompareSettings, SearchSettings, TrainSettings
@@ -43,15 +44,22 @@ def tiny(monkeypatch):
     for folder in ("their-lab", "new-photos"):
         write_photos(Path(folder), [f"{number}.png" for number in range(8)])
     photo(50, 40).save("one.jpg")
+    Path("street/masks").mkdir(parents=True)
+    for file in write_photos(Path("street/images"), [f"{number}.png" for number in range(8)], side=64).iterdir():
+        with Image.open(file) as image:
+            image.getchannel("R").point(lambda level: level // 64).save(Path("street/masks", file.name))
+    torch.save(lraspp_mobilenet_v3_large(weights_backbone=None, num_classes=12).state_dict(), "segmenter.pt")
 
     def shrink(settings, more):
         def shrunk(self, initialise=settings.__init__, **given):
-            is_pretrained = given.get("pretrained") or settings is AuditSettings
+            is_pretrained = given.get("pretrained") or given.get("masks") or settings is AuditSettings
             if is_pretrained:
-                given |= {"model": "test_resnet", "weights": "weights.safetensors", "image_size": 32}
+                given |= {"model": "test_resnet", "weights": "weights.safetensors"}
+                given["image_size"] = 64 if given.get("masks") else 32
             elif not (callable(given.get("model")) or given.get("weights")):
                 given["width"] = 4
-            if not (is_pretrained and settings in (SearchSettings, AuditSettings)):
+            is_frozen = is_pretrained or isinstance(given.get("model"), torch.nn.Module)
+            if not (is_frozen and settings in (SearchSettings, AuditSettings)):
                 given["epochs"] = 1
             initialise(self, **given | more | {"device": "cpu"})
 

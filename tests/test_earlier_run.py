@@ -123,3 +123,12 @@ def test_what_cannot_change_is_refused(options, message):
     with pytest.raises(InputError, match="only `faa train`"):
         search_policy("set", weights="earlier")
     assert not Path("runs").exists()
+
+
+def test_a_continued_run_notices_that_its_moved_data_set_has_lost_test_images():
+    train_model(photos("first", "ab", range(10)), run="1", **TINY)
+    later = train_model(photos("second", "ab", range(20, 40)), weights="1", run="2", **TINY)
+    Path("second").rename("moved")
+    Path("moved", later.data.test.names[0]).unlink()
+    with pytest.raises(InputError, match="held out for testing are gone"):
+        evaluate("2", dataset="moved")

@@ -230,6 +230,7 @@ def test_an_array_comes_back_as_one(shape):
         [0.1, 0.2, 0.5, 0.5],
         [{"bbox": [1, 2, 9, 9], "category": 1}],
         {"points": [[3, 4], [5, 6]]},
+        {"target": [1, 2, 9, 9]},
         {"labels": torch.zeros(32, 32)},
     ],
 )

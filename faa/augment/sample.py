@@ -19,7 +19,7 @@ Path = tuple[Any, ...]  # the keys and indices that lead to a part
 
 _WRAPPED_IMAGE = tv_tensors.Image | tv_tensors.Video
 _COORDINATES = (2, 3, 4, 5, 8)  # of a key point or a box
-_NAME_OF_A_BOX = re.compile("box|rect|roi|coord|xy", re.IGNORECASE)
+_NAME_OF_A_BOX = re.compile("box|rect|roi|coord|xy|target|annot", re.IGNORECASE)
 
 
 class Part(NamedTuple):

@@ -86,6 +86,8 @@ class SearchSettings(AlgorithmSettings, AnnotatedSettings, WorkerSettings, _Writ
     dataset: Annotated[DatasetLike, NOT_IDENTITY] = Field(kw_only=False, description=_DATASET)
     out: Location = None
     """Where to write the policy. By default policies/<dataset>.json."""
+    model: Model = None
+    """One of faa's networks, by default small, or a timm name. From Python, also a trained nn.Module."""
     subset: Count | None = Field(default=4000, description=_SUBSET)
     target: Location = None
     """A folder of unlabelled images from where the model will be used. The policy makes yours look like them."""

@@ -201,7 +201,8 @@ class TrainingJob:
             one_pass = inference / len(self.augmentation.views)
             seconds = seconds_left(inference, least=len(self.data.classes) * one_pass)
             if timed.head_only or seconds < _FEWEST_PASSES_TO_FINE_TUNE * one_pass:
-                self.settings.progress.say(f"--time-budget {budget.seconds:.0f}s leaves no time for a fine-tuning.")
+                if not timed.head_only:
+                    self.settings.progress.say(f"--time-budget {budget.seconds:.0f}s leaves no time for a fine-tuning.")
                 return replace(timed.only_the_head(), most_steps=int(seconds / one_pass)), time.time() + seconds
         times = measure_step_times(trainer, min(budget.seconds / 25, 15))
         seconds = seconds_left(times.inference, least=5 * times.step)

@@ -3,9 +3,10 @@
 import numpy as np
 import torch
 from matplotlib import colormaps
+from PIL import ImageDraw
 from torch import Tensor
-from torchvision.utils import draw_bounding_boxes
 
+from faa.data.images import to_pillow
 from faa.data.targets import Boxes, Masks, Targets
 
 _COLOURS = np.round(255 * np.r_[colormaps["tab10"](range(10)), colormaps["Set3"](range(12))][:, :3]).astype(np.uint8)
@@ -25,12 +26,12 @@ def with_overlays(pixels: Tensor, targets: Targets | None) -> Tensor:
 
 
 def _with_boxes(image: Tensor, boxes: np.ndarray) -> Tensor:
-    boxes = boxes[(boxes[:, 2:4] > boxes[:, :2]).all(1)]
-    if not len(boxes):
-        return image
     side = image.shape[-1]
-    colours = [tuple(colour) for colour in _colours(boxes[:, 4].astype(int)).tolist()]
-    return draw_bounding_boxes(image, torch.from_numpy(boxes[:, :4] * side), colors=colours, width=side // 160 + 1)
+    picture = to_pillow(image.numpy()).copy()
+    for *corners, label in boxes[(boxes[:, 2:4] > boxes[:, :2]).all(1)]:
+        colour = tuple(_colours(np.array(label, int)).tolist())
+        ImageDraw.Draw(picture).rectangle([side * corner for corner in corners], outline=colour, width=side // 160 + 1)
+    return torch.tensor(np.asarray(picture)).movedim(2, 0)
 
 
 def _colours(classes: np.ndarray) -> np.ndarray:

@@ -50,7 +50,10 @@ def find_test_images(
     has_no_split = was_drawn and "test" not in source.splits
     is_the_original = has_no_split and _is_the_original(run, dataset)
     rows = None
-    is_of_a_forerunner = run.source.earlier_run is not None and not is_the_original  # may well hold some of its images
+    # The data set of a run that this one continues may well hold only some of its images.
+    is_of_a_forerunner = not _is_the_original(run, dataset) and any(
+        _is_the_original(earlier, dataset) for earlier in run.forerunners()
+    )
     with suppress(InputError) if is_of_a_forerunner else nullcontext():
         rows = find_drawn(record, source.splits["train"], is_the_original) if was_drawn else None
     if rows is None:

@@ -52,7 +52,8 @@ class Evidence:
     @classmethod
     def measure(cls, search: Search) -> Self:
         context = search.context
-        folds = search.map(PROBING, {f"{fold.index}.safetensors": fold for fold in train_folds(search)})
+        jobs = train_folds(search)
+        folds = search.map(PROBING, {f"{job.index}.safetensors": job for job in jobs})
         plain_r2, *view_r2 = np.mean([fold.view_r2.numpy() for fold in folds], 0).tolist()
         if not np.isfinite(plain_r2):
             raise RunError("A fold model's features are not finite, so no policy can be built. Try another --seed.")
@@ -63,11 +64,10 @@ class Evidence:
             for op, r2, scores in zip(PROBED_VIEWS[1:], view_r2, views, strict=True)
         }
         crop_gains = np.mean([fold.crop_gains.numpy() for fold in folds], 0).tolist()
-        steps = probed_steps(context)
         gains = [
-            (index, step.op, step.magnitude, gain, fold.tolerance.item())
-            for index, fold in enumerate(folds)
-            for step, gain in zip(steps, fold.step_gains.tolist(), strict=True)
+            (job.index, step.op, step.magnitude, gain, fold.tolerance.item())
+            for job, fold in zip(jobs, folds, strict=True)
+            for step, gain in zip(probed_steps(context, job), fold.step_gains.tolist(), strict=True)
         ]
         return cls(
             image_size=context.plan.architecture.image_size,

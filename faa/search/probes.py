@@ -23,7 +23,6 @@ from faa.search.space import default_space
 from faa.seeds import generator
 
 _MAGNITUDES = (0.25, 0.5, 0.75, 1.0)
-_MAGNITUDES_IF_PRETRAINED = (0.5, 1.0)  # these probes decide nothing, and four would take half of such a search
 PROBED_VIEWS: tuple[View, ...] = ("Original", "FlipX", "FlipY", "Rotate90")
 _SLICES_FOR_SYMMETRIES = 4  # a wrong flip mislabels half of all images, so it is worth a better head
 
@@ -42,8 +41,11 @@ class FoldProbes(NamedTuple):
         return cls(**safetensors.torch.load(content))
 
 
-def probed_steps(context: SearchContext) -> list[Step]:
-    magnitudes = _MAGNITUDES_IF_PRETRAINED if context.is_pretrained else _MAGNITUDES
+def probed_steps(context: SearchContext, fold: Fold) -> list[Step]:
+    """They decide nothing, so a frozen network, whose passes are costly, gets fewer, and only on its first fold."""
+    if context.is_pretrained and fold.index:
+        return []
+    magnitudes = _MAGNITUDES[1::2] if context.is_pretrained else _MAGNITUDES
     return [
         Step(op=op, p=1, magnitude=magnitude)
         for op in default_space(context.images, context.settings).operations
@@ -58,7 +60,8 @@ def probed_crops(context: SearchContext) -> tuple[TrainingCrop, ...]:
 
 def probed_images(context: SearchContext, fold: Fold) -> int:
     """The images that `probe_fold` passes through the model."""
-    slices = len(PROBED_VIEWS) * _SLICES_FOR_SYMMETRIES + len(probed_crops(context)) + len(probed_steps(context))
+    slices = len(PROBED_VIEWS) * _SLICES_FOR_SYMMETRIES
+    slices += len(probed_crops(context)) + len(probed_steps(context, fold))
     return slices * fold.slice_size(context)
 
 
@@ -85,7 +88,7 @@ def probe_fold(context: SearchContext, fold: Fold, report: Report) -> bytes:
         return refit.gain(examples)
 
     cropped = (refit.train.cropped(crop, generator(*keys)) for crop in probed_crops(context))
-    stepped = (refit.train.augmented((step,), generator(*keys)) for step in probed_steps(context))
+    stepped = (refit.train.augmented((step,), generator(*keys)) for step in probed_steps(context, fold))
     probes = FoldProbes(
         rows=torch.from_numpy(rows)[places],
         labels=labels,

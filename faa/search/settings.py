@@ -17,7 +17,7 @@ D_A_SHARE = 0.4
 _FOLD_IMAGES_SEEN = 4000
 _FOLD_RECIPE = replace(FROM_SCRATCH, learning_rate=0.1)  # so short a training gains from a high rate
 _FOR_LARGE_IMAGES = {"rounds": 1, "trials": 50, "slice": 64}
-_FOR_FROZEN_NETWORKS = {"folds": 2, "rounds": 1, "trials": 50, "top": 20, "slice": 32}
+_FOR_FROZEN_NETWORKS = {"folds": 2, "rounds": 1, "trials": 40, "top": 20, "slice": 32}
 _FOR_DENSE_TARGETS = _FOR_FROZEN_NETWORKS | {"slice": 16}  # every cell of an image is an example
 
 

@@ -5,8 +5,6 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
-from torchvision import tv_tensors
-from torchvision.transforms.v2.functional import convert_bounding_box_format
 
 from faa.data.decode.masks import MOST_CLASSES, masks_of, read_mask
 from faa.data.image_files import Size
@@ -37,6 +35,8 @@ def image_of(item: Any, layout: LayoutSettings) -> Any:
 
 def annotation_of(item: Any, layout: LayoutSettings, side: int) -> Annotation:
     """Boxes come before a mask, since beside them a policy fills borders with grey."""
+    from torchvision import tv_tensors  # which takes seconds, and a search on classes needs none of it
+
     fields = _fields(item, layout)
     label = next((fields[key] for key in HEADINGS["label"] if key in fields), None)
     for key, value in fields.items():
@@ -115,6 +115,9 @@ def _boxes(annotations: Sequence[Annotation], sizes: Sequence[Size]) -> Boxes:
 
 def _corners(boxes: Any, size: Size) -> np.ndarray:
     """As shares of the sides. Plain ones are as torchvision's detectors take them: corners, in pixels."""
+    from torchvision import tv_tensors
+    from torchvision.transforms.v2.functional import convert_bounding_box_format
+
     if isinstance(boxes, tv_tensors.BoundingBoxes) and not tv_tensors.is_rotated_bounding_format(boxes.format):
         corners = as_array(convert_bounding_box_format(boxes, new_format=tv_tensors.BoundingBoxFormat.XYXY))
         return corners.reshape(-1, 4) / np.tile(boxes.canvas_size[::-1], 2)
