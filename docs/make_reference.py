@@ -26,6 +26,7 @@ FILE = Path(__file__).with_name("reference.md")
 FUNCTIONS = {
     "audit_labels": "audit",
     "search_policy": "search",
+    "show_policy": "show",
     "compare_policy": "compare",
     "compare_runs": "compare",
     "train_model": "train",

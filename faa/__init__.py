@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from faa.commands.load import load_model
     from faa.commands.predict import predict_files
     from faa.commands.search import search_policy
+    from faa.commands.show import show_policy
     from faa.commands.train import train_model
     from faa.models.classifier import fold_film
     from faa.parallel.cluster import confine_ray
@@ -41,6 +42,7 @@ __all__ = [
     "predict_files",
     "save_policy",
     "search_policy",
+    "show_policy",
     "to_albumentations",
     "train_model",
 ]
@@ -62,6 +64,7 @@ _HOMES = {
     "predict_files": "commands.predict",
     "save_policy": "augment.files",
     "search_policy": "commands.search",
+    "show_policy": "commands.show",
     "to_albumentations": "augment.adapters",
     "train_model": "commands.train",
 }
