@@ -49,7 +49,7 @@ def test_the_refit_gain_is_that_of_scikit_learns_ridge(features, monkeypatch):
     def frozen(features):
         weights = 20 / labels.bincount()[labels]
         return SimpleNamespace(
-            examples=lambda: Examples(features, one_hot), row_weights=lambda: weights, has_classes=True
+            examples=lambda: Examples(features, one_hot), row_weights=lambda: weights, has_classes=True, is_dense=False
         )
 
     refit = Refit(frozen(train), frozen(held_out))

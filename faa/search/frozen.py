@@ -38,6 +38,7 @@ class Frozen:
         images = context.images[rows]
         self.pixels, _ = images.uint8_tensors(context.device)
         self.labels = torch.from_numpy(images.labels)
+        self.is_dense = context.is_dense
         self.has_classes = images.targets is None
         self._targets = images.targets or Targets(F.one_hot(self.labels, architecture.classes).numpy(), (), "classes")
         self.clean = self._extractor.of_images(images)
@@ -58,7 +59,7 @@ class Frozen:
         program = Program.of_steps([steps], self._fill)
         chance = program.draw(len(self.pixels), draws)
         targets = self._targets
-        if targets.is_dense:
+        if self.is_dense:
             targets = targets.moved(program.geometries(chance, *self.pixels.shape[2:]))
         return _in_rows(self.after(program.on_batch(self.pixels, chance)), self._shares(targets))
 

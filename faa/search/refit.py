@@ -17,6 +17,7 @@ from faa.search.frozen import Examples, Frozen
 _TOLERATED_SHARE = 0.15  # of the variance that the plain head leaves unexplained
 _LEAST_TOLERANCE = 4  # points of R². Less would be within the noise of a gain
 _MOST_LOST = 0.75  # of the R², where that is less
+_DENSE_SHARE = 0.25  # of that tolerance. Where every pixel is an example, a network overfits less, and gains less
 _PENALTIES = (0.1, 0.3, 1, 3, 10)  # for feature vectors with a mean square length of 1
 _LEAST_VARIANCE = 0.01  # as a share of the largest. A class that hardly occurs must not weigh as much as the others
 
@@ -53,7 +54,8 @@ class Refit:
     @property
     def tolerance(self) -> float:
         """The largest loss, in points of R², at which an augmentation is still used."""
-        return min(max(_TOLERATED_SHARE * (100 - self._plain_r2), _LEAST_TOLERANCE), _MOST_LOST * self._plain_r2)
+        tolerance = max(_TOLERATED_SHARE * (100 - self._plain_r2), _LEAST_TOLERANCE)
+        return min(tolerance * (_DENSE_SHARE if self.train.is_dense else 1), _MOST_LOST * self._plain_r2)
 
     def gain(self, augmented: Examples) -> float:
         """In points of R², for augmented copies of the `train` images."""
