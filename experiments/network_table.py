@@ -2,14 +2,12 @@
 
     python experiments/network_table.py
 
-$FAA_DATA must hold cifar10, clothing, CamVid and bccd. Rows that the results file holds are not run again. The times
-mean something only on a quiet machine.
+$FAA_DATA must hold cifar10, clothing, CamVid and bccd. Rows that the results file holds are not run again.
 """
 
 import argparse
 import os
 import tempfile
-import time
 from collections.abc import Callable
 from functools import cache, partial
 from itertools import product
@@ -28,38 +26,38 @@ from faa.search.evidence import read_gains
 
 ROOT = Path(os.environ["FAA_DATA"])
 _IMAGES = 700
-# Each learns its training images by heart. The last is the name of its last layer with a feature map.
-CLASSIFIERS: dict[str, tuple[int, dict[str, Any], str]] = {
-    "cifar10": (32, {"model": "resnet18", "width": 16, "epochs": 40}, "network.blocks.7"),
-    "clothing": (128, {"model": "resnet18", "pretrained": True, "epochs": 6}, "network.layer4"),
+# Their side and their training, in which each learns its images by heart
+CLASSIFIERS: dict[str, tuple[int, dict[str, Any]]] = {
+    "cifar10": (32, {"model": "resnet18", "width": 16, "epochs": 40}),
+    "clothing": (128, {"model": "resnet18", "pretrained": True, "epochs": 6}),
 }
+_LAST_BLOCK = "network.blocks.7"
 
 
 @cache
 def classifier(name: str) -> tuple[Any, Any, Any]:
     """Return a network, the images that it has learned from, and as many others."""
-    side, options, _ = CLASSIFIERS[name]
+    side, options = CLASSIFIERS[name]
     images = load_data(ROOT / name, DataSettings(image_size=side, subset=2 * _IMAGES), Progress()).train
     seen, unseen = ((np.asarray(half.pixels), half.labels) for half in (images[0::2], images[1::2]))
     return train_model(seen, "none", test=unseen, image_size=side, **options).model, seen, unseen
 
 
-def with_classifier(name: str, is_seen: bool, is_last: bool = False) -> dict[str, Any]:
+def with_classifier(name: str, is_seen: bool, layer: str | None = None) -> dict[str, Any]:
     network, seen, unseen = classifier(name)
     images, others = (seen, unseen) if is_seen else (unseen, seen)
-    layer = CLASSIFIERS[name][2] if is_last else None
     return {"dataset": images, "test": tuple(part[:20] for part in others), "model": network, "layer": layer}
 
 
 CASES: dict[str, Callable[[], dict[str, Any]]] = {
     "camvid": lambda: {"dataset": ROOT / "CamVid/train", "masks": ROOT / "CamVid/trainannot"},
     "bccd": lambda: {"dataset": bccd()},
-    **{
-        f"{name} {'seen' if is_seen else 'unseen'}{' last layer' * is_last}": partial(
-            with_classifier, name, is_seen, is_last
-        )
-        for name, is_last, is_seen in product(CLASSIFIERS, (False, True), (True, False))
-    },
+    "clothing seen": partial(with_classifier, "clothing", True),
+    "clothing unseen": partial(with_classifier, "clothing", False),
+    "cifar10 seen": partial(with_classifier, "cifar10", True),
+    "cifar10 unseen": partial(with_classifier, "cifar10", False),
+    "cifar10 seen, last block": partial(with_classifier, "cifar10", True, _LAST_BLOCK),
+    "cifar10 unseen, last block": partial(with_classifier, "cifar10", False, _LAST_BLOCK),
 }
 
 
@@ -67,16 +65,13 @@ def measure(case: str, seed: int) -> dict[str, Any]:
     options = CASES[case]()
     with tempfile.TemporaryDirectory() as scratch:
         run = Path(scratch, "run")
-        began = time.perf_counter()
         policy = search_policy(**options, seed=seed, run=run, out=Path(scratch, "policy.json"))
-        seconds = time.perf_counter() - began
         probes = read_gains(run).groupby(["op", "magnitude"])[["gain", "tolerance"]].mean()
     print(case, seed, *policy.provenance["findings"], sep="\n  ", flush=True)
     return {
         "symmetries": " ".join(step.op for step in policy.always) or "none",
         "tolerated": round(100 * (probes.gain >= -probes.tolerance).mean()) if len(probes) else None,
         "sub_policies": len(policy.sub_policies),
-        "seconds": round(seconds),
     }
 
 
@@ -91,7 +86,7 @@ def main() -> None:
         if not file.exists() or (case, seed) not in pd.read_csv(file, index_col=[0, 1]).index.tolist():
             row = {"case": case, "seed": seed} | measure(case, seed)
             pd.DataFrame([row]).to_csv(file, mode="a", header=not file.exists(), index=False)
-    columns = {"symmetries": ", ".join, "tolerated": "mean", "seconds": "mean"}
+    columns = {"symmetries": ", ".join, "tolerated": "mean"}
     print(pd.read_csv(file).groupby("case", sort=False).agg(columns).round().to_string())
 
 

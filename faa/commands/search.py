@@ -145,11 +145,18 @@ def _find(settings: SearchSettings, loaded: Loaded, plan: Plan, folder: Path, be
 
 
 def _measure(search: Search, settings: SearchSettings, loaded: Loaded, size: int) -> tuple[Search, Evidence]:
-    """If the features explain nothing, look once more at the `size` that a training would take."""
+    """If the features explain nothing, look once more at the `size` that a training would take.
+
+    Pretrained weights then give their last layer, which sees small defects that the middle one doesn't.
+    """
     evidence = Evidence.measure(search)
-    if evidence.beats_chance or search.budget or size < _WORTH_ENLARGING * evidence.image_size:
+    goes_deeper = settings.network.pretrained and not (settings.has_trained_network or search.context.is_dense)
+    if evidence.beats_chance or search.budget or not (goes_deeper or size >= _WORTH_ENLARGING * evidence.image_size):
         return search, evidence
-    settings.progress.say(f"At {evidence.image_size} px the features don't explain the targets. Trying {size} px.")
+    settings.progress.say(
+        f"At {evidence.image_size} px the features don't explain the targets. "
+        f"Trying {size} px{', and the last layer' if goes_deeper else ''}."
+    )
     larger = loaded.again(Quiet(settings.progress), Sides(size, size))
     plan = Plan.of(settings, larger)
     # With the usual stride, our networks would bring the images down to a thumbnail's size again.
@@ -159,6 +166,7 @@ def _measure(search: Search, settings: SearchSettings, loaded: Loaded, size: int
         images=search.pool.shareable(in_clusters(larger.train, settings.ignore_copies)),
         plan=replace(plan, architecture=architecture),
         settings=search.context.settings.for_large_images(search.context.is_dense),
+        depth="last" if goes_deeper else "middle",
     )
     search = replace(search, context=context, prefix=f"{size}px-")
     return search, Evidence.measure(search)

@@ -7,6 +7,7 @@ import torch
 from faa.augment.kernels.draw import Fill
 from faa.data.images import Images
 from faa.data.targets import Boxes
+from faa.search.features import Depth
 from faa.search.settings import AlgorithmSettings
 from faa.training.plan import Plan
 
@@ -19,6 +20,7 @@ class SearchContext:
     plan: Plan
     settings: AlgorithmSettings
     device: torch.device
+    depth: Depth = "middle"  # of the features
 
     @property
     def slice(self) -> int | None:

@@ -1,6 +1,6 @@
 """Any network as a function from images to mid-level features."""
 
-from typing import Any
+from typing import Any, Literal
 
 import torch
 import torch.nn.functional as F
@@ -9,6 +9,8 @@ from torch import Tensor, nn
 from faa.errors import InputError
 from faa.models.feature_maps import as_grid
 from faa.models.trained import Trained
+
+Depth = Literal["middle", "last"]
 
 GRID = 4  # cells on a side. Pooling further would hide which way up an image is
 DENSE_GRID = 16  # where each cell has a target of its own
@@ -19,19 +21,20 @@ class _Reached(Exception):
 
 
 class Features:
-    """The input of the network's middle layer, pooled to a grid. For `small`, that is its third ReLU.
+    """The input of the network's middle or last layer, pooled to a grid. The middle of `small` is its third ReLU.
 
     Of a layer that the user has named, it is the output.
     """
 
-    def __init__(self, model: nn.Module, example: Tensor, grid: int = GRID) -> None:
+    def __init__(self, model: nn.Module, example: Tensor, grid: int = GRID, depth: Depth = "middle") -> None:
         """`example` is a batch of float images on the model's device."""
+        self.depth = depth
         self._model = model
         named = model.layer if isinstance(model, Trained) else None
         self._takes_output = named is not None
         try:
             with torch.no_grad():
-                self._layer = model.get_submodule(f"network.{named}") if named else _middle_layer(model, example)
+                self._layer = model.get_submodule(f"network.{named}") if named else _layer_at(depth, model, example)
                 maps = self._maps(example)
         except (RuntimeError, AssertionError, AttributeError, IndexError, TypeError, ValueError) as error:
             _, channels, side, _ = example.shape
@@ -73,7 +76,7 @@ def _as_maps(layer: nn.Module, features: Tensor) -> Tensor:
     return features if features.ndim == 4 else features.flatten(1)[:, :, None, None]
 
 
-def _middle_layer(model: nn.Module, example: Tensor) -> nn.Module:
+def _layer_at(depth: Depth, model: nn.Module, example: Tensor) -> nn.Module:
     """Among the convolutions, the LayerNorms and the head, in the order in which they run.
 
     In a transformer, a LayerNorm's input is the residual stream. A layer whose input has no places, as in
@@ -94,6 +97,8 @@ def _middle_layer(model: nn.Module, example: Tensor) -> nn.Module:
     finally:
         for hook in hooks:
             hook.remove()
+    if depth == "last":
+        return called[-1]
     layers = [layer for layer in called if not isinstance(layer, nn.Linear) or layer is called[-1]]
     first_half = layers[: len(layers) // 2 + 1]
     return ([layer for layer in first_half if layer in has_places] or first_half or [nn.Identity()])[-1]

@@ -43,7 +43,7 @@ class Fold:
         given = architecture.model
         model = given.to(context.device) if isinstance(given, Trained) else self.model(context)
         example, _ = context.images[:2].tensors(context.device)
-        features = Features(model, example, DENSE_GRID if context.is_dense else GRID)
+        features = Features(model, example, DENSE_GRID if context.is_dense else GRID, context.depth)
         if context.is_dense and features.side == 1:
             raise InputError("Masks and boxes need features that have places. Pass a layer that gives a feature map.")
         return features

@@ -31,8 +31,10 @@ class Frozen:
 
     def __init__(self, network: Network, context: SearchContext, rows: Indices) -> None:
         architecture = context.plan.architecture
-        is_cached = isinstance(network, Features) and not context.is_dense  # a dense grid would fill the disk
-        self._extractor = Extractor(network, architecture, context.device, "middle" if is_cached else None)
+        cached_as = (
+            network.depth if isinstance(network, Features) and not context.is_dense else None
+        )  # too large if dense
+        self._extractor = Extractor(network, architecture, context.device, cached_as)
         self._side = network.side if isinstance(network, Features) else 1
         self._fill = context.fill
         images = context.images[rows]
