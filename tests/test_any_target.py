@@ -12,6 +12,8 @@ import torch
 from PIL import Image
 from torch import nn
 from torchvision import tv_tensors
+from torchvision.models.detection import FasterRCNN
+from torchvision.transforms import v2
 
 from faa import InputError, load_policy, search_policy, train_model
 from faa.augment.baselines import resolve
@@ -29,7 +31,7 @@ from faa.report.policy import before_and_after
 from faa.search.features import Features
 
 SIDE = 32
-SHORT = {"trials": 4, "top": 2}
+SHORT = {"trials": 6, "top": 2}
 
 
 class Segmenter(nn.Module):
@@ -196,6 +198,15 @@ def test_features_are_the_middle_layers_input_or_a_named_layers_output(wrap):
         torch.testing.assert_close(features(images), expected.movedim(1, 3).flatten(1))
 
 
+def test_a_detector_gives_its_backbones_features_of_the_images_as_they_are():
+    backbone = Segmenter().eval()
+    backbone.out_channels = 3
+    detector = FasterRCNN(backbone, 2, image_mean=[0.3] * 3, image_std=[1 / 8] * 3)
+    images = torch.rand(2, 3, 8, 8)
+    expected = backbone(centred(images))["out"].movedim(1, 3).flatten(1)
+    torch.testing.assert_close(Features(Trained(detector, None, "backbone"), images)(images), expected)
+
+
 def test_a_squeeze_and_excitation_in_the_middle_gives_way_to_a_layer_with_places():
     network = nn.Sequential(nn.Conv2d(3, 4, 1), nn.Conv2d(4, 5, 1), nn.AdaptiveAvgPool2d(1), *[nn.Conv2d(5, 5, 1)] * 3)
     assert Features(network, torch.rand(2, 3, 8, 8))(torch.rand(1, 3, 8, 8)).shape == (1, 4 * 16)
@@ -210,6 +221,10 @@ def test_a_squeeze_and_excitation_in_the_middle_gives_way_to_a_layer_with_places
         ({"model": lambda classes: Segmenter(), "preprocess": None}, "give a trained network"),
         ({"model": "resnet18"}, "preprocess and layer are those of a trained network"),
         ({"objective": "mean-loss"}, "drop target, preset, objective"),
+        ({"layer": nn.ReLU()}, "a module's name"),
+        ({"model": {"weight": torch.ones(1)}}, "Load those weights"),
+        ({"preprocess": v2.CenterCrop(28)}, "crops the images"),
+        ({"preprocess": v2.RandomHorizontalFlip()}, "is random"),
         ({"imbalance": "step:2"}, "for images with one class each"),
     ],
 )
@@ -284,6 +299,9 @@ def test_wrapped_boxes_of_any_format_equal_plain_corners():
         (lambda mask: torch.ones(3, 4), "may be boxes"),
         (lambda mask: {"boxes": [[20, 20, 5, 5]]}, "not left, top, right and bottom"),
         (lambda mask: {"boxes": [[0.1, 0.1, 0.5, 0.5]]}, "not left, top, right and bottom"),
+        (lambda mask: torch.tensor([[1, 2, 9, 9]]), "may be boxes"),
+        (lambda mask: {"bbox": [[1, 2, 9, 9]], "category": [3]}, "format of the Dataset's bbox"),
+        (lambda mask: {"boxes": [[20, 20, 90, 90]]}, "far outside"),
         (lambda mask: [{"bbox": [1, 2, 3, 4]}], "BoundingBoxes"),
         (lambda mask: float("nan"), "NaN"),
     ],

@@ -166,3 +166,12 @@ def test_the_next_command_runs_as_printed_with_the_same_network_and_data(weights
     command = shlex.split(out.partition("Next: faa ")[2])
     assert command[-6:] == flags
     assert json.loads(faa(*command, "--epochs", 1, "--json")[1])["classes"] == ["a", "b"]
+
+
+def test_where_the_middle_layer_explains_nothing_a_search_looks_at_the_heads_input(weights, heard, monkeypatch):
+    widths, call = [], Features.__call__
+    monkeypatch.setattr(Features, "__call__", lambda *given: widths.append((out := call(*given)).shape[1]) or out)
+    noise = (torch.rand(40, 3, 32, 32), torch.arange(40) % 2)
+    search_policy(noise, model="test_resnet", weights=weights, image_size=32, folds=1, progress=heard)
+    assert "Trying 32 px, and the last layer" in heard.text
+    assert widths[0] != widths[-1] == timm.create_model("test_resnet").num_features

@@ -26,6 +26,7 @@ def command(given: Keywords, as_json: bool) -> None:
         step = (
             f"faa show {shlex.quote(str(result.file))}, and PolicyTransform({str(result.file)!r}) in your training loop"
         )
+        step = step if count or result.policy.always else "keep your own augmentation, since this policy does nothing"
     output(
         as_json,
         {"policy": str(result.file), "run": str(result.run), "sub_policies": count, "seconds": seconds},

@@ -189,6 +189,9 @@ def _by_evidence(
         progress.say(in_words)
     else:
         policy = default_policy(search, evidence, crop)
+        if evidence.beats_chance and not policy.sub_policies:
+            lines.append("No candidate was tolerated, so the policy has no sub-policies. More --trials may find some.")
+            progress.say(lines[-1])
     return policy.model_copy(update={"provenance": provenance})
 
 

@@ -1,7 +1,7 @@
 """Each command's settings: those of the packages that it uses, and its own inputs and outputs."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, model_validator
@@ -121,6 +121,8 @@ class SearchSettings(AlgorithmSettings, AnnotatedSettings, WorkerSettings, _Writ
     @classmethod
     def _with_a_frozen_copy(cls, values: dict[str, Any]) -> dict[str, Any]:
         model: Any = values.get("model")
+        if isinstance(model, Mapping) or (isinstance(model, str) and model.endswith((".pt", ".pth"))):
+            raise ValueError("Load those weights into your network, and pass that nn.Module as model, from Python.")
         if not hasattr(model, "state_dict"):
             return values
         from faa.models.trained import Trained

@@ -31,6 +31,7 @@ from faa.storage import check_not_input
 # A search on frozen features uses fewer images than these, so no more are read.
 _MOST_WITH_VECTORS = 1000
 _MOST_WITH_PLACES = 256
+_LIKELY_CLASSES = 20
 
 
 class Loaded(NamedTuple):
@@ -49,7 +50,11 @@ def load_annotated(
             opened = OpenDataset.open(dataset, settings, Findings())
             check_not_input(output, opened.reads(output))
             load = partial(load_opened, opened)
-            return Loaded("classes", opened, load(progress, sides("classes")), load)
+            data = load(progress, sides("classes"))
+            is_numbered = not opened.location and all(map(str.isdecimal, data.classes))
+            if is_numbered and len(data.classes) > _LIKELY_CLASSES:
+                progress.warn("These whole numbers count as classes. If they are quantities, pass regression=True.")
+            return Loaded("classes", opened, data, load)
     source = (
         _Annotated.from_files(dataset, settings, progress)
         if settings.masks

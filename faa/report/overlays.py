@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from matplotlib import colormaps
 from PIL import ImageDraw
 from torch import Tensor
@@ -10,7 +11,7 @@ from faa.data.images import to_pillow
 from faa.data.targets import Boxes, Masks, Targets
 
 _COLOURS = np.round(255 * np.r_[colormaps["tab10"](range(10)), colormaps["Set3"](range(12))][:, :3]).astype(np.uint8)
-_OPACITY = 0.4
+_OPACITY = 0.15  # within an outline, where changes of colour must stay visible
 
 
 def with_overlays(pixels: Tensor, targets: Targets | None) -> Tensor:
@@ -18,8 +19,9 @@ def with_overlays(pixels: Tensor, targets: Targets | None) -> Tensor:
     coloured = pixels.expand(-1, 3, -1, -1)
     if isinstance(targets, Masks):
         colours = torch.from_numpy(_colours(targets.values)).movedim(3, 1)
-        is_clear = torch.from_numpy(targets.values == 0)[:, None] & (len(targets.classes) == 2)  # a background
-        return torch.where(is_clear, coloured, coloured.float().lerp(colours.float(), _OPACITY).byte())
+        ids = torch.from_numpy(targets.values)[:, None].float()
+        is_edge = F.max_pool2d(-ids, 3, 1, 1) != -ids  # only the higher id draws it, so a background has none
+        return coloured.float().lerp(colours.float(), torch.where(is_edge, 1, _OPACITY * (ids > 0))).round().byte()
     if isinstance(targets, Boxes):
         return torch.stack([_with_boxes(image, boxes) for image, boxes in zip(coloured, targets.values, strict=True)])
     return pixels

@@ -1,5 +1,6 @@
 """What a search does and finds, in words."""
 
+import math
 from collections.abc import Sequence
 
 from faa.augment.crop_names import Crop, TrainingCrop
@@ -32,7 +33,7 @@ def findings(evidence: Evidence, context: SearchContext, classes: Sequence[str],
             "The policy has no sub-policies. Add images to the other classes.",
         ]
     if not evidence.beats_chance:
-        remedy = "More images" if context.is_pretrained else "--pretrained, more --epochs or more images"
+        remedy = "More or larger images" if context.is_pretrained else "--pretrained, more --epochs or more images"
         return [
             f"{opening} is not clearly better than chance on held-out images, so no operation can be judged.",
             f"The policy has no sub-policies. {remedy} may help, and --always adds the flips that you vouch for.",
@@ -46,7 +47,7 @@ def findings(evidence: Evidence, context: SearchContext, classes: Sequence[str],
 
 def _symmetry(op: str, evidence: Evidence, settings: AlgorithmSettings, classes: Sequence[str]) -> str:
     symmetry = evidence.symmetries[op]
-    kept = f"learning from such images alone gives {symmetry.r2_kept:.0%} of that R²"
+    kept = f"learning from such images alone gives {math.floor(100 * symmetry.r2_kept)}% of that R²"
     if op in settings.always:
         return f"{op} for all classes, since you vouch for it: {kept}."
     if op in evidence.always(settings):

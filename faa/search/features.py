@@ -1,5 +1,6 @@
 """Any network as a function from images to mid-level features."""
 
+from collections.abc import Mapping
 from typing import Any, Literal
 
 import torch
@@ -39,8 +40,8 @@ class Features:
         except (RuntimeError, AssertionError, AttributeError, IndexError, TypeError, ValueError) as error:
             _, channels, side, _ = example.shape
             raise InputError(
-                f"The network fails on images of {side} px with {channels} channel(s): {error}\n"
-                "Pass the image_size that it takes, or a preprocess function that makes its input of them."
+                f"The network or its preprocess fails on images of {side} px with {channels} channel(s): {error}\n"
+                "Pass the image_size that it takes, or a preprocess that makes its input of floats (n, C, H, W)."
             ) from error
         self.side = min(*maps.shape[2:], grid, example.shape[-1])
 
@@ -63,7 +64,9 @@ class Features:
                 raise ValueError("its forward pass doesn't call that layer")
         except _Reached as reached:
             (features,) = reached.args
-        return _as_maps(layer, features if isinstance(features, Tensor) else features[0])
+        if not isinstance(features, Tensor):  # of several outputs, the first
+            features = next(iter(features.values() if isinstance(features, Mapping) else features))
+        return _as_maps(layer, features)
 
 
 def _as_maps(layer: nn.Module, features: Tensor) -> Tensor:

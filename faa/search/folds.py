@@ -44,6 +44,8 @@ class Fold:
         model = given.to(context.device) if isinstance(given, Trained) else self.model(context)
         example, _ = context.images[:2].tensors(context.device)
         features = Features(model, example, DENSE_GRID if context.is_dense else GRID, context.depth)
+        if isinstance(given, Trained):
+            given.check_preprocess(example, context.is_dense)
         if context.is_dense and features.side == 1:
             raise InputError("Masks and boxes need features that have places. Pass a layer that gives a feature map.")
         return features

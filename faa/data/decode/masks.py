@@ -63,7 +63,7 @@ def masks_of(codes: Sequence[NDArray[np.float64]], sizes: Sequence[Size], of_ima
     if len(found) > MOST_CLASSES:
         raise InputError(
             f"The masks hold {len(found):,} different values, and a search takes up to {MOST_CLASSES} classes. "
-            "JPEG and smooth resizing blur the ids: save masks as PNG, and resize them by the nearest pixel."
+            "Check that masks and images aren't swapped. Save masks as PNG, and resize them by the nearest pixel."
         )
     return Masks(np.searchsorted(found, stacked).astype(np.uint8), tuple(map(_name, found.tolist())), "masks")
 

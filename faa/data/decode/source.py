@@ -108,7 +108,7 @@ def _reading(name: str) -> Iterator[None]:
     except (TypeError, ValueError, KeyError, OSError) as error:
         raise InputError(
             f"{name} of the Dataset: {error}. An image is a PIL image, a path, or an array or tensor of integers or of "
-            "floats from 0 to 1 that has not been normalised."
+            "floats from 0 to 1 that has not been normalised. A search takes a network's normalisation as preprocess."
         ) from error
 
 

@@ -72,8 +72,8 @@ def read_dataset(dataset: Any, split: Split, groups: Any, request: Request) -> L
     for row, item in sample.items():
         if not are_equal(item.image, read_item(items, row, layout).image):
             raise InputError(
-                f"Item {row} of the Dataset gives another image each time, so test images would be augmented. Take the "
-                "random transforms out, as with transform=None: faa augments the training images itself."
+                f"Item {row} of the Dataset gives another image each time, but faa needs the images without "
+                "augmentation. Take the random transforms out, as with transform=None."
             )
 
     named = layout.headings if isinstance(items[0], Mapping) else {}

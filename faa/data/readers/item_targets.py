@@ -17,6 +17,7 @@ from faa.errors import InputError
 
 Kind = Literal["vector", "mask", "boxes"]
 
+_FAR_OUTSIDE = 1.2  # times the side
 _KINDS = (
     "A target is a class, several labels, numbers, a mask of the image's shape, or torchvision's "
     "tv_tensors.BoundingBoxes"
@@ -42,15 +43,18 @@ def annotation_of(item: Any, layout: LayoutSettings, side: int) -> Annotation:
     for key, value in fields.items():
         if isinstance(value, tv_tensors.BoundingBoxes) or key in BOX_KEYS:
             return Annotation("boxes", value, None if label is value else label)
+    if key := next((key for key in fields if "box" in key), None):
+        raise InputError(f"The format of the Dataset's {key} is unknown. {_KINDS}.")
     masks = (value for key, value in fields.items() if isinstance(value, tv_tensors.Mask) or key in MASK_KEYS)
     value = next(masks, fields.get("", label))
     values = as_array(value)
     if isinstance(value, tv_tensors.KeyPoints) or values.dtype == object:
-        raise ValueError(f"its target is none that a search takes. {_KINDS}")
-    if values.squeeze().ndim < 2:
+        raise InputError(f"The Dataset's targets are of no kind that a search takes. {_KINDS}.")
+    is_vector = values.squeeze().ndim < 2
+    if values.ndim == 2 and (values.shape[1] == 4 or (values.shape[1] <= 5 and not is_vector)):
+        raise InputError(f"A target of shape {values.shape} may be boxes, whose format is unknown. {_KINDS}.")
+    if is_vector:
         return Annotation("vector", values.ravel())
-    if values.ndim == 2 and values.shape[1] <= 5:
-        raise ValueError(f"its target, of shape {values.shape}, may be boxes, whose format is unknown. {_KINDS}")
     return Annotation("mask", read_mask(value, side))
 
 
@@ -106,6 +110,9 @@ def _boxes(annotations: Sequence[Annotation], sizes: Sequence[Size]) -> Boxes:
     ]
     if any(len(names) != len(boxes) for names, boxes in zip(labels, corners, strict=True)):
         raise InputError("An item of the Dataset doesn't have as many labels as boxes.")
+    is_outside = np.concatenate(corners)[:, 2:].max(1, initial=0) > _FAR_OUTSIDE
+    if is_outside.sum() > len(is_outside) / 10:
+        raise InputError(f"{is_outside.sum():,} boxes reach far outside their images. Resize them with the images.")
     classes = np.unique(np.concatenate(labels))
     values = np.zeros((len(corners), max(map(len, corners)), 5))
     for row, (boxes, names) in enumerate(zip(corners, labels, strict=True)):
@@ -126,7 +133,7 @@ def _corners(boxes: Any, size: Size) -> np.ndarray:
         return np.zeros((0, 4))
     if corners.shape[1:] != (4,) or (corners[:, 2:] < corners[:, :2]).any() or corners.max() <= 1:
         raise InputError(
-            f"The boxes {corners[:1].tolist()} are not left, top, right and bottom in pixels. "
-            "Give upright ones, wrapped in torchvision's tv_tensors.BoundingBoxes with their format."
+            "The Dataset's boxes are not left, top, right and bottom in pixels. "
+            "Wrap them in torchvision's tv_tensors.BoundingBoxes with their format, which must not be a rotated one."
         )
     return corners / np.tile(size, 2)

@@ -25,7 +25,7 @@ def paired_files(folder: Path | None, masks: Path, request: Request) -> dict[str
     mask_names = [name for name in mask_names if masks_at / name not in images]
     if not (names and mask_names):
         raise InputError(
-            f"{masks if names else folder} holds no {'mask' if names else 'image'} that faa reads. "
+            f"There are {len(names):,} images in {folder}, and {len(mask_names):,} other ones in {masks}. "
             "If both are in one folder, pass --only with a glob for the images, such as '*.jpg'."
         )
 
