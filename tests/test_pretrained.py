@@ -13,6 +13,7 @@ from faa.models.architecture import Architecture
 from faa.models.classifier import save_weights
 from faa.models.dial import Dial
 from faa.models.registry import look_up
+from faa.search.features import Features
 from faa.seeds import generator
 from faa.training.loop import Trainer
 from faa.training.plan import training_sides
@@ -172,6 +173,6 @@ def test_where_the_middle_layer_explains_nothing_a_search_looks_at_the_heads_inp
     widths, call = [], Features.__call__
     monkeypatch.setattr(Features, "__call__", lambda *given: widths.append((out := call(*given)).shape[1]) or out)
     noise = (torch.rand(40, 3, 32, 32), torch.arange(40) % 2)
-    search_policy(noise, model="test_resnet", weights=weights, image_size=32, folds=1, progress=heard)
+    search_policy(noise, model=TINY, weights="weights.safetensors", image_size=32, folds=1, progress=heard)
     assert "Trying 32 px, and the last layer" in heard.text
-    assert widths[0] != widths[-1] == timm.create_model("test_resnet").num_features
+    assert widths[0] != widths[-1] == weights.num_features

@@ -43,8 +43,8 @@ def annotation_of(item: Any, layout: LayoutSettings, side: int) -> Annotation:
     for key, value in fields.items():
         if isinstance(value, tv_tensors.BoundingBoxes) or key in BOX_KEYS:
             return Annotation("boxes", value, None if label is value else label)
-    if key := next((key for key in fields if "box" in key), None):
-        raise InputError(f"The format of the Dataset's {key} is unknown. {_KINDS}.")
+    if unknown := [key for key in fields if "box" in key]:
+        raise InputError(f"The format of the Dataset's {unknown[0]} is unknown. {_KINDS}.")
     masks = (value for key, value in fields.items() if isinstance(value, tv_tensors.Mask) or key in MASK_KEYS)
     value = next(masks, fields.get("", label))
     values = as_array(value)
