@@ -124,6 +124,15 @@ def test_a_search_scores_its_candidates_as_the_cpu_does(device):
     assert there.corr(here) > 0.95
 
 
+@pytest.mark.parametrize("device", ["cpu", *GPUS])
+def test_a_search_with_masks_leaves_a_trained_network_on_its_device(images, device):
+    network = torch.nn.Sequential(torch.nn.Conv2d(3, 8, 1), torch.nn.Conv2d(8, 2, 1)).to(device)
+    pairs = [(image, image[0] > 128) for image in images.pixels]
+    policy = search_policy(pairs, model=network, trials=2, top=1, device=device)
+    assert [step.op for step in policy.always] == ["FlipX", "FlipY", "Rotate90"]
+    assert network[0].weight.device.type == device
+
+
 def test_that_comparison_would_notice_other_draws():
     assert random_trials_scores("cpu").corr(random_trials_scores("cpu", seed=1)) < 0.8
 

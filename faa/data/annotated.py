@@ -55,11 +55,10 @@ def load_annotated(
             if is_numbered and len(data.classes) > _LIKELY_CLASSES:
                 progress.warn("These whole numbers count as classes. If they are quantities, pass regression=True.")
             return Loaded("classes", opened, data, load)
-    source = (
-        _Annotated.from_files(dataset, settings, progress)
-        if settings.masks
-        else _Annotated.from_items(dataset, settings)
-    )
+    if settings.masks:
+        source = _Annotated.from_files(dataset, settings, progress)
+    else:
+        source = _Annotated.from_items(dataset, settings)
     check_not_input(output, source.opened.reads(output) or output.resolve() in map(Path.resolve, source.masks.values()))
     task: Task = "dense" if source.is_dense else "vectors"
     return Loaded(task, source.opened, source.load(progress, sides(task)), source.load)
@@ -116,9 +115,8 @@ class _Annotated:
         groups = part.groups if settings.groups is None and isinstance(part, Pairs) else settings.groups
         if groups is not None and len(groups) != len(items):
             raise InputError(f"groups has {len(groups):,} entries for {len(items):,} images. Give one for each.")
-        pairs = Pairs(
-            images, [0] * len(images), groups=None if groups is None else np.asarray(groups)[images.rows].tolist()
-        )
+        kept_groups = None if groups is None else np.asarray(groups)[images.rows].tolist()
+        pairs = Pairs(images, [0] * len(images), groups=kept_groups)
         alone = settings.model_copy(update=dict.fromkeys(("validation", "test", "groups", "columns")))
         opened = replace(OpenDataset.open(pairs, alone, Findings()), name=name_of(dataset))
         return cls(opened, settings, is_dense, {}, images)
