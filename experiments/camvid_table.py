@@ -1,6 +1,7 @@
 """The segmentation table of docs/results.md: a small U-Net on CamVid, in a plain PyTorch loop.
 
     python experiments/camvid_table.py
+    python experiments/camvid_table.py --images 367 --arms full-tolerance --part val
 
 The policy is searched with the network that flip and crop gave for the same seed. It takes one thread. Rows that the
 results file holds are not run again.
@@ -13,6 +14,7 @@ from functools import cache
 from itertools import pairwise, product
 from pathlib import Path
 from typing import Any, NamedTuple
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -75,7 +77,7 @@ def flip_and_crop(key: Key) -> Transform:
 
 
 def searched(key: Key) -> Transform:
-    run = _FOLDER / f"search-{key.steps}-{key.images}-{key.seed}"
+    run = _FOLDER / f"{key.arm}-{key.steps}-{key.images}-{key.seed}"
     policy = search_policy(
         pairs_of("train", key.images),
         model=trained(key._replace(arm="flip-crop")),
@@ -86,8 +88,13 @@ def searched(key: Key) -> Transform:
     return v2.Compose([PolicyTransform(policy, mask_fill=VOID), v2.RandomCrop(CROP)])
 
 
+def with_the_tolerance_for_classes(key: Key) -> Transform:
+    with patch("faa.search.refit._DENSE_SHARE", 1):
+        return searched(key)
+
+
 def usual_albumentations(key: Key) -> Transform:
-    """Those that its documentation suggests for segmentation, at their default strengths where they have one."""
+    """Brightness, contrast and colour are at their default strengths."""
     os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
     import albumentations as A
 
@@ -110,12 +117,13 @@ def usual_albumentations(key: Key) -> Transform:
 
 
 ARMS = {"flip-crop": flip_and_crop, "searched": searched, "albumentations": usual_albumentations}
+ABLATIONS = {"full-tolerance": with_the_tolerance_for_classes}
 
 
 def trained(key: Key) -> nn.Module:
     file = _FOLDER / f"{'-'.join(map(str, key))}.pt"
     if not file.exists():
-        weights = train(key, ARMS[key.arm](key)).state_dict()
+        weights = train(key, (ARMS | ABLATIONS)[key.arm](key)).state_dict()
         _FOLDER.mkdir(parents=True, exist_ok=True)
         torch.save(weights, file)
     network = UNet()
@@ -158,7 +166,7 @@ def mean_iou(network: nn.Module, split: str) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--arms", nargs="*", choices=ARMS, default=list(ARMS))
+    parser.add_argument("--arms", nargs="*", choices=ARMS | ABLATIONS, default=list(ARMS))
     parser.add_argument("--images", nargs="+", type=int, default=[367, 100])
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--steps", type=int, default=2000)
