@@ -19,7 +19,7 @@ from conftest import write_folder
 from faa import InputError, RunError, load_model, load_policy, search_policy, train_model
 from faa.progress import Progress
 from faa.runs.folder import Run
-from faa.search import objectives
+from faa.search.frozen import Frozen
 
 DATA = "--dataset digits --imbalance step:5 --subset 400 --device cpu"
 COMMANDS = {
@@ -93,9 +93,9 @@ def test_finished_trials_are_not_run_again_and_a_torn_line_is_survived(preset, m
     expected = search_policy("digits", run="whole", preset=preset, **options)
     with pytest.raises(KeyboardInterrupt):
         search_policy("digits", run="run", preset=preset, progress=Interrupting("Trying candidates", 23), **options)
-    journal, views, view = next(Path("run/studies").glob("*.journal")), [], objectives.augmented
+    journal, views, view = next(Path("run/studies").glob("*.journal")), [], Frozen.after
     journal.write_bytes(journal.read_bytes()[:-5])
-    monkeypatch.setattr(objectives, "augmented", lambda *arguments: views.append(1) or view(*arguments))
+    monkeypatch.setattr(Frozen, "after", lambda *arguments: views.append(1) or view(*arguments))
     assert search_policy("digits", run="run", preset=preset, **options).sub_policies == expected.sub_policies
     assert len(views) == 3 * (5 if preset == "paper" else 1)
     assert Path("run/trials.csv").read_text() == Path("whole/trials.csv").read_text()

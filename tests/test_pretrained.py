@@ -176,3 +176,10 @@ def test_where_the_middle_layer_explains_nothing_a_search_looks_at_the_heads_inp
     search_policy(noise, model=TINY, weights="weights.safetensors", image_size=32, folds=1, progress=heard)
     assert "Trying 32 px, and the last layer" in heard.text
     assert widths[0] != widths[-1] == weights.num_features
+
+
+def test_a_pretrained_search_with_the_usual_five_folds_is_not_taken_for_one_with_its_own_two(weights):
+    options = {"model": TINY, "weights": "weights.safetensors", "image_size": 32, "trials": 1, "top": 1}
+    write_folder(Path("set"), {"a": 12, "b": 12})
+    policies = [search_policy("set", **options, **more) for more in ({}, {"folds": 5})]
+    assert [policy.provenance["settings"]["folds"] for policy in policies] == [2, 5]

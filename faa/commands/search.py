@@ -64,6 +64,8 @@ def search(settings: SearchSettings) -> SearchResult:
 
     loaded = load_annotated(settings.dataset, settings, progress, partial(_sides, settings), file)
     settings = settings.for_task(loaded.task)
+    if settings.network.pretrained and not settings.time_budget:
+        settings = settings.for_large_images(loaded.task == "dense")
     data = loaded.data
     target = _target(settings, data.decoding, progress)
     plan = Plan.of(settings, data)
@@ -112,8 +114,6 @@ def _find(settings: SearchSettings, loaded: Loaded, plan: Plan, folder: Path, be
     budget = Budget.of(settings, began - _REPORT_SECONDS)
     settings = _with_workers(settings, budget)
     algorithm = settings.narrowed_to(AlgorithmSettings)
-    if settings.network.pretrained and not budget:
-        algorithm = algorithm.for_large_images(loaded.task == "dense")
     units = settings.folds * settings.rounds
     with open_pool(settings, settings.device, units, settings.network.per_gpu, folder) as pool:
         context = SearchContext(
@@ -131,7 +131,7 @@ def _find(settings: SearchSettings, loaded: Loaded, plan: Plan, folder: Path, be
             evidence = None
             policy = paper_policy(search)
     write_gains(folder, evidence)
-    write_trials(folder, search.context.settings.top)
+    write_trials(folder, settings.top)
     provenance = {
         "dataset": data.record(),
         "settings": settings.identity() | search.context.settings.identity() | search.context.plan.record(),
