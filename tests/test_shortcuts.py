@@ -41,7 +41,11 @@ def test_images_that_an_augmentation_left_alone_skip_the_network_and_change_no_o
     architecture = Architecture(model="small", classes=10, channels=3, image_size=8)
     model = architecture.build().eval()
     context = SimpleNamespace(
-        images=images, plan=SimpleNamespace(architecture=architecture), device=torch.device("cpu")
+        images=images,
+        plan=SimpleNamespace(architecture=architecture),
+        device=torch.device("cpu"),
+        fill="grey",
+        is_dense=False,
     )
     sizes = []
     frozen = Frozen(lambda batch: sizes.append(len(batch)) or model(batch), context, np.arange(100))

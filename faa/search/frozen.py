@@ -31,9 +31,8 @@ class Frozen:
 
     def __init__(self, network: Network, context: SearchContext, rows: Indices) -> None:
         architecture = context.plan.architecture
-        cached_as = (
-            network.depth if isinstance(network, Features) and not context.is_dense else None
-        )  # too large if dense
+        # A grid for masks or boxes would fill the disk.
+        cached_as = network.depth if isinstance(network, Features) and not context.is_dense else None
         self._extractor = Extractor(network, architecture, context.device, cached_as)
         self._side = network.side if isinstance(network, Features) else 1
         self._fill = context.fill
