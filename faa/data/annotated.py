@@ -16,7 +16,7 @@ from faa.data.image_files import Broken, open_image, read_in_parallel, report_br
 from faa.data.images import Images, Indices
 from faa.data.loading import Data, load_opened, with_duplicates, with_levels
 from faa.data.opening import OpenDataset, name_of, parts_by_split, path_of
-from faa.data.readers.dataset import Pairs, items_of
+from faa.data.readers.dataset import Pairs, groups_of, items_of
 from faa.data.readers.file_names import group_in
 from faa.data.readers.item_targets import annotation_of, image_of, targets_of
 from faa.data.readers.items import NotAClassError, reading_item
@@ -112,9 +112,7 @@ class _Annotated:
         with reading_item(0):
             is_dense = annotation_of(items[0], settings, side=1).kind != "vector"
         images = _ImagesOf(items, _rows(len(items), settings, is_dense), settings)
-        groups = part.groups if settings.groups is None and isinstance(part, Pairs) else settings.groups
-        if groups is not None and len(groups) != len(items):
-            raise InputError(f"groups has {len(groups):,} entries for {len(items):,} images. Give one for each.")
+        groups = groups_of(part, settings.groups, len(items))
         kept_groups = None if groups is None else np.asarray(groups)[images.rows].tolist()
         pairs = Pairs(images, [0] * len(images), groups=kept_groups)
         alone = settings.model_copy(update=dict.fromkeys(("validation", "test", "groups", "columns")))

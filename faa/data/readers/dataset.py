@@ -65,9 +65,7 @@ def read_dataset(dataset: Any, split: Split, groups: Any, request: Request) -> L
             "only=, label_from= and group_by= go by the names of files. For a Dataset, pass a Subset, or groups=."
         )
     items = items_of(dataset)
-    groups = dataset.groups if groups is None and isinstance(dataset, Pairs) else groups
-    if groups is not None and len(groups) != len(items):
-        raise InputError(f"groups has {len(groups):,} entries for {len(items):,} images. Give one for each.")
+    groups = groups_of(dataset, groups, len(items))
     sample = {row: read_item(items, row, layout) for row in range(0, len(items), len(items) // _SAMPLE + 1)}
     for row, item in sample.items():
         if not are_equal(item.image, read_item(items, row, layout).image):
@@ -91,6 +89,14 @@ def read_dataset(dataset: Any, split: Split, groups: Any, request: Request) -> L
         sample=[item.image for item in sample.values()],
         class_names={index: class_name(name) for index, name in names.items()},
     )
+
+
+def groups_of(dataset: Any, given: Any, count: int) -> Any:
+    """Return the `given` groups, or else the data set's own, if there are any."""
+    groups = dataset.groups if given is None and isinstance(dataset, Pairs) else given
+    if groups is not None and len(groups) != count:
+        raise InputError(f"groups has {len(groups):,} entries for {count:,} images. Give one for each.")
+    return groups
 
 
 def _cells(item: Item, row: int, headings: list[str], split: Split) -> list[str]:
