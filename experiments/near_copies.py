@@ -13,7 +13,7 @@ import pandas as pd
 from PIL import Image, ImageEnhance
 
 from faa.data.decode.decoding import Sides
-from faa.data.decode.signatures import signatures_for, signatures_of, thumbnail_of
+from faa.data.decode.perceptual_hashes import phashes_for, phashes_of, thumbnail_of
 from faa.data.duplicates.sets import find_sets
 from faa.data.findings import Findings
 from faa.data.images import to_pillow
@@ -61,8 +61,8 @@ def measure(dataset: str) -> dict[str, object]:
         for row in rows
     ]
     labels = np.concatenate([part.labels for part in parts])
-    signatures = np.concatenate([*map(signatures_for, parts), signatures_of(planted)])
-    again = find_sets(signatures, np.r_[labels, labels[originals.ravel()]]).duplicates
+    phashes = np.concatenate([*map(phashes_for, parts), phashes_of(planted)])
+    again = find_sets(phashes, np.r_[labels, labels[originals.ravel()]]).duplicates
     found = (again[len(pixels) :].reshape(originals.shape) == again[originals]).mean(1)
     counts = {"Images": len(pixels), "Sets": int((sizes > 1).sum()), "Largest": int(sizes.max())}
     return {"Data set": opened.name, **counts, **dict(zip(VARIANTS, (100 * found).round(1), strict=True))}

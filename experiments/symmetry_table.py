@@ -64,7 +64,7 @@ def measure(name: str, size: int, seed: int) -> dict[str, float]:
     # The operations' probes come after the symmetries', and don't affect them.
     quicker = settings.model_copy(update={"exclude": tuple(OPERATIONS.keys() - SYMMETRIES.keys())})
     with open_pool(WorkerSettings(workers=1), "cpu", 1) as pool, tempfile.TemporaryDirectory() as folder:
-        context = SearchContext(data.train, Plan.of(settings, data), quicker, pool.device)
+        context = SearchContext(data.train, Plan.from_settings(settings, data), quicker, pool.device)
         evidence = Evidence.measure(Search(context, pool, Path(folder), Progress()))
     taken = {op: op in evidence.always(settings) for op in SYMMETRIES}
     kept = {f"{op}_r2_kept": round(symmetry.r2_kept, 2) for op, symmetry in evidence.symmetries.items()}

@@ -35,7 +35,7 @@ class Budget:
     began: float  # by `time.time`, which the nodes of a cluster share
 
     @classmethod
-    def of(cls, settings: BudgetSettings, began: float) -> Self | None:
+    def from_settings(cls, settings: BudgetSettings, began: float) -> Self | None:
         return cls(float(settings.time_budget), began) if settings.time_budget else None
 
     def left(self) -> float:

@@ -13,7 +13,7 @@ _OUT_OF_MEMORY = re.compile("out of memory|can't allocate memory|not enough memo
 
 
 def limit_threads() -> None:
-    """torch starts one for each of the host's cores."""
+    """Limit torch's threads to the usable cores. It starts one for each of the host's."""
     if (threads := torch.get_num_threads()) > 1 and (cores := usable_cores()) < threads:
         torch.set_num_threads(cores)
 
@@ -34,7 +34,7 @@ def pick_device(name: str = "auto") -> torch.device:
 
 
 def _check_kernels(device: torch.device) -> None:
-    """PyPI's torch has none for a V100, a P100 or a GTX 10xx, and itself only warns."""
+    """Check that torch can compute on this GPU. PyPI's has no kernels for a V100, a P100 or a GTX 10xx."""
     try:
         torch.ones(1, device=device).add_(1).item()
     except RuntimeError as error:
@@ -54,7 +54,7 @@ def send(values: torch.Tensor, device: torch.device) -> torch.Tensor:
 
 
 def has_fast_bfloat16(device: torch.device) -> bool:
-    """Emulated bfloat16 is far slower than float32."""
+    """Whether the device has native bfloat16. Emulating it is far slower than float32."""
     if device.type == "cuda":
         with torch.cuda.device(device):
             return torch.cuda.is_bf16_supported(including_emulation=False)
@@ -63,7 +63,7 @@ def has_fast_bfloat16(device: torch.device) -> bool:
 
 @contextmanager
 def enough_memory() -> Iterator[None]:
-    """Say what to do if the block runs out of it."""
+    """Turn an out-of-memory error in the block into one that says what to do."""
     try:
         yield
     except (RuntimeError, MemoryError) as error:

@@ -6,13 +6,13 @@ from PIL import Image
 BACKGROUND = (255, 255, 255)
 
 
-def is_deep(image: Image.Image) -> bool:
+def has_high_depth(image: Image.Image) -> bool:
     return image.mode.startswith("I") or image.mode == "F"
 
 
 def to_8_bit(image: Image.Image) -> Image.Image:
-    """Return an L or RGB image. Deep greys are scaled down, and transparent pixels go onto white."""
-    if is_deep(image):  # Pillow's own conversion clips these at 255
+    """Return an L or RGB image. High bit depths are scaled down, and transparent pixels go onto white."""
+    if has_high_depth(image):  # Pillow's own conversion clips these at 255
         white = 1 if image.mode == "F" else 65535
         levels = np.asarray(image, dtype=np.float32) / white
         if not (levels.min() >= 0 and levels.max() <= 1):

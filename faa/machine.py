@@ -16,7 +16,7 @@ def usable_cores() -> int:
 
 
 def usable_memory() -> int:
-    """In bytes."""
+    """Return the memory limit in bytes."""
     import psutil
 
     limits = [psutil.virtual_memory().total]
@@ -29,7 +29,7 @@ def usable_memory() -> int:
 
 
 def _limit_files() -> list[Path]:
-    """Those of cgroups version 1 and 2. A limit may be set on any ancestor of this process's group."""
+    """Return the limit files of cgroups 1 and 2. A limit may be set on any ancestor of this process's group."""
     own = Path()
     with suppress(OSError):
         own = Path(_OWN_CGROUP.read_text().partition("0::/")[2].strip())

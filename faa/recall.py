@@ -32,7 +32,7 @@ class RecallTarget:
 
 
 def _as_name(name: Any) -> Any:
-    """Classes from Python are often numbers."""
+    """Convert to text, since classes from Python are often numbers."""
     return name if name is None else str(name)
 
 
@@ -43,7 +43,7 @@ def _check_share(share: float) -> float:
 
 
 def _parse_recall(given: Any) -> Any:
-    """A class's name may itself hold an equals sign."""
+    """Parse CLASS=SHARE. A class's name may itself hold an equals sign."""
     if given is None:
         return None
     try:
@@ -68,7 +68,7 @@ class RecallSettings(Settings):
     """The share of the other classes' images that must not be called normal. By default 0.95."""
 
     def recall_target(self, stored: RecallTarget | None = None) -> RecallTarget | None:
-        """The one that is asked for. `--catch` alone changes the share of a run's `stored` one."""
+        """Return the target that is asked for. `--catch` alone changes the share of a run's `stored` one."""
         if isinstance(self.recall, Mapping):
             return RecallTarget(*next(iter(self.recall.items())))
         if self.normal is not None:

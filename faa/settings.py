@@ -18,7 +18,7 @@ from faa.errors import InputError
 
 class Mark(Enum):
     PYTHON_ONLY = "It has no flag."
-    ARGUMENT = "On the command line it has a place, and no name."
+    ARGUMENT = "On the command line it is a positional argument."
     NOT_IDENTITY = "It can't change a result, or the run records what it resolves to, such as the images' fingerprint."
 
 
@@ -28,7 +28,7 @@ NOT_IDENTITY = Mark.NOT_IDENTITY
 
 # The limits are far beyond any use. They turn a slip of the finger into a message, rather than into a hang.
 Count = Annotated[int, Field(ge=1, le=10**9)]
-Length = Annotated[int, Field(ge=1, le=10**6)]  # of a training or a chain
+Length = Annotated[int, Field(ge=1, le=10**6)]  # of a training or a study
 Few = Annotated[int, Field(ge=1, le=1024)]  # folds, seeds, workers and the like
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 
@@ -45,7 +45,7 @@ Location = Annotated[PathLike | None, AsGiven, NOT_IDENTITY]
 
 
 class Settings(BaseModel):
-    """Frozen, and checked on creation. An error names the flag at fault."""
+    """Frozen settings that are checked on creation. An error names the flag at fault."""
 
     model_config = ConfigDict(
         frozen=True,
@@ -89,7 +89,7 @@ class Settings(BaseModel):
 
     @classmethod
     def _explain(cls, errors: Sequence[Any]) -> str:
-        """Of a union's errors, one from our own checks says most."""
+        """Explain the most telling of pydantic's errors, which for a union is one from our own checks."""
         error = next((error for error in errors if error["type"] in ("extra_forbidden", "value_error")), errors[0])
         problem = str(error.get("ctx", {}).get("error", error["msg"]))
         if not error["loc"]:
@@ -113,5 +113,5 @@ def _unknown(name: str, valid: list[str]) -> str:
 
 
 def _initials(name: str) -> str:
-    """So that `learning_rate` finds `lr`."""
+    """Abbreviate a name, so that `learning_rate` finds `lr`."""
     return "".join(word[:1] for word in name.split("_"))

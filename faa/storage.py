@@ -62,7 +62,7 @@ def read_limited(path: Path, limit: int) -> bytes:
 
 @contextmanager
 def reading_stored(path: Path, remedy: str) -> Iterator[None]:
-    """Whatever goes wrong in the block, which reads a file of ours, means that the file is damaged."""
+    """Report any error in the block, which reads a file of ours, as damage to that file."""
     try:
         yield
     except InputError:
@@ -87,7 +87,7 @@ def read_stored[T](path: Path, kind: type[T], remedy: str) -> T:
 
 
 def _encoded(content: str | bytes) -> bytes:
-    """A file name that isn't valid Unicode comes out as escapes, which JSON reads back."""
+    """Encode as UTF-8. A file name that isn't valid Unicode comes out as escapes, which JSON reads back."""
     return content.encode(errors="backslashreplace") if isinstance(content, str) else content
 
 
@@ -98,12 +98,12 @@ def _writing(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise RunError(
-            f"Can't write {path}: {error.strerror}. Make room or mend that, and run the same command to continue."
+            f"Can't write {path}: {error.strerror}. Make room or fix that, and run the same command to continue."
         ) from error
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:
-    """Readers of `path` see the old content or the new, never a part, even after a power cut."""
+    """Write so that readers see the old content or the new, never a part, even after a power cut."""
     partial = path.with_name(f".{path.name}.{os.getpid()}{PARTIAL}")
     with _writing(path):
         try:

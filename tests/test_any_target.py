@@ -217,7 +217,7 @@ def test_a_squeeze_and_excitation_in_the_middle_gives_way_to_a_layer_with_places
     [
         ({"layer": "secnd"}, "no layer secnd.*second"),
         ({"model": nn.Conv2d(1, 2, 1)}, "fails on images of 32 px with 3 channel"),
-        ({"model": nn.Sequential(nn.Flatten(), nn.Linear(3072, 2))}, "features that have places"),
+        ({"model": nn.Sequential(nn.Flatten(), nn.Linear(3072, 2))}, "spatial features"),
         ({"model": lambda classes: Segmenter(), "preprocess": None}, "give a trained network"),
         ({"model": "resnet18"}, "preprocess and layer are those of a trained network"),
         ({"objective": "mean-loss"}, "drop target, preset, objective"),
@@ -325,7 +325,7 @@ def test_boxes_move_as_their_mask_does():
     mask[0, 4:12, 8:20] = 1
     boxes = np.array([[[8 / 32, 4 / 32, 20 / 32, 12 / 32, 1], [0, 0, 0, 0, 0]]])
     steps = (Step(op="FlipX", p=1, magnitude=0), Step(op="TranslateY", p=1, magnitude=0.25 / 0.45, sign=1))
-    program = Program.of_steps([steps], "grey")
+    program = Program.from_steps([steps], "grey")
     geometries = program.geometries(program.draw(1), 32, 32)
     shares = Boxes(boxes, ("a", "b"), "boxes").moved(geometries).shares(8)
     assert shares[0, 1, 3:5, 3:6] == pytest.approx(1, abs=1e-4)

@@ -38,8 +38,8 @@ def test_search_train_and_eval_on_a_folder_with_rare_classes_and_odd_names(faa, 
     assert all(row["recall"][2] is None and 0 <= row["balanced_accuracy"] <= 1 for row in result["sweep"])
     figure = evaluation_plot(evaluate(run))
     assert (run / "eval.png").read_bytes() == png(figure)
-    _, along_the_dial, _, confusion = figure.axes
-    curves = {line.get_label(): list(line.get_ydata()) for line in along_the_dial.lines}
+    _, against_beta, _, confusion = figure.axes
+    curves = {line.get_label(): list(line.get_ydata()) for line in against_beta.lines}
     assert curves["Balanced"] == pytest.approx([100 * row["balanced_accuracy"] for row in result["sweep"]])
     assert [int(text.get_text()) for text in confusion.texts] == [n for row in result["confusion"] for n in row if n]
     out = faa("eval", run, "--beta", 0.95)[1]

@@ -7,7 +7,7 @@ from conftest import write_folder, write_photos
 from PIL import Image
 
 from faa import Policy, Step, compare_policy, save_policy
-from faa.evaluation.comparison import chance_ceiling, compared
+from faa.evaluation.comparison import chance_upper_bound, compared
 
 LABELS = np.repeat([0, 1], 500)
 
@@ -48,7 +48,7 @@ def test_equal_gains_give_an_interval_of_one_test_image_to_each_side():
 
 
 def test_models_at_chance_get_no_verdict(faa):
-    assert chance_ceiling(np.repeat([0, 1], 50)) == pytest.approx(0.5 + 1.96 * 0.05)
+    assert chance_upper_bound(np.repeat([0, 1], 50)) == pytest.approx(0.5 + 1.96 * 0.05)
     assert against([0.5, 0.51], [0.55, 0.56], LABELS[::10]).verdict == "no verdict: both are at chance"
     assert against([0.5, 0.51], [0.65, 0.66], LABELS[::10]).verdict == "policy is better"
     write_photos(Path("set"), [f"{name}/{number}.png" for name in "ab" for number in range(40)])

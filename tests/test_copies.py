@@ -7,7 +7,7 @@ import pytest
 from conftest import photo
 from PIL import Image, ImageEnhance
 
-from faa.data.decode.signatures import signatures_of, thumbnail_of
+from faa.data.decode.perceptual_hashes import phashes_of, thumbnail_of
 from faa.data.duplicates import similarity
 from faa.data.duplicates.sets import find_sets
 
@@ -32,7 +32,7 @@ def variants(image):
 
 def sets_of(images, labels=None):
     labels = np.zeros(len(images), int) if labels is None else np.array(labels)
-    return find_sets(signatures_of([thumbnail_of(image) for image in images]), labels).duplicates
+    return find_sets(phashes_of([thumbnail_of(image) for image in images]), labels).duplicates
 
 
 def assert_sets(found, size):

@@ -9,7 +9,7 @@ from torch import nn
 from faa import InputError, RunError
 from faa.devices import enough_memory, pick_device
 from faa.models.architecture import Architecture
-from faa.models.layout import bears_channels_last, moved_for_training
+from faa.models.layout import moved_for_training, supports_channels_last
 
 
 class PoolsByFunction(nn.Linear):
@@ -24,7 +24,7 @@ class PoolsByFunction(nn.Linear):
 def test_channels_last_stays_away_from_apple_gpus_and_from_padded_pooling_on_cuda(model, on_cuda):
     assert callable(model) or timm.is_model(model)
     classifier = Architecture(model=model, classes=2, channels=3, image_size=32).build()
-    found = [bears_channels_last(classifier, torch.device(name), 32) for name in ("cpu", "cuda", "mps")]
+    found = [supports_channels_last(classifier, torch.device(name), 32) for name in ("cpu", "cuda", "mps")]
     assert found == [True, on_cuda, False]
 
 

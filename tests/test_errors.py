@@ -95,7 +95,7 @@ import sys, torch
 from faa.augment.operations import OPERATIONS
 from faa.augment.program import Instruction, Program
 torch.manual_seed(0)
-program = Program([[Instruction.of(name, 1, operation.limit / 2)] for name, operation in OPERATIONS.items()])
+program = Program([[Instruction.from_amount(name, 1, operation.limit / 2)] for name, operation in OPERATIONS.items()])
 program.load_kernels()
 print(program.on_batch(torch.randint(256, (300, 3, 8, 8)).byte(), program.draw(300)).sum().item())
 print("scipy.linalg" in sys.modules)

@@ -76,7 +76,7 @@ def test_two_arrows_among_a_hundred_signs_keep_the_flip_from_all_classes(heard):
 def test_a_flip_that_the_user_vouches_for_is_taken(heard):
     policy = search([sign(turned=False, mirrored=False) for _ in range(6)], heard, always="flipx")
     assert set(always(policy)) == {"FlipX", "FlipY"}
-    assert "FlipX for all classes, since you vouch for it" in heard.text
+    assert "FlipX for all classes, as --always asks" in heard.text
 
 
 def test_twin_classes_and_a_tiny_one_hold_back_no_flip():

@@ -17,8 +17,8 @@ from faa.augment.program import Program
 from faa.data.decode.decoding import Decoding
 from faa.data.images import Images
 from faa.models.architecture import Architecture
+from faa.models.beta_range import BetaRange
 from faa.models.classifier import save_weights
-from faa.models.dial import Dial
 from faa.models.registry import NETWORKS
 from faa.search.context import SearchContext
 from faa.search.folds import Fold
@@ -47,8 +47,8 @@ def float32(monkeypatch):
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
 
 
-def trainer(images, device, model="resnet18", dial=None, policy="crop-flip", form="offset"):
-    architecture = Architecture(model=model, width=8, classes=2, channels=3, image_size=32, dial=dial)
+def trainer(images, device, model="resnet18", beta_range=None, policy="crop-flip", form="offset"):
+    architecture = Architecture(model=model, width=8, classes=2, channels=3, image_size=32, beta_range=beta_range)
     return Trainer(architecture, images, resolve(policy), RECIPE, form=form, seed=0, device=torch.device(device))
 
 
@@ -56,7 +56,7 @@ def trainer(images, device, model="resnet18", dial=None, policy="crop-flip", for
 @pytest.mark.parametrize("op", OPERATIONS)
 def test_operations_agree(images, device, op):
     levels, _ = images[:12].uint8_tensors(CPU)
-    program = Program.of_steps([(Step(op=op, p=0.8, magnitude=0.7),)], "reflect")
+    program = Program.from_steps([(Step(op=op, p=0.8, magnitude=0.7),)], "reflect")
     chance = program.draw(len(levels))
     rounding = 2 if op == "Blur" else 1  # Pillow rounds after each of six passes
     for batch, tolerance in ((levels, rounding), (levels / 255, 1 / 255)):
@@ -86,7 +86,7 @@ def test_training_agrees(images, float32, device, model):
 
 @pytest.mark.parametrize("device", CUDA)
 def test_a_replayed_yoto_step_learns_as_a_plain_one_and_after_a_restart(images, device):
-    replayed, plain, continued = (trainer(images, device, dial=Dial()) for _ in range(3))
+    replayed, plain, continued = (trainer(images, device, beta_range=BetaRange()) for _ in range(3))
     plain._forward_backward = plain._forward_backward._step
     replayed.run_epoch()
     checkpoint.restore(continued, checkpoint.dump(replayed))
@@ -155,7 +155,7 @@ class Crossings(TorchDispatchMode):
 @pytest.mark.parametrize("model", NETWORKS)
 def test_a_training_step_never_leaves_its_device(images, model, form, monkeypatch):
     monkeypatch.setattr(torch, "autocast", lambda *args, **kwargs: torch.enable_grad())  # it doesn't know `meta`
-    learner = trainer(images, "meta", model, Dial(), form=form)
+    learner = trainer(images, "meta", model, BetaRange(), form=form)
     stage = BatchStage(resolve("random").program, "shift", replace(RECIPE, batch_size=100), classes=2, epoch=0)
     x, y = next(epoch_batches(learner._dataset, stage, 0))  # reading a meta tensor would raise
     betas = torch.empty(len(y), dtype=torch.float64, device="meta")

@@ -100,7 +100,7 @@ def test_imports_point_down_and_form_no_circle():
         "from faa import train_model",
         "from faa.search import folds",
         "from ..search.folds import split",
-        "def later():\n    from faa.models.dial import Dial",
+        "def later():\n    from faa.models.beta_range import BetaRange",
     ],
 )
 def test_an_upward_import_is_found_in_any_form(line):

@@ -142,7 +142,7 @@ def test_a_target_holds_at_a_beta_between_the_stored_ones(parts, heard):
     trained = train_model(root, model="small", width=8, epochs=3, yoto=True, recall="light=0.8", progress=heard)
     assert "Recall of light, with a target of 80.0%: 40 of 50 (80.0%" in heard.text
     assert heard.text.count("Precision: ") == 2
-    beta = np.mean(trained.model.dial.stops()[2:4])
+    beta = np.mean(trained.model.beta_range.grid()[2:4])
     labels = [row.label for row in predict_files(trained, root / "val/light", beta=beta, recall="light=0.8")]
     assert labels.count("light") == 40
 

@@ -24,7 +24,7 @@ TOLERANCE = TOLERANCE | {op: TOLERANCE[op] or 1 for op in CAMERA}
 
 
 def program(op, magnitude=1.0, sign=None, fill="grey"):
-    return Program.of_steps([(Step(op=op, p=1, magnitude=magnitude, sign=sign),)], fill)
+    return Program.from_steps([(Step(op=op, p=1, magnitude=magnitude, sign=sign),)], fill)
 
 
 def on_tensor(program, image, chance=None, by_torch=False):
@@ -78,7 +78,8 @@ from faa.augment.program import Instruction, Program
 torch.manual_seed(0)
 for op, kind in OPERATIONS.items():
     for fill in ("grey", "reflect"):
-        program = Program([[Instruction.of(op, 1, kind.limit * times)] for times in (0.4, 1 + 8 * kind.signed)], fill)
+        amounts = (0.4 * kind.limit, (1 + 8 * kind.signed) * kind.limit)
+        program = Program([[Instruction.from_amount(op, 1, amount)] for amount in amounts], fill)
         for shape in ((1, 1, 1), (3, 1, 9), (3, 9, 1), (1, 2, 2), (3, 17, 17), (3, 0, 4)):
             images = torch.randint(256, (4, *shape), dtype=torch.uint8)
             print(op, fill, shape, hashlib.sha256(program.on_batch(images, program.draw(4)).numpy()).hexdigest())
@@ -125,7 +126,7 @@ def test_a_batch_equals_its_single_images_and_the_input_is_untouched(op, scale):
 @pytest.mark.parametrize("op", [name for name, operation in OPERATIONS.items() if operation.limit])
 def test_an_amount_of_zero_changes_nothing(op):
     """A step of magnitude 0 is skipped, so this goes round that, to the kernels themselves."""
-    kernel = Program([[Instruction.of(op, p=1, amount=0)]])
+    kernel = Program([[Instruction.from_amount(op, p=1, amount=0)]])
     assert kernel.uses()[0].rate == 1
     images = torch.randint(256, (4, 3, 9, 7), dtype=torch.uint8)
     assert torch.equal(kernel.on_batch(images, kernel.draw(4)), images)

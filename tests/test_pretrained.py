@@ -10,8 +10,8 @@ from conftest import write_folder
 from faa import InputError, compare_policy, evaluate, fold_film, load_model, search_policy, train_model
 from faa.augment.crops import random_resized_crop, random_shrink
 from faa.models.architecture import Architecture
+from faa.models.beta_range import BetaRange
 from faa.models.classifier import save_weights
-from faa.models.dial import Dial
 from faa.models.registry import look_up
 from faa.search.features import Features
 from faa.seeds import generator
@@ -31,7 +31,7 @@ def weights():
 
 def test_the_first_step_sees_the_pretrained_network_unchanged_at_every_beta(weights):
     options = {"classes": 1000, "channels": 3, "image_size": 32, "weights": Path("weights.safetensors")}
-    model = Architecture(model=TINY, dial=Dial(), pretrained=True, **options).build(to_train=True).eval()
+    model = Architecture(model=TINY, beta_range=BetaRange(), pretrained=True, **options).build(to_train=True).eval()
     images, config = torch.rand(2, 3, 32, 32), weights.pretrained_cfg
     expected = weights(
         (images - torch.tensor(config["mean"]).view(3, 1, 1)) / torch.tensor(config["std"]).view(3, 1, 1)

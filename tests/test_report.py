@@ -53,7 +53,7 @@ def test_every_figure_follows_the_slider_and_validation_has_its_own_heading(brow
     assert "validation" not in page.locator("#test").inner_text()
     assert page.locator("#test .recalls:visible td:first-child").all_inner_texts() == list(CLASSES)
 
-    betas, seen = trained.model.dial.stops(), []
+    betas, seen = trained.model.beta_range.grid(), []
     for key, beta in (("Home", betas[0]), ("End", betas[-1])):
         page.locator("#beta").press(key)
         result = evaluate(trained, beta)
@@ -72,7 +72,7 @@ def test_every_figure_follows_the_slider_and_validation_has_its_own_heading(brow
             )
             assert texts(".interval")[0] == " to ".join(percents(scores.intervals["balanced_accuracy"]))
             assert texts(".count") == [str(count or "") for row in figures.confusion for count in row]
-            assert texts(".alarms")[0].split("\n")[:3] == figures.alarms.in_words()
+            assert texts(".alarms")[0].split("\n")[:3] == figures.alarms.describe()
             for label in (2, 0):
                 page.locator(f"{part} select.curve").select_option(str(label))
                 assert page.locator(f"{part} circle:visible").get_attribute("cx") == percents(scores.recall)[label]

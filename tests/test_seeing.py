@@ -16,7 +16,7 @@ from torch import nn
 from faa import Policy, Step, compare_policy, evaluate, predict_files, train_model
 from faa.data.decode.close_ups import close_ups
 from faa.evaluation.saliency import saliency
-from faa.evaluation.sweep import _surest_mistakes
+from faa.evaluation.sweep import _most_confident_mistakes
 from faa.models.classifier import Classifier
 from faa.report import fonts, plots
 
@@ -55,7 +55,7 @@ def test_eval_says_when_the_report_is_of_other_test_images(heard):
 
 def test_a_class_whose_mistakes_are_all_unsure_still_gets_some_listed():
     labels = np.repeat([0, 1, 2], [100, 10, 3])
-    found = _surest_mistakes(labels, labels + 1, np.linspace(1, 0.5, len(labels)))
+    found = _most_confident_mistakes(labels, labels + 1, np.linspace(1, 0.5, len(labels)))
     assert [mistake.row for mistake in found] == [*range(24), *range(100, 106), 110, 111, 112]
 
 
@@ -67,16 +67,16 @@ def test_saliency_points_at_the_mark_that_decides():
     images[:, :, 13, 6] = 1
     model = Classifier(network, 1, 2).eval()
     model.views = ("Original", "FlipX")
-    for heat in saliency(model, images, torch.ones(9).long(), torch.zeros(9).long(), 0):
-        assert heat.nonzero().tolist() == [[3, 1]]
+    for heatmap in saliency(model, images, torch.ones(9).long(), torch.zeros(9).long(), 0):
+        assert heatmap.nonzero().tolist() == [[3, 1]]
 
 
 @pytest.mark.parametrize(("name", "grid"), [("test_vit", 6), ("test_convnext", 6), ("test_resnet", 6)])
 def test_saliency_finds_the_places_in_other_kinds_of_network(name, grid):
     network = timm.create_model(name, num_classes=2, **({"img_size": 96} if name == "test_vit" else {}))
     model = Classifier(network, 3, 2).eval()
-    heats = saliency(model, torch.rand(4, 3, 96, 96), torch.tensor([0, 1, 0, 1]), torch.tensor([1, 0, 1, 0]), 0)
-    assert (heats[0].shape, torch.stack(heats).max()) == ((grid, grid), 1)
+    heatmaps = saliency(model, torch.rand(4, 3, 96, 96), torch.tensor([0, 1, 0, 1]), torch.tensor([1, 0, 1, 0]), 0)
+    assert (heatmaps[0].shape, torch.stack(heatmaps).max()) == ((grid, grid), 1)
     assert all(weight.grad is None for weight in model.parameters())
 
 

@@ -94,7 +94,7 @@ def test_opencv_runs_a_static_export_with_all_of_its_views(model, side):
     policy = Policy(always=list(SYMMETRIES.values()), sub_policies=[])
     folder = write_folder(Path("set"), {"a": 10, "b": 6})
     trained = train_model(folder, policy, model=model, image_size=side, views=8, yoto=True, epochs=1, device="cpu")
-    assert export_model(trained, "m.onnx", beta=1, static=True).beta == trained.model.dial.stops()[-1]
+    assert export_model(trained, "m.onnx", beta=1, static=True).beta == trained.model.beta_range.grid()[-1]
     photo(side, side).save("one.png")
     network = cv2.dnn.readNetFromONNX("m.onnx")
     network.setInput(np.array(photo(side, side))[None])

@@ -165,8 +165,8 @@ def test_a_split_never_empties_a_class_or_parts_copies(rows, grouped):
     labels, groups, levels = zip(*rows, strict=True)
     pixels = np.array(levels, np.uint8).reshape(-1, 1, 1, 1)
     images = Images(pixels, np.array(labels), groups=np.array(groups, object) if grouped else None)
-    lots = np.random.default_rng(0).random(len(images))
-    kept, held = (images[part] for part in hold_out(in_clusters(images), 0.4, lots))
+    priorities = np.random.default_rng(0).random(len(images))
+    kept, held = (images[part] for part in hold_out(in_clusters(images), 0.4, priorities))
     assert set(kept.labels) == set(labels)
     assert not set(kept.groups if grouped else kept.hashes()) & set(held.groups if grouped else held.hashes()) - {""}
 

@@ -33,13 +33,13 @@ def network(model, **options):
 
 
 def test_the_schedules_are_the_published_ones():
-    rates = [REFERENCE.rate_at(epoch / 100) for epoch in (0, 49.9, 50, 84.9, 85)]
+    rates = [REFERENCE.lr_at(epoch / 100) for epoch in (0, 49.9, 50, 84.9, 85)]
     assert rates == pytest.approx([0.1, 0.1, 0.01, 0.01, 0.001])
-    assert [PAPER.rate_at(epoch / 200) for epoch in (2.5, 5, 102.5, 200)] == pytest.approx([0.05, 0.1, 0.05, 0])
+    assert [PAPER.lr_at(epoch / 200) for epoch in (2.5, 5, 102.5, 200)] == pytest.approx([0.05, 0.1, 0.05, 0])
 
 
 def test_a_fine_tuning_of_few_steps_never_reaches_the_full_rate():
-    short, long = ([FINE_TUNE.rate_of_step(step, steps) / 1.5e-3 for step in range(steps)] for steps in (4, 1000))
+    short, long = ([FINE_TUNE.lr_of_step(step, steps) / 1.5e-3 for step in range(steps)] for steps in (4, 1000))
     assert short == pytest.approx([0.5 / 35, 1.5 / 35, 2.5 / 35, 3.5 / 35])
     assert max(long) == pytest.approx(1, abs=0.001)
 

@@ -13,10 +13,10 @@ from torch.utils.data import TensorDataset
 
 from faa import InputError, evaluate, fold_film, load_model, train_model
 from faa.data.images import Images
-from faa.evaluation.beta_choice import first_as_good_as_the_best
+from faa.evaluation.beta_choice import first_not_significantly_worse
 from faa.evaluation.validation import set_aside
 from faa.models.architecture import Architecture
-from faa.models.dial import Dial
+from faa.models.beta_range import BetaRange
 from faa.training.loss import BalancedLoss, class_weights
 from faa.training.starting_point import untrained
 
@@ -74,15 +74,15 @@ def test_label_smoothing_never_hands_a_common_image_to_a_very_rare_class():
     assert logits[0, 0] > logits[0, 1] + 1
 
 
-def test_the_dial_is_log_uniform_and_scaled_to_plus_and_minus_one():
-    gaps = Dial().gap(torch.tensor([0, 0.5, 1]))
+def test_the_beta_range_is_log_uniform_and_scaled_to_plus_and_minus_one():
+    gaps = BetaRange().gap(torch.tensor([0, 0.5, 1]))
     torch.testing.assert_close(gaps, beta(0.1, 1e-3, 1e-5))
-    torch.testing.assert_close(Dial().condition(gaps), torch.tensor([1.0, 0, -1]))
+    torch.testing.assert_close(BetaRange().condition(gaps), torch.tensor([1.0, 0, -1]))
 
 
 @pytest.mark.parametrize("counts", [(20, 200), (250, 5000), (1, 40)])
-def test_the_default_dial_spans_the_whole_change_in_weights_and_wastes_little(counts):
-    weights = class_weights(torch.tensor(counts), beta(*Dial.spanning(*counts).stops(9)))
+def test_the_default_beta_range_spans_the_whole_change_in_weights_and_wastes_little(counts):
+    weights = class_weights(torch.tensor(counts), beta(*BetaRange.spanning(*counts).stops(9)))
     share = (weights[:, 0] / weights[:, 1]).log() / math.log(counts[1] / counts[0])
     assert share[0] < 0.06
     assert share[-1] > 0.95
@@ -90,7 +90,7 @@ def test_the_default_dial_spans_the_whole_change_in_weights_and_wastes_little(co
 
 
 def yoto(model, **options):
-    return Architecture(model=model, classes=10, channels=3, image_size=16, dial=Dial(), **options).build()
+    return Architecture(model=model, classes=10, channels=3, image_size=16, beta_range=BetaRange(), **options).build()
 
 
 def stirred(model):
@@ -149,8 +149,8 @@ def test_folding_gives_the_plain_network_with_the_same_outputs(name, width, film
         lambda classes: nn.Sequential(nn.Conv2d(3, classes, 3, padding=1), nn.AdaptiveMaxPool2d(1), nn.Flatten()),
     ],
 )
-def test_any_network_has_a_dial_that_takes_one_pass_and_folds_away(name):
-    model = Architecture(model=name, classes=10, channels=3, image_size=32, dial=Dial()).build().eval()
+def test_any_network_has_a_beta_that_takes_one_pass_and_folds_away(name):
+    model = Architecture(model=name, classes=10, channels=3, image_size=32, beta_range=BetaRange()).build().eval()
     for weight in model.film.parameters():
         nn.init.normal_(weight, std=0.3)
     images, passes = torch.rand(3, 3, 32, 32), []
@@ -187,14 +187,14 @@ def test_a_head_that_never_runs_is_named(tmp_path):
         )
 
 
-def test_before_its_first_step_the_dial_already_moves_the_prior():
+def test_before_its_first_step_beta_already_moves_the_prior():
     images = Images(np.zeros((4, 3, 16, 16), np.uint8), np.arange(4) % 2)
-    counts, dial = torch.tensor([1000, 50]), Dial.spanning(50, 1000)
-    architecture = Architecture(model="small", classes=2, channels=3, image_size=16, dial=dial)
+    counts, beta_range = torch.tensor([1000, 50]), BetaRange.spanning(50, 1000)
+    architecture = Architecture(model="small", classes=2, channels=3, image_size=16, beta_range=beta_range)
     model = untrained(architecture, images, BalancedLoss("offset", counts)).eval()
     with torch.no_grad():
-        logits = model.raw_logits(torch.zeros(1, 3, 16, 16), dial.stops(), ["Original"])[:, 0]
-    weights = class_weights(counts, beta(*dial.stops())).log().float()
+        logits = model.raw_logits(torch.zeros(1, 3, 16, 16), beta_range.grid(), ["Original"])[:, 0]
+    weights = class_weights(counts, beta(*beta_range.grid())).log().float()
     lead, expected = logits[:, 1] - logits[:, 0], weights[:, 1] - weights[:, 0]
     torch.testing.assert_close(lead - lead[0], expected - expected[0], atol=0.1, rtol=0)
 
@@ -236,7 +236,7 @@ def test_validation_images_come_only_from_classes_that_can_spare_them(counts, he
 def test_the_first_beta_gives_way_to_evidence_and_not_to_one_image(wrong, chosen):
     labels = np.repeat([0, 1], [50, 5])
     first = np.where(np.arange(55) < wrong, 1, labels)
-    values, index = first_as_good_as_the_best(labels, np.stack([first, labels]), np.array([500, 50]), "accuracy")
+    values, index = first_not_significantly_worse(labels, np.stack([first, labels]), np.array([500, 50]), "accuracy")
     assert (values, index) == ([(55 - wrong) / 55, 1], chosen)
 
 

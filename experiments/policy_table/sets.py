@@ -33,7 +33,7 @@ def _root() -> Path:
 
 def _by_name(images: Images) -> Images:
     """Files, in the order of their classes and names, so that the draws below don't depend on faa's own order."""
-    return images if images.signatures is None else images[np.lexsort((images.names, images.labels))]
+    return images if images.phashes is None else images[np.lexsort((images.names, images.labels))]
 
 
 def _thumbnails(name: str, subset: int | None = None) -> Parts:
@@ -89,14 +89,14 @@ def _magnetic_tiles() -> Parts:
 def _whole_groups(images: Images, share: float) -> np.ndarray:
     """In random order, take each group that brings the classes nearer to `share`."""
     groups = first_equal(images.groups.tolist())
-    lots = np.random.default_rng(0).random(len(images))
+    priorities = np.random.default_rng(0).random(len(images))
     totals = np.bincount(images.labels)
 
     def error(held: np.ndarray) -> float:
         return ((images[held].counts(len(totals)) / totals - share) ** 2).sum()
 
     held = np.zeros(len(images), bool)
-    for group in sorted(set(groups), key=lots.__getitem__):
+    for group in sorted(set(groups), key=priorities.__getitem__):
         held = min(held, held | (groups == group), key=error)
     return held
 

@@ -73,10 +73,10 @@ def compared(inputs: Sequence[Any], count: int, peers: Peers) -> list[str]:
     rivals = peers | {"shipped": (PolicyTransform("cifar10"), inputs), "same": (PolicyTransform(AUTOAUGMENT), inputs)}
     seconds = race({name: partial(each, *rival) for name, rival in rivals.items()})
     first, *others = peers
-    same, shipped = (Ratio.of(seconds[first], seconds[name]) for name in ("same", "shipped"))
+    same, shipped = (Ratio.from_rounds(seconds[first], seconds[name]) for name in ("same", "shipped"))
     return [
         f"{same:.1f}; shipped policy {shipped.median:.1f}×",
-        ", ".join(f"{Ratio.of(seconds[name], seconds['same']).median:.1f}× {name}" for name in others),
+        ", ".join(f"{Ratio.from_rounds(seconds[name], seconds['same']).median:.1f}× {name}" for name in others),
     ]
 
 

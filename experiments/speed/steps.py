@@ -12,10 +12,10 @@ from stopwatch import Ratio, Row, cifar, race
 from faa.augment.baselines import resolve
 from faa.data.images import Images
 from faa.models.architecture import Architecture
-from faa.models.dial import Dial
+from faa.models.beta_range import BetaRange
 from faa.training.inference import raw_logits
 from faa.training.loop import Trainer
-from faa.training.optimisers import build_optimisers, set_rate
+from faa.training.optimisers import build_optimisers, set_lr
 from faa.training.recipes import FROM_SCRATCH
 
 CPU = torch.device("cpu")
@@ -28,7 +28,7 @@ def bare_epoch(architecture: Architecture, images: Images) -> Callable[[], None]
     (pixels, labels) = images.tensors(CPU)
     pixels = pixels.contiguous(memory_format=torch.channels_last)
     optimisers = build_optimisers(model, FROM_SCRATCH, fused_sgd=True, bfloat16=bfloat16)
-    set_rate(optimisers, 0.01)
+    set_lr(optimisers, 0.01)
 
     def epoch() -> None:
         for x, y in zip(pixels.split(FROM_SCRATCH.batch_size), labels.split(FROM_SCRATCH.batch_size), strict=True):
@@ -46,12 +46,14 @@ def rows() -> Iterator[Row]:
     for width, steps in ((64, 4), (16, 32)):
         images = cifar(steps * FROM_SCRATCH.batch_size)
         plain = Architecture(model="resnet18", width=width, classes=10, channels=3, image_size=32)
-        trainer = Trainer(replace(plain, dial=Dial()), images, resolve("cifar10"), FROM_SCRATCH, seed=0, device=CPU)
+        trainer = Trainer(
+            replace(plain, beta_range=BetaRange()), images, resolve("cifar10"), FROM_SCRATCH, seed=0, device=CPU
+        )
         seconds = race({"ours": trainer.run_epoch, "bare": bare_epoch(plain, images)}, rounds=25, threads=None)
-        ratio = Ratio.of(seconds["bare"], seconds["ours"])
+        ratio = Ratio.from_rounds(seconds["bare"], seconds["ours"])
         measured = f"{ratio:.0%} of the bare step: {len(images) / np.median(seconds['ours']):,.0f} images/s"
         yield Row(f"Training ResNet18 at width {width}, with a policy and YOTO", "", measured)
 
     sweep = partial(raw_logits, trainer.model, images)
-    seconds = race({"nine": partial(sweep, Dial().stops()), "one": partial(sweep, [0.99])}, threads=None)
-    yield Row("Scoring at nine values of β", "", f"{Ratio.of(seconds['nine'], seconds['one']):.2f} one pass")
+    seconds = race({"nine": partial(sweep, BetaRange().grid()), "one": partial(sweep, [0.99])}, threads=None)
+    yield Row("Scoring at nine values of β", "", f"{Ratio.from_rounds(seconds['nine'], seconds['one']):.2f} one pass")

@@ -25,7 +25,7 @@ class Ratio(NamedTuple):
     high: float
 
     @classmethod
-    def of(cls, slower: np.ndarray, faster: np.ndarray) -> Ratio:
+    def from_rounds(cls, slower: np.ndarray, faster: np.ndarray) -> Ratio:
         return cls(*np.quantile(slower / faster, [0.5, 0.25, 0.75]).tolist())
 
     def __format__(self, spec: str) -> str:

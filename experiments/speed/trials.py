@@ -29,7 +29,7 @@ TIMED = 5  # of a study's candidates, for the slower rival
 def rows() -> Iterator[Row]:
     data = load_data("cifar10", DataSettings(subset=4000), Progress())
     settings = AlgorithmSettings()
-    context = SearchContext(data.train.loaded(), Plan.of(settings, data), settings, torch.device("cpu"))
+    context = SearchContext(data.train.loaded(), Plan.from_settings(settings, data), settings, torch.device("cpu"))
     (fold,) = split(context.images, 1, settings.seed)
     fold = replace(fold, weights=train_fold(context, fold, unwatched))
     study = Study(fold, 0, default_space(context.images, settings), OBJECTIVES[settings.objective], math.inf)
@@ -44,7 +44,7 @@ def rows() -> Iterator[Row]:
     )
     our_trial = seconds["ours"] / settings.trials
     their_trial = seconds["textbook"] / len(sample)
-    ratio = Ratio.of(their_trial, our_trial)
+    ratio = Ratio.from_rounds(their_trial, our_trial)
     yield Row(
         "One trial, with TPE, against the textbook's",
         "",

@@ -25,8 +25,8 @@ _MOST_PIXELS = 2**23  # in one batch
 def adopt_statistics(model: Classifier, target: Images, train: Images, augmentation: Augmentation) -> float:
     """Move the model's statistics towards the target's, and return how far.
 
-    A target that holds mostly one class would shift the answers away from it. That shows on augmented training
-    images, so the move is the largest that they bear.
+    A target that holds mostly one class would shift the predictions away from it. That shows on augmented training
+    images, so the move is the largest that costs little accuracy there.
     """
     if not _batch_norms(model):
         return 0
@@ -45,7 +45,7 @@ def _batch_norms(model: Classifier) -> list[_BatchNorm]:
 
 
 def moved_statistics(model: Classifier, target: Images, share: float) -> Classifier:
-    """A copy. It goes layer by layer, so that each is measured behind the moved ones."""
+    """Return a copy with moved statistics. Each layer is measured behind those that have moved already."""
 
     def move(layer: _BatchNorm, inputs: tuple[Tensor]) -> None:
         assert layer.running_mean is not None and layer.running_var is not None

@@ -26,8 +26,8 @@ _LOOKS = {
 }
 
 
-def differences_in_words(policy: Policy, train: Images, target: Images) -> str:
-    """The scale is that of the policy's matches, whose steps alone have a sign."""
+def describe_differences(policy: Policy, train: Images, target: Images) -> str:
+    """Describe how the target looks. The scale is read from the policy's signed steps."""
     looks = [_LOOKS[op][gap < 0] for op, gap in differences(train, target).items()]
     matches = matching_sub_policies(policy)
     zooms = [step.magnitude * step.sign for steps in matches for step in steps if step.op == "Scale" and step.sign]
@@ -56,7 +56,7 @@ def differences(train: Images, target: Images) -> dict[str, float]:
 
 
 def _measures(images: Images) -> dict[str, Values]:
-    """Logarithms, one for each image. A cast or an exposure moves only its own."""
+    """Return each image's colour and sharpness statistics as logarithms, so that they vary independently."""
     pixels = np.asarray(images.sample(_IMAGES).pixels, np.float32) + _DARK
     red, green, blue = np.log(np.broadcast_to(pixels, (len(pixels), 3, *pixels.shape[2:]))).swapaxes(0, 1)
     warmth = red - blue

@@ -45,7 +45,7 @@ COLOUR = Aspect("colour", ("Color", "Warmth", "Tint", "Contrast", "Brightness"),
 
 @dataclass(frozen=True)
 class MatchingSpace:
-    """All of the operations in a row. Each has a probability and a signed level."""
+    """A search space of all `operations` in a row, each with a probability and a signed level."""
 
     operations: tuple[str, ...]
 
@@ -57,7 +57,7 @@ class MatchingSpace:
 
 
 def _step(op: str, p: float, level: float) -> Step:
-    """Most operations are hardly needed, so small magnitudes get more of the range."""
+    """Build a step. Small magnitudes get more of the range, since most operations are hardly needed."""
     if not OPERATIONS[op].signed:
         return Step(op=op, p=p, magnitude=max(level, 0) ** 1.5)
     return Step(op=op, p=p, magnitude=abs(level) ** 1.5, sign=1 if level >= 0 else -1)
@@ -76,7 +76,7 @@ def density_matching(
     fill = settings.method.fill
     pixels, _ = context.images[evenly(context, fold.d_a, _IMAGES, rng)].uint8_tensors(context.device)
     distance = _Distance(fold.model(context), pixels, target.uint8_tensors(context.device)[0], aspect)
-    earlier = Program.of_steps(before, fill)
+    earlier = Program.from_steps(before, fill)
     pixels = earlier.on_batch(pixels, earlier.draw(len(pixels), generator(settings.seed, fold.index)))
 
     def score(candidate: Candidate, draws: torch.Generator) -> float:

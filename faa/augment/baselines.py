@@ -30,11 +30,11 @@ class Augmentation:
     views: tuple[View, ...] = ("Original",)  # that a model trained with it takes for one picture
 
     def for_classes(self, classes: Sequence[str]) -> Self:
-        """With the policy's limits by a data set's labels."""
-        return replace(self, program=Program.of(self.policy, classes)) if self.policy else self
+        """Map the policy's per-class limits onto a data set's labels."""
+        return replace(self, program=Program.from_policy(self.policy, classes)) if self.policy else self
 
     def fingerprint(self) -> str:
-        """Of all that it does to a training's images."""
+        """Hash all that it does to a training's images."""
         crop = "" if self.crop == "crop" else f"-{self.crop}"
         strength = self.policy and (self.policy.strength or self.policy.full_strength_epochs)
         return f"{self.program.fingerprint()}{crop}{f'-{strength}' if strength else ''}"
@@ -57,18 +57,18 @@ def resolve(source: PolicyLike, seed: int = 0, exclude: Collection[str] = ()) ->
 def _of_policy(name: str, policy: Policy, file: Path | None = None) -> Augmentation:
     limits = policy.common_limits()
     for_all = tuple(step for step in policy.always if limits.get(step.op) != 0)
-    return Augmentation(name, Program.of(policy), policy.crop, policy, file, _views(for_all))
+    return Augmentation(name, Program.from_policy(policy), policy.crop, policy, file, _views(for_all))
 
 
 def _views(always: SubPolicy) -> tuple[View, ...]:
-    """A model hardly knows a view that it meets in under half of the draws."""
+    """Return the test-time augmentations: the flips and turns that training applies with p ≥ 0.5."""
     return views_of([step.op for step in always if step.p >= 0.5])
 
 
 def reference_augmentation(exclude: Collection[str]) -> Augmentation:
-    """That of statsu1990/yoto_class_balanced_loss: half of the images are flipped about either axis, or both."""
+    """Return statsu1990/yoto_class_balanced_loss's: half of the images are flipped about either axis, or both."""
     flips = [["FlipX"], ["FlipY"], ["FlipX", "FlipY"], [], [], []]
-    rows = [[Instruction.of(op, 1, 0) for op in row if op not in exclude] for row in flips]
+    rows = [[Instruction.from_amount(op, 1, 0) for op in row if op not in exclude] for row in flips]
     if warps := {"TranslateX", "TranslateY", "Zoom", "Rotate"} & set(exclude):
         raise InputError(f"The reference augmentation can't go without {', '.join(sorted(warps))}. Pass a --policy.")
     return Augmentation("reference", Program(rows), "shift-scale-rotate")
@@ -81,10 +81,10 @@ def _baseline(name: str, seed: int, exclude: Collection[str]) -> Augmentation:
         program = Program([[*map(Instruction.from_step, always), *row] for row in _trivial_augment_wide(exclude)])
     elif name == "wide":
         sub_policies = widened([()] * 200, WIDE, np.random.default_rng(seed)) + ((),) * 100
-        program = Program.of(Policy(fill="reflect", always=always, sub_policies=sub_policies).without(exclude))
+        program = Program.from_policy(Policy(fill="reflect", always=always, sub_policies=sub_policies).without(exclude))
     else:
         sub_policies = _random_sub_policies(seed) if name == "random" else ()
-        program = Program.of(Policy(always=always, sub_policies=sub_policies).without(exclude))
+        program = Program.from_policy(Policy(always=always, sub_policies=sub_policies).without(exclude))
     return Augmentation(name, program, "none" if name == "none" else "crop", views=_views(always))
 
 
@@ -99,7 +99,7 @@ def _trivial_augment_wide(exclude: Collection[str], bins: int = 31) -> list[list
         "Posterize": np.round(6 * strengths),
         "Solarize": 256 * strengths,
     }
-    rows = [[Instruction.of(op, 1, amount)] for op in amounts if op not in exclude for amount in amounts[op]]
+    rows = [[Instruction.from_amount(op, 1, amount)] for op in amounts if op not in exclude for amount in amounts[op]]
     return rows + [[]] * bins
 
 

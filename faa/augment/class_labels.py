@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from faa.augment.inputs import Part, Sample
 from faa.augment.program import UNKNOWN
-from faa.augment.sample import Part, Sample
 from faa.errors import InputError
 
 _LABEL_KEYS = ("label", "labels", "target", "targets", "y", "class")
@@ -28,7 +28,7 @@ def labels_in(sample: Sample, classes: Sequence[str]) -> NDArray[np.int64]:
 
 
 def _label_parts(others: list[Part]) -> list[Part]:
-    """Under a usual key, or after the image."""
+    """Find the labels: under a usual key, or after the image."""
     for key in (*_LABEL_KEYS, 1):
         if parts := [part for part in others if part.path[:1] == (key,) and part.value is not None]:
             return parts

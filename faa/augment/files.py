@@ -43,7 +43,7 @@ def load_policy(source: str | os.PathLike[str]) -> Policy:
     except json.JSONDecodeError as error:
         raise InputError(
             f"{path}, line {error.lineno}, column {error.colno}: not valid JSON ({error.msg}). "
-            "Mend it there or, if the file was cut off, copy it again."
+            "Fix it there or, if the file was cut off, copy it again."
         ) from error
     except (ValueError, RecursionError) as error:
         raise InputError(f"Can't read {path} as a policy: {error}. Give a JSON file saved as UTF-8.") from error
@@ -96,7 +96,7 @@ def save_policy(policy: Policy, path: str | os.PathLike[str]) -> Path | None:
 
 
 def policy_to_json(policy: Policy) -> str:
-    """One sub-policy or class to a line, so that the file can be read and its changes reviewed."""
+    """Serialise with one sub-policy or class to a line, so that changes can be reviewed."""
     later_keys = {"crop", "classes"} if policy.version == 1 else None
     fields = []
     for key, value in policy.model_dump(mode="json", exclude_none=True, exclude=later_keys).items():

@@ -20,7 +20,7 @@ Array = NDArray[Any]
 
 
 class AlbumentationsPolicy(DualTransform):
-    """Its parameters are plain values, so that `ReplayCompose` can keep them."""
+    """A policy as a `DualTransform`. Its parameters are plain values, so that `ReplayCompose` can keep them."""
 
     def __init__(self, policy: PolicyLike, strength: float = 1, mask_fill: int = 0, p: float = 1) -> None:
         super().__init__(p=p)
@@ -32,21 +32,21 @@ class AlbumentationsPolicy(DualTransform):
     def get_params_dependent_on_data(self, params: dict[str, Any], data: dict[str, Any]) -> dict[str, Any]:
         kinds = {self._additional_targets.get(key, key) for key, value in data.items() if value is not None}
         return {
-            "chance": self.random_generator.random((1, self._program.depth, 5), np.float32),
+            "uniforms": self.random_generator.random((1, self._program.depth, 5), np.float32),
             "has_objects": not kinds.isdisjoint(("bboxes", "keypoints")),
         }
 
-    def apply(self, img: Array, chance: Array, has_objects: bool, **params: Any) -> Array:
-        return augmented(self._for(has_objects), img, torch.from_numpy(chance), np.array([UNKNOWN]))
+    def apply(self, img: Array, uniforms: Array, has_objects: bool, **params: Any) -> Array:
+        return augmented(self._for(has_objects), img, torch.from_numpy(uniforms), np.array([UNKNOWN]))
 
     def apply_to_mask(self, mask: Array, **params: Any) -> Array:
-        geometry = self._geometry(params["chance"], params["has_objects"], mask.shape)
+        geometry = self._geometry(params["uniforms"], params["has_objects"], mask.shape)
         if mask.ndim == 2:
             return geometry.mask(mask, self.mask_fill)
         return geometry.mask(mask.transpose(2, 0, 1), self.mask_fill).transpose(1, 2, 0)
 
     def apply_to_bboxes(self, bboxes: Array, **params: Any) -> Array:
-        """Their first columns are left, top, right and bottom, as shares of the sides."""
+        """Move boxes, whose first columns are left, top, right and bottom as shares of the sides."""
         geometry = self._geometry(**params)
         sides = np.array([geometry.width, geometry.height] * 2, float)
         moved = bboxes.copy()
@@ -58,7 +58,7 @@ class AlbumentationsPolicy(DualTransform):
         return moved
 
     def apply_to_keypoints(self, keypoints: Array, **params: Any) -> Array:
-        """Their first columns are x, y, z, an anticlockwise angle and a scale."""
+        """Move key points, whose first columns are x, y, z, an anticlockwise angle and a scale."""
         geometry = self._geometry(**params)
         moved = keypoints.copy()
         if len(moved):
@@ -71,5 +71,5 @@ class AlbumentationsPolicy(DualTransform):
     def _for(self, has_objects: bool) -> Program:
         return self._program.for_targets(has_objects)
 
-    def _geometry(self, chance: Array, has_objects: bool, shape: tuple[int, ...], **params: Any) -> Geometry:
-        return self._for(has_objects).geometries(torch.from_numpy(chance), *shape[:2])[0]
+    def _geometry(self, uniforms: Array, has_objects: bool, shape: tuple[int, ...], **params: Any) -> Geometry:
+        return self._for(has_objects).geometries(torch.from_numpy(uniforms), *shape[:2])[0]

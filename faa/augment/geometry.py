@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from faa.augment.kernels import targets
-from faa.augment.kernels.draw import Fill
+from faa.augment.kernels.parameters import Fill
 from faa.augment.kernels.targets import Floats
 
 _CORNERS = [0, 1, 2, 1, 2, 3, 0, 3]  # of a box (left, top, right, bottom), clockwise
@@ -15,9 +15,9 @@ _CORNERS = [0, 1, 2, 1, 2, 3, 0, 3]  # of a box (left, top, right, bottom), cloc
 
 @dataclass(frozen=True)
 class Geometry:
-    """Of one image. Coordinates are in pixels from the frame's top left corner."""
+    """One image's geometric transforms. Coordinates are in pixels from the frame's top left corner."""
 
-    steps: Floats  # (k, 6): an `Affine`'s result for each geometric operation that acts
+    steps: Floats  # (k, 6): an `Affine`'s result for each geometric operation that is applied
     width: int
     height: int
     fill: Fill
@@ -39,7 +39,7 @@ class Geometry:
         )
 
     def key_points(self, points: Floats) -> Floats:
-        """Their whole numbers are the centres of pixels."""
+        """Move key points, whose integer coordinates are the centres of pixels."""
         return self.points(points + 0.5) - 0.5
 
     def boxes(self, boxes: Floats, clip: bool = True) -> Floats:

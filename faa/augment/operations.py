@@ -11,7 +11,7 @@ import numpy as np
 from torch import Tensor
 
 from faa.augment.kernels import batched, blur, camera, compiled
-from faa.augment.kernels.draw import Acts, Affine, Batch, Draws, quarter_turns
+from faa.augment.kernels.parameters import Affine, Batch, OpParameters, SampledOps, quarter_turns
 
 Sign = Literal[1, -1]
 FromLevel = Callable[[float], tuple[float, Sign | None]]
@@ -20,15 +20,15 @@ FromLevel = Callable[[float], tuple[float, Sign | None]]
 @dataclass(frozen=True)
 class Operation:
     name: str
-    on_tensors: Callable[[Tensor, Draws], Tensor]
-    on_arrays: Callable[[Batch, Acts, Batch], None]
+    on_tensors: Callable[[Tensor, OpParameters], Tensor]
+    on_arrays: Callable[[Batch, SampledOps, Batch], None]
     limit: float = 0  # the amount at magnitude 1; 0 for an operation that has no magnitude
     signed: bool = False
     from_level: FromLevel | None = None  # the paper's level as a magnitude and sign; None if the paper lacks it
     needs_colour: bool = False  # images of one channel skip it
     needs_8_bits: bool = False  # in `on_arrays`
     version: int = 1  # of the policy file, from which on it is known
-    geometry: Callable[[Acts, int, int], tuple[Any, ...]] | None = None  # as an `Affine` gives it, if pixels move
+    geometry: Callable[[SampledOps, int, int], tuple[Any, ...]] | None = None  # as an `Affine` gives it, if pixels move
 
 
 def _rising(level: float) -> tuple[float, None]:
@@ -59,8 +59,8 @@ def _rotation(degrees: Any, width: int, height: int) -> tuple[Any, Any, Any, Any
 
 
 def _warp(name: str, limit: float, affine: Affine, from_level: FromLevel | None = _either_way) -> Operation:
-    def geometry(acts: Acts, width: int, height: int) -> tuple[Any, ...]:
-        return affine(acts["amount"], width, height)
+    def geometry(sampled: SampledOps, width: int, height: int) -> tuple[Any, ...]:
+        return affine(sampled["amount"], width, height)
 
     on_tensors = partial(batched.warp, affine)
     return Operation(name, on_tensors, partial(compiled.warp, affine), limit, True, from_level, geometry=geometry)
@@ -97,13 +97,13 @@ OPERATIONS = {
         Operation("Invert", batched.invert, compiled.invert, from_level=_unused),
         Operation("Equalize", batched.equalize, compiled.equalize, from_level=_unused),
         Operation("SamplePairing", batched.sample_pairing, compiled.sample_pairing, 0.4, from_level=_rising),
-        Operation("FlipX", batched.flip_x, compiled.flip_x, geometry=lambda acts, w, h: (-1, 0, 0, 0, 1, 0)),
-        Operation("FlipY", batched.flip_y, compiled.flip_y, geometry=lambda acts, w, h: (1, 0, 0, 0, -1, 0)),
+        Operation("FlipX", batched.flip_x, compiled.flip_x, geometry=lambda sampled, w, h: (-1, 0, 0, 0, 1, 0)),
+        Operation("FlipY", batched.flip_y, compiled.flip_y, geometry=lambda sampled, w, h: (1, 0, 0, 0, -1, 0)),
         Operation(
             "Rotate90",
             partial(batched.rotate90, _rotation),
             partial(compiled.rotate90, _rotation),
-            geometry=lambda acts, w, h: _rotation(90 * quarter_turns(acts["u"]), w, h),
+            geometry=lambda sampled, w, h: _rotation(90 * quarter_turns(sampled["u"]), w, h),
         ),
         replace(_warp("Scale", math.log(3, 1.5), _zoom, from_level=None), version=2),
         _colour_mix("Hue", 90, camera.hue),

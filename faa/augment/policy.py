@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from faa.augment.crop_names import Crop
-from faa.augment.kernels.draw import Fill
+from faa.augment.kernels.parameters import Fill
 from faa.augment.operations import OPERATIONS, Sign, canonical_name
 from faa.augment.uses import uses_of
 from faa.notebook import render
@@ -63,7 +63,7 @@ SYMMETRIES = {op: Step(op=op, p=p, magnitude=0) for op, p in (("FlipX", 0.5), ("
 
 
 def _check_nesting(provenance: dict[str, Any]) -> dict[str, Any]:
-    """Deeper than this, it could be read but not copied or written."""
+    """Refuse provenance that is nested too deeply to be copied or written."""
     level: list[Any] = [provenance]
     for _ in range(_DEEPEST):
         containers = (value.values() if isinstance(value, dict) else value for value in level)
@@ -104,7 +104,7 @@ class Policy(BaseModel):
         return self
 
     def __repr_args__(self) -> list[tuple[str, Any]]:
-        """Short. `sub_policies` has them all."""
+        """Show the number of sub-policies in place of all of them."""
         always = [step.op for step in self.always]
         return [("sub_policies", len(self.sub_policies)), ("always", always), ("fill", self.fill)]
 
@@ -122,14 +122,14 @@ class Policy(BaseModel):
         return self.strength == "adaptive" and bool(self.sub_policies)
 
     def common_limits(self) -> Limits:
-        """What is safe for all classes."""
+        """Return the lowest limit of each operation, which is safe for all classes."""
         common: Limits = {}
         for limits in self.classes.values():
             common |= {op: min(limit, common.get(op, 1)) for op, limit in limits.items()}
         return common
 
     def only_symmetries(self) -> Self:
-        """Its `always` and its crop, with nothing that they don't need. It may then equal a baseline."""
+        """Return the policy without its sub-policies, in a form that may equal a baseline."""
         used = {step.op for step in self.always}
         classes = {name: {op: limits[op] for op in used & set(limits)} for name, limits in self.classes.items()}
         fill = "grey" if used <= {"FlipX", "FlipY"} else self.fill

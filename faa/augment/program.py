@@ -13,17 +13,17 @@ from numpy.typing import ArrayLike
 from PIL.Image import Image
 from torch import Tensor
 
-from faa.augment.acts import choose
 from faa.augment.geometry import Geometry
-from faa.augment.kernels.draw import ACT, Acts, Draws, Fill
+from faa.augment.kernels.parameters import SAMPLED_OP, Fill, OpParameters, SampledOps
 from faa.augment.kernels.pillow import from_pillow, to_pillow
 from faa.augment.operations import OPERATIONS, Operation
 from faa.augment.policy import Limits, Policy, Step, SubPolicy
+from faa.augment.sampling import sample_operations
 from faa.augment.uses import Use, uses_of
 from faa.devices import send
 
 UNKNOWN = -1  # as a label
-_P = 1  # its place in an instruction
+_P = 1  # its index in an instruction
 _OPERATIONS = tuple(OPERATIONS.values())
 _INDEX = {name: index for index, name in enumerate(OPERATIONS)}
 
@@ -37,7 +37,7 @@ class Instruction(NamedTuple):
     p_negative: float
 
     @classmethod
-    def of(cls, op: str, p: float, amount: float, sign: int | None = None) -> Self:
+    def from_amount(cls, op: str, p: float, amount: float, sign: int | None = None) -> Self:
         p_negative = {None: 0.5, 1: 0.0, -1: 1.0}[sign] if OPERATIONS[op].signed else 0.0
         return cls(_INDEX[op], p, amount, p_negative)
 
@@ -45,14 +45,14 @@ class Instruction(NamedTuple):
     def from_step(cls, step: Step) -> Self:
         limit = OPERATIONS[step.op].limit
         idle = limit > 0 and step.magnitude == 0
-        return cls.of(step.op, 0.0 if idle else step.p, step.magnitude * limit, step.sign)
+        return cls.from_amount(step.op, 0.0 if idle else step.p, step.magnitude * limit, step.sign)
 
 
 class Program:
     """Applies to each image one row of instructions, picked at random.
 
-    `draw` takes all the chance from torch and the rest is deterministic, so the same draws give the same picture on
-    every device, up to rounding, and can be replayed for one candidate policy after another.
+    `draw` takes all random numbers from torch and the rest is deterministic, so the same draws give the same picture on
+    every device, up to rounding.
     """
 
     def __init__(
@@ -61,27 +61,27 @@ class Program:
         """`limits` are by label. An image with no label, or with another, gets the lowest of each."""
         self.fill = fill
         # (labels + 1, operations): the largest amount, or a negative number for an operation that is kept away
-        ceilings = np.full((len(limits), len(_OPERATIONS)), np.inf)
+        max_amounts = np.full((len(limits), len(_OPERATIONS)), np.inf)
         for label, of_class in enumerate(limits):
             for op, magnitude in of_class.items():
-                ceilings[label, _INDEX[op]] = magnitude * OPERATIONS[op].limit if magnitude else -1
-        self._ceilings = np.vstack([ceilings, ceilings.min(0, initial=np.inf)])
+                max_amounts[label, _INDEX[op]] = magnitude * OPERATIONS[op].limit if magnitude else -1
+        self._max_amounts = np.vstack([max_amounts, max_amounts.min(0, initial=np.inf)])
         self.depth = max(1, *map(len, rows))
         idle = Instruction(0, 0.0, 0.0, 0.0)
         table = [[*row, *[idle] * (self.depth - len(row))] for row in rows]
         self._table = np.array(table, np.float32)  # (rows, depth, 4)
 
     @classmethod
-    def of(cls, policy: Policy, classes: Sequence[str] | None = None) -> Self:
-        """Labels count in `classes`, by default the policy's."""
+    def from_policy(cls, policy: Policy, classes: Sequence[str] | None = None) -> Self:
+        """Build a policy's program. Labels index `classes`, by default the policy's."""
         rows = [policy.always + steps for steps in policy.sub_policies or [()]]
         common = policy.common_limits()
         names = policy.classes if classes is None else classes
         limits = [policy.classes.get(name, common) for name in names]
-        return cls.of_steps(rows, policy.fill, limits if common else ())
+        return cls.from_steps(rows, policy.fill, limits if common else ())
 
     @classmethod
-    def of_steps(cls, rows: Sequence[SubPolicy], fill: Fill, limits: Sequence[Limits] = ()) -> Self:
+    def from_steps(cls, rows: Sequence[SubPolicy], fill: Fill, limits: Sequence[Limits] = ()) -> Self:
         return cls([[Instruction.from_step(step) for step in steps] for steps in rows], fill, limits)
 
     def scaled(self, strength: float, from_depth: int) -> Self:
@@ -92,22 +92,22 @@ class Program:
         return scaled
 
     def for_targets(self, has_objects: bool) -> Self:
-        """Without SamplePairing, and for boxes or key points without mirrored borders: both show unlabelled objects."""
+        """Drop SamplePairing and, for boxes or key points, reflected borders: both show unlabelled objects."""
         changed = copy.copy(self)
         changed.fill = "grey" if has_objects else self.fill
-        changed._ceilings = self._ceilings.copy()
-        changed._ceilings[:, _INDEX["SamplePairing"]] = -1
+        changed._max_amounts = self._max_amounts.copy()
+        changed._max_amounts[:, _INDEX["SamplePairing"]] = -1
         return changed
 
     def fingerprint(self) -> str:
-        """By the operations' names, so that a new operation changes no other policy's."""
+        """Hash the program by its operations' names, so that adding an operation changes no hash."""
         rows = [
             [(_OPERATIONS[int(index)].name, *numbers) if numbers[0] else None for index, *numbers in row]
             for row in self._table.tolist()
         ]
         limits = [
-            (label, _OPERATIONS[index].name, float(self._ceilings[label, index]))
-            for label, index in np.argwhere(self._ceilings < np.inf).tolist()
+            (label, _OPERATIONS[index].name, float(self._max_amounts[label, index]))
+            for label, index in np.argwhere(self._max_amounts < np.inf).tolist()
         ]
         return hashlib.sha256(f"{self.fill}{rows}{limits or ''}".encode()).hexdigest()[:8]
 
@@ -121,16 +121,16 @@ class Program:
         from_pillow(to_pillow(images))
         self._groups(torch.zeros(1, self.depth, 5, dtype=torch.float32, device="cpu"), UNKNOWN, channels=3)
         for use in self.uses():
-            OPERATIONS[use.op].on_arrays(images, np.zeros(1, ACT), images)
+            OPERATIONS[use.op].on_arrays(images, np.zeros(1, SAMPLED_OP), images)
 
     def draw(self, count: int, generator: torch.Generator | None = None) -> Tensor:
-        """Return (count, depth, 5) uniform numbers: the row (read at depth 0), the coin, the sign, u and v."""
+        """Return (count, depth, 5) uniform draws: for the row (at depth 0), the probability, the sign, u and v."""
         return torch.rand(count, self.depth, 5, generator=generator, dtype=torch.float32, device="cpu")
 
-    def on_batch(self, images: Tensor, chance: Tensor, labels: ArrayLike = UNKNOWN) -> Tensor:
+    def on_batch(self, images: Tensor, uniforms: Tensor, labels: ArrayLike = UNKNOWN) -> Tensor:
         """Augment (n, C, H, W): uint8, or floats in [0, 1]. The result is of the same type."""
         if images.dtype == torch.uint8 and not images.is_cpu:
-            return self.on_batch(images / 255, chance, labels).mul_(255).round_().byte()
+            return self.on_batch(images / 255, uniforms, labels).mul_(255).round_().byte()
         if not images.numel():  # compiled code checks no bounds
             return images.clone()
         is_8_bit = images.dtype == torch.uint8
@@ -139,54 +139,54 @@ class Program:
         # NumPy asks for huge pages, which makes a large copy several times faster.
         arrays = (images.numpy().copy(), images.numpy()) if is_plain else None
         result = torch.from_numpy(arrays[0]) if arrays else images.clone()
-        for operation, acts in self._groups(chance, labels, images.shape[1]):
+        for operation, sampled in self._groups(uniforms, labels, images.shape[1]):
             if arrays and (is_8_bit or not operation.needs_8_bits):
-                operation.on_arrays(arrays[0], acts, arrays[1])
+                operation.on_arrays(arrays[0], sampled, arrays[1])
             else:
-                self._with_torch(operation, result, acts, images)
+                self._with_torch(operation, result, sampled, images)
         return result
 
-    def on_image(self, image: Image, chance: Tensor, label: int = UNKNOWN) -> Image:
+    def on_image(self, image: Image, uniforms: Tensor, label: int = UNKNOWN) -> Image:
         """Augment one L or RGB image, given the draws for one."""
-        groups = self._groups(chance, label, channels=len(image.mode))
+        groups = self._groups(uniforms, label, channels=len(image.mode))
         if not (groups and image.width and image.height):
             return image
         batch = from_pillow(image)
-        for operation, acts in groups:
-            operation.on_arrays(batch, acts, batch)
+        for operation, sampled in groups:
+            operation.on_arrays(batch, sampled, batch)
         result = to_pillow(batch)
         result.info = image.info.copy()
         return result
 
-    def geometries(self, chance: Tensor, height: int, width: int) -> list[Geometry]:
+    def geometries(self, uniforms: Tensor, height: int, width: int) -> list[Geometry]:
         """Where each draw moves the pixels of an image that has no label."""
-        steps = np.empty((len(chance), self.depth, 6))
-        counts = np.zeros(len(chance), int)
-        for operation, acts in self._groups(chance, UNKNOWN, channels=1):
+        steps = np.empty((len(uniforms), self.depth, 6))
+        counts = np.zeros(len(uniforms), int)
+        for operation, sampled in self._groups(uniforms, UNKNOWN, channels=1):
             if operation.geometry:
-                rows = acts["image"]
-                affines = np.empty((6, len(acts)))
-                for index, values in enumerate(operation.geometry(acts, width, height)):
+                rows = sampled["image"]
+                affines = np.empty((6, len(sampled)))
+                for index, values in enumerate(operation.geometry(sampled, width, height)):
                     affines[index] = values
                 steps[rows, counts[rows]] = affines.T
                 counts[rows] += 1
         return [Geometry(each[:count], width, height, self.fill) for each, count in zip(steps, counts, strict=True)]
 
-    def _groups(self, chance: Tensor, labels: ArrayLike, channels: int) -> list[tuple[Operation, Acts]]:
-        """A kernel call for each operation at each depth, in their order."""
-        numbers = chance.numpy()
-        acts = np.empty(len(numbers) * self.depth, ACT)
+    def _groups(self, uniforms: Tensor, labels: ArrayLike, channels: int) -> list[tuple[Operation, SampledOps]]:
+        """Sample the operations, and group them into kernel calls in the order in which they apply."""
+        numbers = uniforms.numpy()
+        sampled = np.empty(len(numbers) * self.depth, SAMPLED_OP)
         each = np.full(len(numbers), labels, np.int64)
-        ends = choose(self._table, self._ceilings, numbers, each, self.fill == "grey", acts)
-        operations = acts["operation"]
-        groups = [(_OPERATIONS[operations[start]], acts[start:end]) for start, end in pairwise(ends)]
+        ends = sample_operations(self._table, self._max_amounts, numbers, each, self.fill == "grey", sampled)
+        operations = sampled["operation"]
+        groups = [(_OPERATIONS[operations[start]], sampled[start:end]) for start, end in pairwise(ends)]
         return groups if channels > 1 else [group for group in groups if not group[0].needs_colour]
 
-    def _with_torch(self, operation: Operation, images: Tensor, acts: Acts, originals: Tensor) -> None:
+    def _with_torch(self, operation: Operation, images: Tensor, sampled: SampledOps, originals: Tensor) -> None:
         rows, amount, u, v, partners = (
-            torch.from_numpy(acts[field].copy()) for field in ("image", "amount", "u", "v", "partner")
+            torch.from_numpy(sampled[field].copy()) for field in ("image", "amount", "u", "v", "partner")
         )
-        draws = Draws(amount.float(), u, v, self.fill, partial(_pick, originals, partners))
+        draws = OpParameters(amount.float(), u, v, self.fill, partial(_pick, originals, partners))
         rows = send(rows, images.device)
         images[rows] = operation.on_tensors(images.index_select(0, rows), draws)
 

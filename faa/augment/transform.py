@@ -8,9 +8,9 @@ from torchvision.transforms import v2
 
 from faa.augment.baselines import resolve
 from faa.augment.class_labels import labels_in
+from faa.augment.inputs import Part, Path, Sample, replaced
 from faa.augment.pixels import augmented, augmented_picture
 from faa.augment.program import Program
-from faa.augment.sample import Part, Path, Sample, replaced
 from faa.augment.settings import PolicyLike
 from faa.augment.tv_targets import moved, size_of
 from faa.errors import InputError
@@ -56,16 +56,16 @@ class PolicyTransform(v2.Transform):
         sample = Sample.sorted_out(given)
         program = self._program_for(sample)
         labels = labels_in(sample, self._classes)
-        chance = program.draw(len(labels))
+        uniforms = program.draw(len(labels))
 
         def rows_of(part: Part) -> slice:
             return slice(None) if part.row is None else slice(part.row, part.row + 1)
 
         results: dict[Path, Any] = {}
         for part in sample.images:
-            results[part.path] = augmented(program, part.value, chance[rows_of(part)], labels[rows_of(part)])
+            results[part.path] = augmented(program, part.value, uniforms[rows_of(part)], labels[rows_of(part)])
         for part in sample.targets:
-            geometries = program.geometries(chance[rows_of(part)], *size_of(part.value))
+            geometries = program.geometries(uniforms[rows_of(part)], *size_of(part.value))
             results[part.path] = moved(part.value, geometries, self.mask_fill)
         return replaced(given, results)
 

@@ -1,4 +1,4 @@
-"""How often and how hard each operation acts."""
+"""How often and how strongly each operation is applied."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -15,7 +15,7 @@ class Use(NamedTuple):
 
 
 def uses_of(steps: Iterable[tuple[str, float, float]]) -> list[Use]:
-    """From each step's operation, rate and magnitude. The most frequent come first."""
+    """Sum up (operation, frequency, magnitude) triples by operation, the most frequent first."""
     by_op = defaultdict(list)
     for op, rate, magnitude in steps:
         if rate:

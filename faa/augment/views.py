@@ -1,4 +1,4 @@
-"""The flips and turns of a square image, over which a prediction is averaged."""
+"""Test-time augmentation: the flips and turns of a square image, over which a prediction is averaged."""
 
 from collections.abc import Callable, Collection
 from typing import Literal
@@ -21,7 +21,7 @@ VIEWS: dict[View, Callable[[Tensor], Tensor]] = {
 
 
 def views_of(symmetries: Collection[str]) -> tuple[View, ...]:
-    """All that the operations FlipX, FlipY and Rotate90, as far as `symmetries` has them, can make of an image."""
+    """Return the group of flips and turns that `symmetries` generate."""
     flips: list[View] = [flip for flip in ("FlipX", "FlipY") if flip in symmetries]
     if "Rotate90" in symmetries:
         return tuple(VIEWS) if flips else ("Original", "Rotate180", "Rotate90", "Rotate270")

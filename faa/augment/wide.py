@@ -1,4 +1,4 @@
-"""What cameras and labs change, at random: the `wide` baseline, and the spread around a match to a target."""
+"""Random camera and stain variation: the `wide` baseline, and the spread around a match to a target domain."""
 
 from collections.abc import Mapping, Sequence
 
@@ -23,11 +23,13 @@ WIDE = {
 
 
 def widened(
-    centres: Sequence[SubPolicy], ceilings: Mapping[str, float], rng: np.random.Generator
+    centres: Sequence[SubPolicy], max_magnitudes: Mapping[str, float], rng: np.random.Generator
 ) -> tuple[SubPolicy, ...]:
     """Follow each of `centres` with every operation, half of the time."""
 
     def spread() -> SubPolicy:
-        return tuple(Step(op=op, p=0.5, magnitude=round(ceiling * rng.random(), 3)) for op, ceiling in ceilings.items())
+        return tuple(
+            Step(op=op, p=0.5, magnitude=round(largest * rng.random(), 3)) for op, largest in max_magnitudes.items()
+        )
 
     return tuple(steps + spread() for steps in centres)

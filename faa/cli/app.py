@@ -19,10 +19,10 @@ COMMANDS = {
     "inspect": "Check a data set: its classes, what faa will do with it, and what looks wrong.",
     "audit": "List the images whose labels are likely wrong, each with a suggested class. It changes none of them.",
     "search": "Search an augmentation policy for a data set, with Fast AutoAugment.",
-    "show": "Draw a policy: your images before and after, and how often and how hard each operation acts.",
+    "show": "Draw a policy: your images before and after, and each operation's frequency and magnitude.",
     "compare": "Compare two trained runs, or check whether a --policy beats TrivialAugment and other free ones.",
     "train": "Train a classifier: with YOTO, a fixed β, or plain cross-entropy.",
-    "eval": "Score a trained model on the test split, along its β dial.",
+    "eval": "Score a trained model on the test split, over its range of β.",
     "predict": "Label images with a trained model.",
     "export": "Write a model that runs without faa, with β, the preprocessing and the class names built in.",
     "clear-cache": "Delete the decoded copies of your images, and their features. Test splits stay as they are.",
@@ -30,7 +30,7 @@ COMMANDS = {
 
 
 def build_app(arguments: list[str]) -> typer.Typer:
-    """Only a command that is named gets its flags, since making those takes as long as the rest of `--help`."""
+    """Build the CLI. Only a command that is named gets its flags, which halves the time of `--help`."""
     app = typer.Typer(
         help="Find the right image augmentation for a data set, and train a classifier that copes with rare classes.",
         no_args_is_help=True,

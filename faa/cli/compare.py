@@ -23,7 +23,7 @@ def _of_runs(runs: list[str], given: Keywords, as_json: bool) -> None:
     from faa.report import tables
 
     result = compare_runs(runs[0], runs[1], **given)
-    output(as_json, result.record(), tables.paired_table(result), *result.in_words())
+    output(as_json, result.record(), tables.paired_table(result), *result.describe())
 
 
 def _of_policy(given: Keywords, as_json: bool) -> None:

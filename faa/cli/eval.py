@@ -11,5 +11,5 @@ def command(given: Keywords, as_json: bool) -> None:
     from faa.report import tables
 
     result, plot = evaluate_and_store(EvaluateSettings(**given))
-    shown = [tables.sweep_table(result), tables.class_table(result), *result.in_words()]
+    shown = [tables.sweep_table(result), tables.class_table(result), *result.describe()]
     output(as_json, result.record(), *shown, f"Plot: {plot}")

@@ -15,7 +15,7 @@ def command(given: Keywords, as_json: bool) -> None:
         as_json,
         found.record() | {"picture": sheet and str(sheet), "lists": lists and str(lists)},
         tables.counts_table(found),
-        *inspection.plan_in_words(found),
-        *inspection.problems_in_words(found),
+        *inspection.describe_plan(found),
+        *inspection.describe_problems(found),
         *(f"{title}: {file}" for title, file in (("Contact sheet", sheet), ("Full lists", lists)) if file),
     )

@@ -105,7 +105,7 @@ def _declarer(settings: type[Settings], name: str) -> type[Settings]:
 
 
 def _place(settings: type[Settings], name: str) -> int:
-    """Arguments keep their order. A command's own flags come first, and then those of its bases."""
+    """Return a flag's sort key: arguments first, then a command's own flags, and then those of its bases."""
     if ARGUMENT in settings.model_fields[name].metadata:
         return -1
     return settings.__mro__.index(_declarer(settings, name))

@@ -7,7 +7,7 @@ from typing import Any
 def output(as_json: bool, result: dict[str, Any], *for_people: Any) -> None:
     from rich.console import Console
 
-    from faa.report.words import printable
+    from faa.report.text import printable
 
     if as_json:
         print(json.dumps(result, allow_nan=False))

@@ -8,7 +8,7 @@ from rich import progress as bars
 from rich.console import Console
 
 from faa.progress import Advance, Progress
-from faa.report.words import duration, printable
+from faa.report.text import duration, printable
 
 _MEASURE_FOR = 10  # seconds of work before the first estimate
 _LOG_EVERY = 60

@@ -12,7 +12,7 @@ from faa.commands.signatures import takes
 from faa.data.checks import check_classes
 from faa.data.duplicates.clusters import in_clusters
 from faa.data.findings import Findings
-from faa.data.loading import read_whole, with_levels
+from faa.data.loading import read_whole, with_window
 from faa.data.opening import OpenDataset
 from faa.data.settings import DataSettings
 from faa.devices import pick_device
@@ -45,7 +45,7 @@ def audit_labels(settings: AuditSettings) -> AuditResult:
     file = _output(settings, opened)
     source = read_whole(opened, opened.decoding(training_sides(model_settings.network, device)), progress)
     check_classes(opened.name, source)
-    source = with_levels(opened, source, np.zeros(len(source.splits["train"]), bool), progress)
+    source = with_window(opened, source, np.zeros(len(source.splits["train"]), bool), progress)
     for note in opened.findings.notes:
         progress.warn(note)
     images = in_clusters(functools.reduce(operator.add, source.splits.values()), settings.ignore_copies)

@@ -19,7 +19,7 @@ from faa.data.images import Images, Indices
 from faa.data.loading import THUMBNAILS, Data, load_data
 from faa.devices import pick_device
 from faa.errors import InputError
-from faa.evaluation.comparison import Comparison, chance_ceiling, compared
+from faa.evaluation.comparison import Comparison, chance_upper_bound, compared
 from faa.evaluation.metrics import score
 from faa.parallel.pool import check_device, open_pool
 from faa.parallel.units import Report
@@ -68,7 +68,7 @@ class Benchmark:
     @classmethod
     @contextmanager
     def open(cls, data: Data, settings: CompareSettings) -> Iterator[Self]:
-        plan = Plan.of(settings, data)
+        plan = Plan.from_settings(settings, data)
         record = settings.identity() | plan.record() | {"data": data.record(), "test": data.test.fingerprint()}
         with Run.start("compare", data.name, record, settings.run) as run:
             yield cls(run, data, plan, settings)
@@ -135,7 +135,7 @@ def compare_policy(settings: CompareSettings) -> Comparison:
     arms = compared(
         accuracies("policy"), {name: accuracies(name) for name in sources if name != "policy"}, data.test.labels
     )
-    if all(arm.mean < chance_ceiling(data.test.labels) for arm in arms):
+    if all(arm.mean < chance_upper_bound(data.test.labels) for arm in arms):
         settings.progress.warn(
             "No model is clearly above chance, so they say nothing of the policy. "
             "Compare with --pretrained, a larger --image-size, more --epochs or more test images."
@@ -150,7 +150,7 @@ def compare_policy(settings: CompareSettings) -> Comparison:
 
 
 def _sides(settings: CompareSettings) -> Sides:
-    """The small network is a quick stand-in, and gets thumbnails. Any other gets the size that `faa train` gives it."""
+    """Return thumbnail sizes for the `small` proxy network, and those of `faa train` for any other."""
     if settings.network.name == "small":
         return THUMBNAILS
     return training_sides(settings.network, pick_device("cpu" if settings.ray_address else settings.device))

@@ -64,11 +64,11 @@ def _outcomes(run: PathLike, record: TrainRecord, settings: CompareRunsSettings)
 
 
 def _rows(images: Images, classes: list[str], dataset: str | None) -> dict[Hashable, int]:
-    """A signature's key is the same at any image size, and so are the names in a published `dataset`."""
-    if images.signatures is None:
+    """Key each image by its original pixels or, in a published `dataset`, its name: neither depends on its size."""
+    if images.phashes is None:
         keys = [(dataset, images.name_of(row)) for row in range(len(images))]
     else:
-        keys = images.signatures["key"].tolist()
+        keys = images.phashes["key"].tolist()
     copies = Counter[Hashable]()
     rows: dict[Hashable, int] = {}
     for row, (key, label) in enumerate(zip(keys, images.labels, strict=True)):

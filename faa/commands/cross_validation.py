@@ -58,7 +58,7 @@ def _train_fold(shared: _Shared, fold: int, report: Report) -> bytes:
 def out_of_fold_logits(
     settings: TrainSettings, plan: Plan, parts: Parts, augmentation: Augmentation, target: Images | None, folder: Path
 ) -> Logits:
-    """Folds run side by side, and those that `folder` holds are not run again."""
+    """Train the folds that `folder` doesn't hold yet, in parallel, and join all folds' logits."""
     assert parts.folds is not None
     progress = settings.progress
     files = {fold: folder / "folds" / f"{fold}.safetensors" for fold in np.unique(parts.folds).tolist() if fold >= 0}

@@ -9,11 +9,11 @@ from faa.commands.settings import TrainSettings
 from faa.data.duplicates.overlap import Overlap
 from faa.data.findings import Findings, listed
 from faa.data.images import Images, Mask
-from faa.data.labels import places_among
+from faa.data.labels import indices_among
 from faa.data.loading import Data, load_opened
 from faa.data.opening import OpenDataset
 from faa.data.settings import DatasetLike
-from faa.data.split.record import SplitRecord, marked
+from faa.data.split.record import SplitRecord, has_hash
 from faa.errors import InputError
 from faa.runs.record import TrainRecord
 from faa.runs.test_images import overlap_with_run
@@ -29,13 +29,13 @@ def load_after(earlier: TrainRecord, dataset: DatasetLike, settings: TrainSettin
         progress.say(f"New since {earlier.folder}: {listed(new)}.")
     if gone := [name for name in earlier.classes if name not in data.classes]:
         progress.warn(f"{data.name} has no images of {listed(gone)}, so the new model won't know those classes.")
-    validated = SplitRecord.read(earlier.folder).marks.validated
+    validated = SplitRecord.read(earlier.folder).hashes.validated
 
     def overlap(images: Images) -> Overlap:
         return overlap_with_run(earlier, images, data.classes, not settings.ignore_copies, progress)
 
     def is_learned(images: Images) -> Mask:
-        return overlap(images).learned & ~marked(images, validated)
+        return overlap(images).learned & ~has_hash(images, validated)
 
     known, suspects = overlap(data.test)
     if known.all():
@@ -53,12 +53,12 @@ def load_after(earlier: TrainRecord, dataset: DatasetLike, settings: TrainSettin
 
 
 def inherited_record(earlier: TrainRecord, classes: Sequence[str]) -> SplitRecord:
-    """The earlier run's, with labels among the new `classes`."""
+    """Return the earlier run's split record, with labels among the new `classes`."""
     record = SplitRecord.read(earlier.folder)
     if not record.tensors:
         return record
-    places = np.r_[places_among(earlier.classes, classes), len(classes)]  # it may itself have inherited some
-    return replace(record, tensors=record.tensors | {"seen_labels": places[record.tensors["seen_labels"]]})
+    indices = np.r_[indices_among(earlier.classes, classes), len(classes)]  # it may itself have inherited some
+    return replace(record, tensors=record.tensors | {"seen_labels": indices[record.tensors["seen_labels"]]})
 
 
 def _check_flags(earlier: TrainRecord, settings: TrainSettings) -> None:

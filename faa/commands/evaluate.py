@@ -25,7 +25,7 @@ from faa.storage import check_writable, json_of, write_atomically
 
 @takes(EvaluateSettings)
 def evaluate(settings: EvaluateSettings) -> EvaluateResult:
-    """Score a trained model on its test images, at `betas` or else all along its dial."""
+    """Score a trained model on its test images, at `betas` or else over its β grid."""
     return _score(settings)
 
 
@@ -79,7 +79,7 @@ def images_to_score(record: TrainRecord, settings: EvaluateSettings) -> TestImag
 def logits_of(
     model: Classifier, record: TrainRecord, test: TestImages, betas: Sequence[float], settings: EvaluateSettings
 ) -> Logits:
-    """At `betas`, and at the model's smallest β, which post-hoc adjustment starts from."""
+    """Return the logits at `betas`, and at the model's smallest β, which post-hoc adjustment starts from."""
     needed = sorted({*betas, betas_to_score(model)[0]})
     ignore_copies = settings.ignore_copies or bool(record.source.layout.get("ignore_copies"))
 

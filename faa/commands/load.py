@@ -26,9 +26,11 @@ def load_folded(settings: UsesModel, beta: float | None, device: str) -> FoldedM
     record = TrainRecord.read(settings.run)
     if beta is not None:
         betas_to_score(model, [beta])
-    if beta is not None and model.dial and model.dial.nearest(beta) != beta:
-        progress.say(f"β = {beta:g} is beyond this model's range, and acts as {model.dial.nearest(beta):.12g}.")
-        beta = model.dial.nearest(beta)
+    if beta is not None and model.beta_range and model.beta_range.nearest(beta) != beta:
+        progress.say(
+            f"β = {beta:g} is beyond this model's range, so it is set to {model.beta_range.nearest(beta):.12g}."
+        )
+        beta = model.beta_range.nearest(beta)
     target = set_recall_target(model, record, settings, model.chosen_beta if beta is None else beta)
     return FoldedModel(fold_film(model, beta), record.classes, record.decoding, target, record.licence)
 

@@ -43,7 +43,7 @@ class TrainResult(os.PathLike[str]):
         return self.data.classes
 
     def __getstate__(self) -> dict[str, object]:
-        """A builder is often a lambda, which can't be pickled."""
+        """Drop the builder, which is often a lambda and can't be pickled."""
         return vars(self) | {"builder": None}
 
     def __fspath__(self) -> str:
@@ -62,7 +62,7 @@ class EvaluateResult(Evaluation):
     """An `Evaluation` that draws itself in a notebook."""
 
     def plot(self) -> bytes:
-        """As a PNG file."""
+        """Return the plot as a PNG file."""
         from faa.report import plots  # matplotlib takes longer to import than a stored evaluation to read
         from faa.report.evaluation import evaluation_plot
 

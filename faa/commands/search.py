@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 
 from faa import __version__
-from faa.adapt.differences import differences_in_words
+from faa.adapt.differences import describe_differences
 from faa.adapt.images import load_target
 from faa.adapt.policy import matched_policy
 from faa.augment.crop_names import TrainingCrop, choose_crop
@@ -68,7 +68,7 @@ def search(settings: SearchSettings) -> SearchResult:
         settings = settings.for_large_images(loaded.task == "dense")
     data = loaded.data
     target = _target(settings, data.decoding, progress)
-    plan = Plan.of(settings, data)
+    plan = Plan.from_settings(settings, data)
     record = {"data": data.record(), "target": target and target.fingerprint()} | settings.identity() | plan.record()
     with Run.start("search", data.name, record, settings.run) as run:
         if all((run.path / name).exists() for name in ("policy.json", TRIALS_FILE, GAINS_FILE)):
@@ -111,7 +111,7 @@ def _with_workers(settings: SearchSettings, budget: Budget | None) -> SearchSett
 
 def _find(settings: SearchSettings, loaded: Loaded, plan: Plan, folder: Path, began: float) -> Policy:
     data = loaded.data
-    budget = Budget.of(settings, began - _REPORT_SECONDS)
+    budget = Budget.from_settings(settings, began - _REPORT_SECONDS)
     settings = _with_workers(settings, budget)
     algorithm = settings.narrowed_to(AlgorithmSettings)
     units = settings.folds * settings.rounds
@@ -158,7 +158,7 @@ def _measure(search: Search, settings: SearchSettings, loaded: Loaded, size: int
         f"Trying {size} px{', and the last layer' if goes_deeper else ''}."
     )
     larger = loaded.again(Quiet(settings.progress), Sides(size, size))
-    plan = Plan.of(settings, larger)
+    plan = Plan.from_settings(settings, larger)
     # With the usual stride, our networks would bring the images down to a thumbnail's size again.
     architecture = replace(plan.architecture, stride=stem_stride(size // 2))
     context = replace(
@@ -184,9 +184,9 @@ def _by_evidence(
     provenance: dict[str, object] = {"findings": lines}
     if target := _target(settings, context.plan.decoding, Quiet(progress)):
         policy = matched_policy(search, evidence, crop, target)
-        in_words = differences_in_words(policy, context.images, target)
-        provenance["target"] = {"images": len(target), "differences": in_words}
-        progress.say(in_words)
+        description = describe_differences(policy, context.images, target)
+        provenance["target"] = {"images": len(target), "differences": description}
+        progress.say(description)
     else:
         policy = default_policy(search, evidence, crop)
         if evidence.beats_chance and not policy.sub_policies:
@@ -196,6 +196,6 @@ def _by_evidence(
 
 
 def _training_crop(settings: SearchSettings, size: int) -> TrainingCrop:
-    """The one that `faa train` would take with the same flags."""
+    """Return the crop that `faa train` would take with the same flags."""
     recipe = FINE_TUNE if settings.network.pretrained else FROM_SCRATCH
     return choose_crop("crop", recipe.crop, size)

@@ -29,7 +29,7 @@ _SUBSET = DataSettings.model_fields["subset"].description
 
 
 def _as_list(betas: Any) -> Any:
-    """An array or a tensor will do too."""
+    """Convert an array or a tensor to a list."""
     return betas.tolist() if hasattr(betas, "tolist") else betas
 
 
@@ -101,7 +101,7 @@ class SearchSettings(AlgorithmSettings, AnnotatedSettings, WorkerSettings, _Writ
         return hasattr(self.model, "state_dict")
 
     def for_task(self, task: Task) -> Self:
-        """Fold models are classifiers, so any other task needs a network that is trained already."""
+        """Add `pretrained` for other targets than classes, since fold models are classifiers."""
         if task == "classes":
             return self
         if self.target or not self._has_default_objective:
@@ -163,13 +163,13 @@ class CompareSettings(ModelSettings, AugmentSettings, DataSettings, WorkerSettin
     subset: Count | None = Field(default=4000, description=_SUBSET)
 
     def recipe(self, images: int) -> Recipe:
-        """The `small` network is a quick stand-in, and gets half of the usual epochs."""
+        """Return the recipe. The `small` proxy network gets half of the usual epochs."""
         if self.network.name == "small" and self.epochs is None:
             return self.model_copy(update={"epochs": _STAND_IN_EPOCHS}).recipe(images)
         return super().recipe(images)
 
     def identity(self) -> dict[str, Any]:
-        """Each training's file is named for its own augmentation and seed, so that comparisons can share them."""
+        """Leave out the seed and the augmentation, which name each training's own file."""
         return {name: value for name, value in super().identity().items() if name not in ("seed", "exclude")}
 
 
@@ -200,7 +200,7 @@ class AuditSettings(LayoutSettings, _OnDevice, _Command):
     image_size: Annotated[int | None, Field(ge=4, le=1024)] = None
     """Side in pixels. By default that of `faa train --pretrained`."""
     groups: Annotated[Any, PYTHON_ONLY] = None
-    """Each item's patient, video or site, which no fold parts."""
+    """Each item's patient, video or site, which every fold keeps together."""
 
 
 class TrainSettings(TrainingSettings, AugmentSettings, DataSettings, BudgetSettings, WorkerSettings, _WritesRun):
@@ -216,7 +216,7 @@ class TrainSettings(TrainingSettings, AugmentSettings, DataSettings, BudgetSetti
     """Only a search takes masks: faa trains classifiers."""
 
     def identity(self) -> dict[str, Any]:
-        """The run records the policy as `exclude` leaves it."""
+        """Leave out `exclude`, since the run records the policy that results."""
         return {name: value for name, value in super().identity().items() if name != "exclude"}
 
     @model_validator(mode="after")
@@ -232,7 +232,7 @@ class EvaluateSettings(LayoutSettings, _OnDevice, UsesModel):
     betas: Annotated[Sequence[float] | float, BeforeValidator(_as_list)] = Field(
         default=(), kw_only=False, json_schema_extra={"flag": "beta"}
     )
-    """A β to score at; may be repeated. By default nine along the dial."""
+    """A β to score at; may be repeated. By default nine over the model's range."""
     dataset: DatasetLike = None
     """The run's data set if it has moved, or new labelled images."""
     batch_size: Annotated[Count, PYTHON_ONLY] = 64

@@ -13,7 +13,7 @@ from faa.data.opening import name_of
 from faa.data.settings import Task
 from faa.errors import InputError
 from faa.report.plots import check_picture, png
-from faa.report.policy import limits_in_words, policy_plot
+from faa.report.policy import describe_limits, policy_plot
 from faa.runs.provenance import dataset_behind
 from faa.storage import write_atomically, write_output
 
@@ -31,7 +31,7 @@ def show_policy(settings: ShowSettings) -> ShowResult:
     check_picture(settings.out or Path("runs", "show.png"))
     augmentation = resolve(settings.policy, settings.seed, settings.exclude)
     uses = augmentation.program.uses()
-    limits = limits_in_words(augmentation.policy) if augmentation.policy else []
+    limits = describe_limits(augmentation.policy) if augmentation.policy else []
     dataset = settings.dataset
     if dataset is None:
         try:
@@ -49,5 +49,5 @@ def show_policy(settings: ShowSettings) -> ShowResult:
 
 
 def _sides(task: Task) -> Sides:
-    """The few images that are drawn are read again, larger, unless they have masks or boxes."""
+    """Return the sizes to load. The few images that are drawn are read again, unless they have masks or boxes."""
     return Sides(1, 256 if task == "dense" else 128)

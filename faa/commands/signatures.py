@@ -47,5 +47,5 @@ def _parameter(name: str, field: FieldInfo) -> inspect.Parameter:
 
 
 def _bare(annotation: Any) -> Any:
-    """Without the limits and validators in it."""
+    """Strip the limits and validators from an annotation."""
     return get_type_hints(SimpleNamespace(__annotations__={"": annotation}), {})[""]

@@ -26,12 +26,12 @@ from faa.data.images import Images
 from faa.data.loading import Data, load_opened
 from faa.data.opening import OpenDataset, path_of
 from faa.data.settings import DatasetLike
-from faa.data.split.record import marks_of, write_split_record
+from faa.data.split.record import short_hashes, write_split_record
 from faa.devices import pick_device
 from faa.errors import InputError
 from faa.evaluation.metrics import minor_classes
+from faa.models.beta_range import BetaRange
 from faa.models.classifier import WEIGHTS, save_weights
-from faa.models.dial import Dial
 from faa.progress import Progress
 from faa.recall import DEFAULT_CATCH
 from faa.report import page
@@ -59,11 +59,11 @@ def train_model(settings: TrainSettings) -> TrainResult:
     data = result.data
     if not is_follower() and not page_shows(result.run, data.test):
         evaluation = evaluate(result, device=settings.device, progress=settings.progress)
-        for line in evaluation.in_words():
+        for line in evaluation.describe():
             settings.progress.say(line)
         notes = notes_on(parts_of(data, settings), data, settings)
         if settings.yoto:
-            notes.insert(0, BetaChoice.read(result.run).in_words())
+            notes.insert(0, BetaChoice.read(result.run).describe())
         page.write_training_page(result.run, data, result.augmentation, evaluation, result.model, notes)
     return result
 
@@ -71,7 +71,7 @@ def train_model(settings: TrainSettings) -> TrainResult:
 def train(settings: TrainSettings) -> TrainResult:
     """All of `train_model` but the report."""
     progress = settings.progress
-    budget = Budget.of(settings, progress.began or time.time())
+    budget = Budget.from_settings(settings, progress.began or time.time())
     group = join_process_group(settings.device)  # first, or every process would open a context on GPU 0
     device = pick_device(settings.device)
     if group.size > 1 and budget:
@@ -94,7 +94,7 @@ def train(settings: TrainSettings) -> TrainResult:
         progress.warn(note)
     if data.validation and settings.hold_out:
         progress.warn(f"{data.name} has a validation split, so --hold-out takes no training image.")
-    plan = Plan.of(settings, data, _dial(settings, data), settings.method.film)
+    plan = Plan.from_settings(settings, data, _beta_range(settings, data), settings.method.film)
     if licence := plan.licence:
         progress.say(f"The licence of the pretrained weights is {licence}.")
     if group.size > 1 and min(plan.recipe.batch_size, len(data.train) // 2) < 2 * group.size:
@@ -148,7 +148,7 @@ def _target(settings: TrainSettings, data: Data, augmentation: Augmentation) -> 
 
 
 def _store_inputs(folder: Path, data: Data, parts: Parts, augmentation: Augmentation, settings: TrainSettings) -> None:
-    """Before training, so that no failure here can cost a trained model."""
+    """Store the policy and the split before training, so that no failure here can cost a trained model."""
     if augmentation.policy:
         write_atomically(folder / "policy.json", policy_to_json(moved_to(augmentation, folder / "policy.json")))
     chooses = settings.yoto or settings.recall_target() is not None
@@ -193,12 +193,12 @@ def _check_balance(data: Data, settings: TrainSettings, progress: Progress) -> N
         )
 
 
-def _dial(settings: TrainSettings, data: Data) -> Dial | None:
+def _beta_range(settings: TrainSettings, data: Data) -> BetaRange | None:
     if not settings.yoto:
         return None
-    if not settings.method.dial_fits_the_classes:
-        return Dial()
-    return Dial.spanning(int(data.counts.min()), int(data.counts.max()))
+    if not settings.method.adapts_beta_range:
+        return BetaRange()
+    return BetaRange.spanning(int(data.counts.min()), int(data.counts.max()))
 
 
 def _record(
@@ -224,5 +224,5 @@ def _record(
 
 
 def _unordered(images: Images) -> Images:
-    """In an order that renaming their files doesn't change."""
-    return images[np.lexsort((images.labels, np.array(marks_of(images))))]
+    """Sort images in an order that renaming their files doesn't change."""
+    return images[np.lexsort((images.labels, np.array(short_hashes(images))))]

@@ -24,7 +24,7 @@ from faa.evaluation.logits import Logits
 from faa.evaluation.sweep import MOST_MISTAKES
 from faa.evaluation.validation import quick_score, to_watch
 from faa.models.classifier import Classifier
-from faa.report.strength import plan_in_words
+from faa.report.strength import describe_plan
 from faa.runs.models import VALIDATION, betas_to_score
 from faa.storage import REDO, reading_stored, write_atomically, write_json
 from faa.training import checkpoint
@@ -92,19 +92,19 @@ class TrainingJob:
         """Choose β and return it, and set the threshold and the temperature at that β."""
         settings = self.settings
         validation = Logits.read(self.folder / VALIDATION, REDO) if self.parts.validated else None
-        stops = betas_to_score(model)
-        beta = stops[0]
-        if model.dial:
-            choice = choose_beta(validation, stops, self.data.counts, settings.metric)
+        grid = betas_to_score(model)
+        beta = grid[0]
+        if model.beta_range:
+            choice = choose_beta(validation, grid, self.data.counts, settings.metric)
             choice.write(self.folder)
-            settings.progress.say(choice.in_words())
+            settings.progress.say(choice.describe())
             beta = choice.beta
         if validation:
             calibrate(model, validation, beta, self.data.classes, settings.recall_target())
         return beta
 
     def _fit(self, images: Images, validation: Images | None, name: str, share: float = 1) -> Trainer:
-        """Under a budget, this training gets `share` of the time that scoring leaves."""
+        """Train or resume. Under a budget, this training gets `share` of the time that scoring leaves."""
         file = self.folder / name
         images = images.loaded()
         deadline = None
@@ -235,10 +235,10 @@ class TrainingJob:
             f"Training {name} on {count:,} images for {recipe.epochs} epoch(s) of {recipe.steps_per_epoch(count)} "
             f"steps on {devices}, with {balance} and the {policy}, into {self.folder}.{continuing}"
         )
-        settings.progress.say(plan_in_words(self.augmentation.policy, trainer.strength, trainer.crop))
+        settings.progress.say(describe_plan(self.augmentation.policy, trainer.strength, trainer.crop))
 
     def _store(self, trainer: Trainer, file: Path) -> None:
-        """The checkpoint comes last: an epoch that it holds is never run again, so its other files must be there."""
+        """Write the checkpoint last: an epoch that it holds is never run again, so its other files must be there."""
         write_atomically(self.folder / "history.csv", pd.DataFrame(trainer.history).to_csv(index=False))
         if self.budget:
             write_json(self.folder / budgets.FILE, asdict(trainer.recipe))

@@ -14,7 +14,7 @@ from faa.data.decode.masks import masks_of, read_mask
 from faa.data.findings import Findings
 from faa.data.image_files import Broken, open_image, read_in_parallel, report_broken
 from faa.data.images import Images, Indices
-from faa.data.loading import Data, load_opened, with_duplicates, with_levels
+from faa.data.loading import Data, load_opened, with_duplicates, with_window
 from faa.data.opening import OpenDataset, name_of, parts_by_split, path_of
 from faa.data.readers.dataset import Pairs, groups_of, items_of
 from faa.data.readers.file_names import group_in
@@ -30,7 +30,7 @@ from faa.storage import check_not_input
 
 # A search on frozen features uses fewer images than these, so no more are read.
 _MOST_WITH_VECTORS = 1000
-_MOST_WITH_PLACES = 256
+_MOST_WITH_DENSE_TARGETS = 256
 _LIKELY_CLASSES = 20
 
 
@@ -73,9 +73,9 @@ class _ImagesOf(Sequence[Any]):
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __getitem__(self, place: Any) -> Any:
-        with reading_item(self.rows[place]):
-            return image_of(self.items[self.rows[place]], self.settings)
+    def __getitem__(self, index: Any) -> Any:
+        with reading_item(self.rows[index]):
+            return image_of(self.items[self.rows[index]], self.settings)
 
 
 @dataclass(frozen=True)
@@ -127,13 +127,13 @@ class _Annotated:
         source = opened.read(opened.decoding(sides), progress)
         report_broken(source.broken, settings.skip_broken, progress)
         source = with_duplicates(source, settings)
-        source = with_levels(opened, source, np.zeros(len(source.splits["train"]), bool), progress)
+        source = with_window(opened, source, np.zeros(len(source.splits["train"]), bool), progress)
         images = self._with_targets(source.splits["train"], source.decoding.side, progress)
         assert images.targets
         data = Data(
             name=opened.name,
             classes=images.targets.classes,
-            train=replace(images, labels=_strata(images.targets)),
+            train=replace(images, labels=_strata(images.targets, source.decoding.side)),
             validation=None,
             test=images[:0],
             suspects=np.zeros(0, bool),
@@ -151,8 +151,8 @@ class _Annotated:
         return data
 
     def _with_targets(self, images: Images, side: int, progress: Progress) -> Images:
-        assert images.signatures is not None and images.names is not None
-        sizes = images.signatures["size"]
+        assert images.phashes is not None and images.names is not None
+        sizes = images.phashes["size"]
         if self.items:
             annotations = []
             for row in self.items.rows:
@@ -174,13 +174,13 @@ class _Annotated:
 
 
 def _rows(count: int, settings: AnnotatedSettings, is_dense: bool) -> list[int]:
-    most = min(settings.subset or count, _MOST_WITH_PLACES if is_dense else _MOST_WITH_VECTORS)
+    most = min(settings.subset or count, _MOST_WITH_DENSE_TARGETS if is_dense else _MOST_WITH_VECTORS)
     return sorted(np.random.default_rng(2).permutation(count)[:most].tolist())
 
 
-def _strata(targets: Targets) -> Indices:
-    """Each image's rarest class. As labels, these bring the rare classes into every fold and slice."""
-    if not np.ptp(targets.shares(side=4 if targets.values.shape[1] >= 4 else 1), axis=(0, 2, 3)).any():
+def _strata(targets: Targets, side: int) -> Indices:
+    """Return each image's rarest class, by which folds and slices are stratified."""
+    if not np.ptp(targets.shares(side=min(4, side)), axis=(0, 2, 3)).any():
         raise InputError(f"The targets ({targets.kind}) are the same everywhere, so a search has nothing to go by.")
     shares = targets.shares(side=1)[:, :, 0, 0]
     is_present = shares > (0 if targets.is_dense else shares.mean(0))

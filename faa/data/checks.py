@@ -39,7 +39,9 @@ def note_duplicates(source: Source, findings: Findings) -> None:
     parts = source.splits.values()
     labels, duplicates = (np.concatenate([getattr(part, name) for part in parts]) for name in ("labels", "duplicates"))
     if extra := len(labels) - len(np.unique(duplicates)):
-        note = f"{extra:,} image(s) are copies or near-duplicates of others, and no split that faa draws parts them."
+        note = (
+            f"{extra:,} image(s) are duplicates or near-duplicates of others. Splits that faa draws keep them together."
+        )
         sets, _ = np.unique(np.stack([duplicates, labels]), axis=1)
         if disputed := np.count_nonzero(np.bincount(sets) > 1):
             note += f" {disputed:,} set(s) of them have different labels, which `faa inspect` lists."
@@ -63,21 +65,21 @@ def _names(classes: tuple[str, ...], chosen: np.ndarray) -> str:
 
 
 def check_depth(images: Images, decoding: Decoding) -> None:
-    if images.signatures is None:
+    if images.phashes is None:
         return
-    for row in np.flatnonzero(images.signatures["deep_channels"]).tolist():
-        low, *_, high = images.signatures["extent"][row]
+    for row in np.flatnonzero(images.phashes["deep_channels"]).tolist():
+        low, *_, high = images.phashes["extent"][row]
         if objection := decoding.objection_to(low, high):
             raise InputError(f"{images.name_of(row)}: {objection}.")
 
 
-def clipped_in_words(images: Images, decoding: Decoding) -> str | None:
-    """Name the deep images whose values reach further beyond the intensity window than that is wide."""
-    if images.signatures is None or not decoding.levels:
+def describe_clipping(images: Images, decoding: Decoding) -> str | None:
+    """Name the high-bit-depth images whose values reach far beyond the intensity window."""
+    if images.phashes is None or not decoding.levels:
         return None
     black, white = decoding.levels
-    _, low, high, _ = images.signatures["extent"].T
-    is_far = (images.signatures["deep_channels"] > 0) & (np.maximum(black - low, high - white) > white - black)
+    _, low, high, _ = images.phashes["extent"].T
+    is_far = (images.phashes["deep_channels"] > 0) & (np.maximum(black - low, high - white) > white - black)
     names = listed(map(images.name_of, np.flatnonzero(is_far).tolist()), 3)
     return f"Values far beyond the training images' {black:g} to {white:g} are clipped in {names}." if names else None
 

@@ -66,7 +66,7 @@ def has_image_suffix(name: str) -> bool:
 
 
 def is_image(file: os.DirEntry[str]) -> bool:
-    """By its suffix or, where that says nothing, as with many a download, by its first bytes."""
+    """Whether a file is an image: by its suffix or, where that says nothing, by its first bytes."""
     suffix = suffix_of(file.name)
     if suffix in _image_suffixes():
         return True
@@ -88,7 +88,7 @@ def open_image(path: str) -> ImageFile:
 
 
 def upright(image: Image.Image) -> Image.Image:
-    """`ImageOps.exif_transpose` also writes the other tags anew, and fails on any that has the wrong type."""
+    """Apply the EXIF orientation. `ImageOps.exif_transpose` fails on any other tag that has the wrong type."""
     image.load()  # which turns a TIFF
     turn = turn_of(image)
     return image if turn is None else image.transpose(turn)
@@ -123,7 +123,7 @@ def read_in_parallel[T](read: Callable[[str], T], paths: Sequence[str]) -> list[
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """Pillow warns of large images and of odd tags, without naming the file. It refuses what it can't read."""
+    """Silence Pillow's warnings about large images and odd tags, which don't name the file."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="PIL")
         yield
@@ -155,5 +155,5 @@ def report_broken(broken: Mapping[str, str], skip: bool, progress: Progress, mos
     if len(broken) > most:
         lines.append("  and more, which `faa inspect` lists.")
     if not skip:
-        raise InputError("\n".join([*lines, "Mend or remove them, or pass --skip-broken."]))
+        raise InputError("\n".join([*lines, "Fix or remove them, or pass --skip-broken."]))
     progress.warn("\n".join([*lines, "Going on without them."]))

@@ -44,7 +44,7 @@ class Images:
     labels: Indices  # (n,)
     names: Texts | None = None  # of their files, from the data set's folder
     groups: Texts | None = None  # patient, video or site; empty for an image that has none
-    signatures: NDArray[Any] | None = None  # perceptual hashes of the originals
+    phashes: NDArray[Any] | None = None  # perceptual hashes of the originals
     formats: Texts | None = None  # the originals' file format and colour mode, such as "JPEG RGB"
     duplicates: Indices | None = None  # one number for each set of near-duplicates
     look_alikes: Indices | None = None  # the same, with sets that are too large to be one photo
@@ -59,7 +59,7 @@ class Images:
         return type(self)(*fields)
 
     def __add__(self, other: Self) -> Self:
-        """What only one of them knows of its images is dropped."""
+        """Concatenate. A field that only one side has is dropped."""
         if isinstance(self.pixels, np.ndarray):
             pixels: Any = np.concatenate([self.pixels, other.pixels])
         else:
@@ -75,7 +75,7 @@ class Images:
         return replace(self, pixels=np.asarray(self.pixels)) if np.prod(self.pixels.shape) <= IN_MEMORY else self
 
     def sample(self, most: int) -> Self:
-        """At even steps."""
+        """Return at most `most` images, evenly spaced."""
         return self[:: len(self) // most + 1]
 
     def uint8_tensors(self, device: torch.device) -> tuple[torch.Tensor, torch.Tensor]:
@@ -94,7 +94,7 @@ class Images:
         return np.bincount(self.labels, minlength=classes)
 
     def hashes(self) -> list[bytes]:
-        """Of the decoded pixels."""
+        """Return the SHA-256 of each image's decoded pixels."""
         if isinstance(self.pixels, np.ndarray):
             return [hashlib.sha256(image.tobytes()).digest() for image in self.pixels]
         return self.pixels.hashes.tolist()
@@ -106,7 +106,7 @@ class Images:
 
 
 def to_pillow(pixels: NDArray[np.uint8]) -> Image.Image:
-    """From (C, H, W)."""
+    """Convert (C, H, W) to a PIL image."""
     return Image.fromarray(pixels[0] if len(pixels) == 1 else pixels.transpose(1, 2, 0))
 
 
@@ -118,6 +118,6 @@ def as_array(values: Any) -> np.ndarray:
 
 
 def first_equal(keys: Sequence[Any]) -> Indices:
-    """For each key, the place of the first that equals it."""
+    """Return, for each key, the index of the first that equals it."""
     first: dict[Any, int] = {}
     return np.array([first.setdefault(key, index) for index, key in enumerate(keys)], dtype=np.int64)

@@ -21,10 +21,10 @@ from faa.progress import Progress
 _SHEET_SIDES = Sides(1, 128)  # as `faa train` has them
 _SHEET_COLUMNS = 10
 _SHEET_CLASSES = 20
-_SHEET_COPIES = 6
+_SHEET_SETS = 6
 
 
-class Copy(NamedTuple):
+class Duplicate(NamedTuple):
     name: str
     split: Split  # as training has it
     label: str
@@ -48,7 +48,7 @@ class Inspection:
     elongation: float  # of the longest image: its long side over its short one
     groups: int
     broken: dict[str, str]
-    duplicates: list[list[Copy]]  # sets of near-duplicates; those with several labels first, and then by size
+    duplicates: list[list[Duplicate]]  # sets of near-duplicates; those with several labels first, and then by size
     decoding: Decoding  # for training
     data: Data | None  # None if something stops the other commands
     stops: list[str]
@@ -61,8 +61,8 @@ class Inspection:
             "decoding": vars(self.decoding),
             "broken": [{"path": path, "reason": reason} for path, reason in self.broken.items()],
             "duplicates": [
-                [{"name": copy.name, "split": copy.split, "label": copy.label} for copy in copies]
-                for copies in self.duplicates
+                [{"name": member.name, "split": member.split, "label": member.label} for member in members]
+                for members in self.duplicates
             ],
         }
 
@@ -78,7 +78,7 @@ def examine(opened: OpenDataset, progress: Progress) -> Inspection:
     source = with_duplicates(source, settings)
     note_look_alikes(source, findings)
     data = None
-    if not (stops := findings.all_doubts()):
+    if not (stops := findings.all_ambiguities()):
         try:
             data = split_source(opened, source, progress)
         except InputError as error:
@@ -108,13 +108,13 @@ def examine(opened: OpenDataset, progress: Progress) -> Inspection:
 
 
 def _sizes(opened: OpenDataset, source: Source) -> np.ndarray:
-    """Of all images, by area."""
-    known = [images.signatures["size"] for images in source.splits.values() if images.signatures is not None]
+    """Return the sizes of all images, sorted by area."""
+    known = [images.phashes["size"] for images in source.splits.values() if images.phashes is not None]
     sizes = np.concatenate(known or [np.array(sizes_of(opened.listings[0]))]).astype(np.int64)
     return sizes[np.argsort(sizes.prod(1), kind="stable")]
 
 
-def _duplicates(source: Source, data: Data | None) -> list[list[Copy]]:
+def _duplicates(source: Source, data: Data | None) -> list[list[Duplicate]]:
     drawn = (data.test, data.left_out) if data and data.test_is_drawn else ()
     tested = {images.name_of(row) for images in drawn for row in range(len(images))}
     sizes = np.bincount(np.concatenate([np.asarray(images.duplicates) for images in source.splits.values()]))
@@ -124,24 +124,26 @@ def _duplicates(source: Source, data: Data | None) -> list[list[Copy]]:
         for row in np.flatnonzero(sizes[images.duplicates] > 1).tolist():
             name = images.name_of(row)
             label = source.classes[images.labels[row]]
-            sets[images.duplicates[row]].append(Copy(name, "test" if name in tested else split, label, (split, row)))
-    return sorted(sets.values(), key=lambda copies: (len({copy.label for copy in copies}) == 1, -len(copies)))
+            sets[images.duplicates[row]].append(
+                Duplicate(name, "test" if name in tested else split, label, (split, row))
+            )
+    return sorted(sets.values(), key=lambda members: (len({member.label for member in members}) == 1, -len(members)))
 
 
-def _sheet(source: Source, decoding: Decoding, duplicates: list[list[Copy]]) -> list[Strip]:
+def _sheet(source: Source, decoding: Decoding, duplicates: list[list[Duplicate]]) -> list[Strip]:
     def pixels(images: Images) -> list[Pixels]:
-        """As training will decode them, and not from the thumbnails."""
+        """Decode as training will, and not from the thumbnails."""
         return list(np.asarray(decoded_again(images, decoding).pixels))
 
     train = source.splits["train"]
     strips = []
     for label in np.unique(train.labels)[:_SHEET_CLASSES]:
-        members = train[train.labels == label]
-        sample = members[even_subset(members.labels, _SHEET_COLUMNS, np.random.default_rng(0))]
+        of_class = train[train.labels == label]
+        sample = of_class[even_subset(of_class.labels, _SHEET_COLUMNS, np.random.default_rng(0))]
         strips.append(Strip(source.classes[label], pixels(sample), []))
-    for number, copies in enumerate(duplicates[:_SHEET_COPIES], 1):
-        shown = copies[:: len(copies) // _SHEET_COLUMNS + 1]
-        places = (copy.place for copy in shown)
+    for number, members in enumerate(duplicates[:_SHEET_SETS], 1):
+        shown = members[:: len(members) // _SHEET_COLUMNS + 1]
+        places = (member.place for member in shown)
         images = [image for split, row in places for image in pixels(source.splits[split][row : row + 1])]
-        strips.append(Strip(f"Copies, set {number}", images, [copy.label for copy in shown]))
+        strips.append(Strip(f"Duplicates, set {number}", images, [member.label for member in shown]))
     return strips

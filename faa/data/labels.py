@@ -15,20 +15,20 @@ from faa.errors import InputError
 
 
 def class_name(text: str) -> str:
-    """macOS spells accents in its own way, and a folder's name need not be UTF-8 at all."""
+    """Normalise a name to NFC, since macOS decomposes accents, and escape bytes that aren't UTF-8."""
     return unicodedata.normalize("NFC", text.encode(errors="backslashreplace").decode())
 
 
 def reindexed(images: Images, old: Sequence[str], new: Sequence[str]) -> Images:
     """Turn labels that index `old` into ones that index `new`. A class that isn't among those gets -1."""
-    places = {name: place for place, name in enumerate(new)}
-    return replace(images, labels=np.array([places.get(name, -1) for name in old], np.int64)[images.labels])
+    index_of = {name: index for index, name in enumerate(new)}
+    return replace(images, labels=np.array([index_of.get(name, -1) for name in old], np.int64)[images.labels])
 
 
-def places_among(names: Sequence[str], others: Sequence[str]) -> Indices:
+def indices_among(names: Sequence[str], others: Sequence[str]) -> Indices:
     """Return each name's index in `others`. Those that aren't there share the next one."""
-    places = {name: place for place, name in enumerate(others)}
-    return np.array([places.get(name, len(others)) for name in names], np.int64)
+    index_of = {name: index for index, name in enumerate(others)}
+    return np.array([index_of.get(name, len(others)) for name in names], np.int64)
 
 
 def check_relabel(labels: Collection[str], layout: LayoutSettings) -> None:
@@ -37,13 +37,13 @@ def check_relabel(labels: Collection[str], layout: LayoutSettings) -> None:
 
 
 def check_spellings(labels: Collection[str], layout: LayoutSettings, findings: Findings) -> None:
-    """What `--relabel` names is settled."""
+    """Stop at labels that differ only in spelling, unless `--relabel` names them."""
     spellings = defaultdict(list)
     for label in sorted(set(labels) - layout.new_labels.keys()):
         spellings[_plain(label)].append(label)
     if alike := [names for names in spellings.values() if len(names) > 1]:
         merged = {name: first for first, *others in alike for name in others}
-        findings.doubt(
+        findings.ambiguous(
             "classes",
             f"These labels differ only in spelling: {listed((' and '.join(map(repr, names)) for names in alike), 3)}. "
             f"To merge them, pass {layout.flag_with('relabel', merged)}. "

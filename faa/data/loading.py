@@ -9,12 +9,12 @@ from faa.data.checks import (
     check_classes,
     check_depth,
     check_groups,
-    clipped_in_words,
+    describe_clipping,
     note_duplicates,
     note_single_images,
 )
 from faa.data.decode.decoding import Decoding, Sides
-from faa.data.decode.depth import EIGHT_BITS, levels_for
+from faa.data.decode.depth import EIGHT_BITS, window_for
 from faa.data.decode.source import Source
 from faa.data.duplicates.clusters import with_clusters
 from faa.data.duplicates.overlap import Overlap, overlap
@@ -23,7 +23,7 @@ from faa.data.image_files import report_broken
 from faa.data.images import Images, Indices, Mask
 from faa.data.opening import OpenDataset
 from faa.data.settings import DatasetLike, DataSettings
-from faa.data.shortcuts import shortcuts_in_words
+from faa.data.shortcuts import describe_shortcuts
 from faa.data.split.draw import draw_test, draw_test_by_order
 from faa.data.split.sampling import kept_for_training
 from faa.errors import InputError
@@ -95,7 +95,7 @@ def load_opened(opened: OpenDataset, progress: Progress, sides: Sides | Decoding
     """
     is_given = isinstance(sides, Decoding)
     source = read_whole(opened, sides if isinstance(sides, Decoding) else opened.decoding(sides), progress)
-    data = split_source(opened, source, progress, fits_levels=not is_given)
+    data = split_source(opened, source, progress, fits_window=not is_given)
     for note in opened.findings.notes:
         progress.warn(note)
     progress.say(data.summary())
@@ -118,16 +118,16 @@ def with_duplicates(source: Source, settings: DataSettings) -> Source:
     return replace(source, splits=dict(zip(source.splits, parts, strict=True)))
 
 
-def split_source(opened: OpenDataset, source: Source, progress: Progress, fits_levels: bool = True) -> Data:
+def split_source(opened: OpenDataset, source: Source, progress: Progress, fits_window: bool = True) -> Data:
     """Make the one split that every command uses. A published data set is taken as it is."""
     findings = opened.findings
     check_classes(opened.name, source)
     check_groups(source)
     held = _held_out(opened, source)
-    source = with_levels(opened, source, held, progress) if fits_levels else source
+    source = with_window(opened, source, held, progress) if fits_window else source
     for images in source.splits.values():
         check_depth(images, source.decoding)
-        if clipped := clipped_in_words(images, source.decoding):
+        if clipped := describe_clipping(images, source.decoding):
             findings.note(clipped)
     decoding = source.decoding
     whole = source.splits["train"]
@@ -142,7 +142,7 @@ def split_source(opened: OpenDataset, source: Source, progress: Progress, fits_l
     if not opened.published:
         learned, suspects = _noted(overlap(test, train, decoding), findings)
         validation = validation and _fresh(_in_order(validation, opened), train, test, decoding, findings)
-    if shortcuts := shortcuts_in_words(train, source.classes):
+    if shortcuts := describe_shortcuts(train, source.classes):
         findings.note(shortcuts)
     return Data(
         name=opened.name,
@@ -174,8 +174,8 @@ def _in_order(images: Images, opened: OpenDataset) -> Images:
     """Sort files by their pixels, so that their names don't affect a training."""
     if not opened.location or opened.published:
         return images
-    assert images.signatures is not None
-    return images[np.lexsort((images.signatures["key"], images.labels))]
+    assert images.phashes is not None
+    return images[np.lexsort((images.phashes["key"], images.labels))]
 
 
 def _noted(found: Overlap, findings: Findings) -> Overlap:
@@ -196,13 +196,13 @@ def _fresh(validation: Images, train: Images, test: Images, decoding: Decoding, 
     return validation[~known] or None
 
 
-def with_levels(opened: OpenDataset, source: Source, held: Mask, progress: Progress) -> Source:
+def with_window(opened: OpenDataset, source: Source, held: Mask, progress: Progress) -> Source:
     """Decode again with the training images' intensity window, if any of them has over 8 bits."""
-    signatures = source.splits["train"].signatures
-    if signatures is not None and len(deep := np.flatnonzero((signatures["deep_channels"] > 0) & ~held)):
-        levels = levels_for(signatures["extent"][deep])
+    phashes = source.splits["train"].phashes
+    if phashes is not None and len(deep := np.flatnonzero((phashes["deep_channels"] > 0) & ~held)):
+        levels = window_for(phashes["extent"][deep])
         needs_raw_values = 2 * len(deep) > (~held).sum() and levels != EIGHT_BITS
-        channels: Any = int(signatures["deep_channels"][deep].max()) if needs_raw_values else 0
+        channels: Any = int(phashes["deep_channels"][deep].max()) if needs_raw_values else 0
         again = opened.read(replace(source.decoding, levels=levels, deep_channels=channels), progress)
         splits = {split: replace(images, pixels=again.splits[split].pixels) for split, images in source.splits.items()}
         source = replace(again, splits=splits)

@@ -28,7 +28,7 @@ from faa.storage import is_among
 
 
 def path_of(dataset: DatasetLike) -> Path | None:
-    """None for a name, and for data from Python."""
+    """Return the data set's path, or None for a name or for data from Python."""
     return Path(dataset) if isinstance(dataset, str | os.PathLike) and dataset not in NAMES else None
 
 
@@ -74,7 +74,7 @@ class OpenDataset:
         return typical_side(sizes_of(self.listings[0]), self.settings.fit or DEFAULT_FIT)
 
     def decoding(self, sides: Sides) -> Decoding:
-        """With no `image_size`, images keep their typical size as far as `sides` allows."""
+        """Choose the decoding. With no `image_size`, images keep their typical size as far as `sides` allows."""
         side = self.settings.image_size or sides.nearest_to(self.own_side)
         return Decoding(side=side, fit=self.settings.fit or DEFAULT_FIT)
 
@@ -86,7 +86,7 @@ class OpenDataset:
         return _relabelled(source, self.settings.new_labels) if self.settings.new_labels else source
 
     def has_a_class_among(self, classes: Sequence[str]) -> bool:
-        """Only the labels of files are known before decoding, so any other data set may have one."""
+        """Whether it may have one of `classes`. Only the labels of files are known before decoding."""
         new_labels = self.settings.new_labels
         labels = (new_labels.get(record.label, record.label) for record in self.listings[0].records)
         return not self.location or not set(classes).isdisjoint(labels)
@@ -151,7 +151,7 @@ def _merged(first: Source, second: Source) -> Source:
 
 
 def _relabelled(source: Source, new_labels: Mapping[str, str]) -> Source:
-    """Classes that were in the order of their names stay so, as if their folders had been renamed."""
+    """Rename classes. Those that were sorted by name stay so, as if their folders had been renamed."""
     names = [new_labels.get(name, name) for name in source.classes]
     classes = [name for name in dict.fromkeys(names) if name]
     if list(source.classes) == sorted(source.classes):

@@ -30,7 +30,7 @@ def _parse_columns(value: Any) -> Any:
 
 
 def _parse_relabel(value: Any) -> Any:
-    """An old name may hold commas."""
+    """Parse old=new pairs. An old name may hold commas."""
     if isinstance(value, str):
         if not re.fullmatch(r"([^=]+=[^,=]*(,|$))+", value):
             raise ValueError("write old=new, such as scratch=defect,dent=defect")
@@ -121,7 +121,7 @@ class DataSettings(LayoutSettings):
     test: Annotated[DatasetLike, PYTHON_ONLY, NOT_IDENTITY] = None
     """A separate data set to test on."""
     groups: Annotated[Any, PYTHON_ONLY, NOT_IDENTITY] = None
-    """Each item's patient, video or site, which no split parts."""
+    """Each item's patient, video or site, which every split keeps together."""
 
 
 class AnnotatedSettings(DataSettings):

@@ -12,7 +12,7 @@ _FEWEST = 10  # images on either side, below which chance gets that far
 _SIZE_BINS = 6
 
 
-def shortcuts_in_words(images: Images, classes: Sequence[str]) -> str | None:
+def describe_shortcuts(images: Images, classes: Sequence[str]) -> str | None:
     found = {trait: given for trait, values in _traits(images) if (given := _given_away(values, images.labels)).any()}
     if not found:
         return None
@@ -25,9 +25,9 @@ def shortcuts_in_words(images: Images, classes: Sequence[str]) -> str | None:
 
 def _traits(images: Images) -> Iterator[tuple[str, list[Indices]]]:
     """Yield each trait with one or more ways to put the images into categories by it."""
-    if images.signatures is None or images.formats is None:
+    if images.phashes is None or images.formats is None:
         return
-    sizes = images.signatures["size"].astype(np.int64)
+    sizes = images.phashes["size"].astype(np.int64)
     edges = np.quantile(sizes, np.arange(1, _SIZE_BINS) / _SIZE_BINS, axis=0)
     bins = (sizes[:, None] > edges).sum(1)
     yield "size", [np.unique(each @ [2**32, 1], return_inverse=True)[1] for each in (sizes, bins)]

@@ -17,7 +17,7 @@ Shares = NDArray[np.float32]  # (n, classes, side, side), from 0 to 1: how much 
 class Targets:
     """A vector for each whole image: its labels as 0 or 1, or the quantiles of its numbers."""
 
-    is_dense: ClassVar[bool] = False  # whether they have places in the image, and move with it
+    is_dense: ClassVar[bool] = False  # whether they have positions in the image, and move with it
 
     values: NDArray[Any]  # (n, classes)
     classes: tuple[str, ...]
@@ -37,7 +37,7 @@ class Targets:
 
 @dataclass(frozen=True)
 class Masks(Targets):
-    """`values` are (n, H, W): each pixel's place among the `classes`."""
+    """Segmentation masks. `values` are (n, H, W): each pixel's index into `classes`."""
 
     is_dense = True
 
@@ -57,7 +57,7 @@ class Masks(Targets):
 
 @dataclass(frozen=True)
 class Boxes(Targets):
-    """`values` are (n, boxes, 5): left, top, right and bottom as shares of the side, and a place among the `classes`.
+    """Bounding boxes. `values` are (n, boxes, 5): the corners as shares of the side, and an index into `classes`.
 
     Rows with no area pad them. The first class is the background.
     """
@@ -74,7 +74,7 @@ class Boxes(Targets):
         covered = (self.values[..., :4, None] * side - np.arange(side)).clip(0, 1)  # (n, boxes, 4, side)
         across, down = np.moveaxis(covered[:, :, 2:] - covered[:, :, :2], 2, 0)
         shares = np.zeros((len(self.values), len(self.classes), side, side), np.float32)
-        places = (np.arange(len(shares))[:, None], self.values[..., 4].astype(int))
-        np.add.at(shares, places, down[..., None] * across[..., None, :])
+        indices = (np.arange(len(shares))[:, None], self.values[..., 4].astype(int))
+        np.add.at(shares, indices, down[..., None] * across[..., None, :])
         shares[:, 0] = 1 - shares.sum(1)
         return shares.clip(0, 1)

@@ -1,1 +1,1 @@
-"""Metrics, the sweep along the dial, choosing β, and comparing policies."""
+"""Metrics, the β sweep, choosing β, and comparing policies."""

@@ -34,7 +34,7 @@ class Rate:
 
 @dataclass(frozen=True)
 class Alarms:
-    """An alarm is a prediction of the target's class or, with a normal class, of any other."""
+    """A recall target's outcomes. An alarm is a prediction of its class or, with a normal class, of any other."""
 
     target: RecallTarget
     normal: str | None
@@ -58,7 +58,7 @@ class Alarms:
             false_alarms=Rate.among(~positive, alarm, clusters),
         )
 
-    def in_words(self) -> list[str]:
+    def describe(self) -> list[str]:
         missed = [] if self.normal is None else [f"Missed, and called {self.normal}: {self.missed}."]
         return [
             f"Recall of {self.target.positives}, with a target of {self.target.share:.1%}: {self.recall}.",

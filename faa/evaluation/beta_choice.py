@@ -10,24 +10,24 @@ from faa.runs.choice import BetaChoice
 from faa.training.settings import Metric
 
 
-def choose_beta(validation: Logits | None, stops: list[float], counts: Indices, metric: Metric) -> BetaChoice:
+def choose_beta(validation: Logits | None, grid: list[float], counts: Indices, metric: Metric) -> BetaChoice:
     # The end that is best in theory comes first: plain training for accuracy, and else the largest β.
-    betas = sorted(stops, reverse=metric != "accuracy")
+    betas = sorted(grid, reverse=metric != "accuracy")
     if validation is None or not can_judge(validation.labels, counts):
         return BetaChoice(betas[0], metric, 0, [])
     predictions = np.stack([validation.at(beta).argmax(1) for beta in betas])
-    values, first = first_as_good_as_the_best(validation.labels, predictions, counts, metric)
+    values, first = first_not_significantly_worse(validation.labels, predictions, counts, metric)
     sweep = [{"beta": beta, metric: value} for beta, value in sorted(zip(betas, values, strict=True))]
     return BetaChoice(betas[first], metric, len(validation.labels), sweep)
 
 
-def first_as_good_as_the_best(
+def first_not_significantly_worse(
     labels: Indices, predictions: Indices, counts: Indices, metric: Metric
 ) -> tuple[list[float], int]:
-    """Return the metric of each row of `predictions`, and the first row that the best one doesn't clearly beat.
+    """Return the metric of each row of `predictions`, and the first row that is not significantly worse than the best.
 
-    Rare classes have few validation images, so the plain maximum often rests on one of them. "Clearly" is in nine of
-    ten bootstrap samples.
+    Rare classes have few validation images, so the plain maximum often rests on one of them. A row is worse if it loses
+    in nine of ten bootstrap samples.
     """
 
     def measure(rows: Indices) -> list[float]:

@@ -47,8 +47,8 @@ def threshold_for(scores: np.ndarray, positive: Mask, clusters: Indices, share: 
     k / (n + 1) of new ones. The model's own threshold of 0 stays if a higher one would spare no false alarm.
     """
     order = np.argsort(-scores[positive], kind="stable")
-    _, places, sizes = np.unique(clusters[positive][order], return_inverse=True, return_counts=True)
-    ranks = np.cumsum(1 / sizes[places])
+    _, inverse, sizes = np.unique(clusters[positive][order], return_inverse=True, return_counts=True)
+    ranks = np.cumsum(1 / sizes[inverse])
     enough_for_the_known = ranks[np.searchsorted(ranks, share * len(sizes) - 1e-9)]
     rank = max(share * (len(sizes) + 1), enough_for_the_known)
     threshold = float(np.interp(rank, ranks, scores[positive][order])) - _MARGIN
@@ -59,7 +59,7 @@ def threshold_for(scores: np.ndarray, positive: Mask, clusters: Indices, share: 
 def threshold_note(
     labels: Indices, clusters: Indices, classes: Sequence[str], target: RecallTarget, remedy: str
 ) -> str:
-    """Say what a threshold rests on. Too few images stop `--recall`, and lower the promise of `--catch`."""
+    """Describe the threshold's validation images. Too few stop `--recall`, and lower the guarantee of `--catch`."""
     positive = positives(labels, classes, target)
     count = len(np.unique(clusters[positive]))
     needed = math.ceil(target.share / (1 - target.share) - 1e-9)
@@ -74,13 +74,13 @@ def threshold_note(
 
 
 def temperature_for(logits: Table, labels: Indices) -> float:
-    """The divisor of the logits under which a label's probability best foretells whether it is right.
+    """Fit the temperature at which the top probability best predicts whether the label is right.
 
-    β and a threshold tilt the classes on purpose, so the fit leaves the other probabilities out. As in Platt scaling,
-    each outcome is doubted by one image in n + 2; else n right answers would mean certainty.
+    β and a threshold shift the class priors on purpose, so the fit leaves the other probabilities out. The targets are
+    smoothed by 1 / (n + 2), as in Platt scaling.
     """
-    doubt = 1 / (len(labels) + 2)
-    right = (logits.argmax(1) == labels).clip(doubt, 1 - doubt)
+    smoothing = 1 / (len(labels) + 2)
+    right = (logits.argmax(1) == labels).clip(smoothing, 1 - smoothing)
 
     def cross_entropy(log_temperature: float) -> float:
         confidence = softmax(logits.astype(float) / math.exp(log_temperature), axis=1).max(1).clip(max=1 - 1e-15)

@@ -14,8 +14,8 @@ from faa.data.loading import Data
 _ALPHA = 0.05
 
 
-def chance_ceiling(labels: Indices) -> float:
-    """The balanced accuracy that guessing stays below on these test images, 39 times in 40."""
+def chance_upper_bound(labels: Indices) -> float:
+    """Return the 97.5% upper bound on the balanced accuracy of random guessing."""
     _, counts = np.unique(labels, return_counts=True)
     chance = 1 / len(counts)
     deviation = np.sqrt(chance * (1 - chance) * (1 / counts).sum()) / len(counts)
@@ -44,7 +44,7 @@ def compared(policy: list[float], rivals: dict[str, list[float]], test_labels: I
         gain = float(gains[name].mean())
         margin = margins.get(name)
         verdict = "no measurable gain"
-        if max(np.mean(scores), np.mean(policy)) < chance_ceiling(test_labels):
+        if max(np.mean(scores), np.mean(policy)) < chance_upper_bound(test_labels):
             verdict = "no verdict: both are at chance"
         elif margin and abs(gain) > margin:
             verdict = "policy is better" if gain > 0 else "policy is worse"

@@ -17,7 +17,7 @@ class Areas(NamedTuple):
 
 
 def area_under_roc(labels: Indices, scores: Floats, clusters: Indices) -> Areas:
-    """`scores` are (n, classes). An image's influence follows from its placement value (DeLong et al., 1988)."""
+    """Return the AUCs of `scores` (n, classes), with an interval from placement values (DeLong et al., 1988)."""
     areas: list[float | None] = []
     influence = np.zeros(len(labels))
     for label, column in enumerate(scores.T):
@@ -44,7 +44,7 @@ def _share_below(values: Floats, others: Floats) -> Floats:
 
 
 def precision_at_recalls(positive: Mask, scores: np.ndarray) -> Floats:
-    """At the highest threshold that reaches each of `RECALLS`."""
+    """Return the precision at the highest threshold that reaches each of `RECALLS`."""
     ranked = np.sort(scores[positive])[::-1]
     thresholds = ranked[np.ceil(RECALLS * len(ranked) - 1e-9).astype(int) - 1]
     found = len(ranked) - ranked[::-1].searchsorted(thresholds)

@@ -50,8 +50,8 @@ class Figures:
             confusion=confusion_matrix(labels, predictions, len(task.classes)).tolist(),
         )
 
-    def in_words(self, kind: str) -> list[str]:
-        """`kind` says what was scored, such as "test images"."""
+    def describe(self, kind: str) -> list[str]:
+        """Return the headline figures as text. `kind` says what was scored, such as "test images"."""
         accuracy = in_percent(self.scores.balanced_accuracy, self.scores.intervals["balanced_accuracy"])
-        alarms = [f"  {line}" for line in self.alarms.in_words()] if self.alarms else []
+        alarms = [f"  {line}" for line in self.alarms.describe()] if self.alarms else []
         return [f"Balanced accuracy on {np.sum(self.confusion):,} {kind}: {accuracy}.", *alarms]

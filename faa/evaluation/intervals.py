@@ -17,9 +17,9 @@ def interval(estimate: float, influence: Floats, weights: Floats, clusters: Indi
     cluster is added: as heavy as the heaviest, and all wrong or all right (after Fay and Feuer, 1997). So a rare class
     whose few images are all right still counts as uncertain. For a plain share, this is Clopper and Pearson's interval.
     """
-    _, places = np.unique(clusters, return_inverse=True)
-    shares = np.bincount(places, weights)
-    influences = np.bincount(places, influence)
+    _, inverse = np.unique(clusters, return_inverse=True)
+    shares = np.bincount(inverse, weights)
+    influences = np.bincount(inverse, influence)
     added = shares.max()
 
     def end(outcome: int, quantile: float) -> float:
@@ -34,7 +34,7 @@ def interval(estimate: float, influence: Floats, weights: Floats, clusters: Indi
 
 
 def mean_interval(values: NDArray[np.generic], clusters: Indices, weights: Floats | None = None) -> Interval:
-    """For the mean of `values` from 0 to 1. `weights` sum to 1."""
+    """Return the interval for the weighted mean of `values` from 0 to 1. `weights` sum to 1."""
     weights = np.full(len(values), 1 / len(values)) if weights is None else weights
     outcomes = values.astype(float)
     mean = float(np.clip(weights @ outcomes, 0, 1))

@@ -34,7 +34,7 @@ class Logits:
         advance: Advance = ignore,
         batch_size: int = BATCH_SIZE,
     ) -> Self:
-        """Before the threshold and the temperature."""
+        """Compute logits before the threshold and the temperature."""
         assert images.clusters is not None
         values = raw_logits(model, images, betas, batch_size=batch_size, advance=advance).float().cpu().numpy()
         return cls(np.array(betas, float), values, images.labels, images.clusters)
@@ -57,18 +57,18 @@ class Logits:
         return safetensors.numpy.save({name: np.ascontiguousarray(array) for name, array in vars(self).items()})
 
     def at(self, beta: float) -> Table:
-        """Between two of `betas`, the logits are interpolated in log(1 − β), which is what the model takes in."""
+        """Return the logits at `beta`, interpolated in log(1 − β), which is the model's input."""
         positions = -np.log((1 - np.r_[beta, self.betas]).clip(min=1e-15))
-        place = np.interp(positions[0], positions[1:], np.arange(len(self.betas)))
-        below = self.values[int(np.floor(place))]
-        above = self.values[int(np.ceil(place))]
-        return below + np.float32(place % 1) * (above - below)
+        position = np.interp(positions[0], positions[1:], np.arange(len(self.betas)))
+        below = self.values[int(np.floor(position))]
+        above = self.values[int(np.ceil(position))]
+        return below + np.float32(position % 1) * (above - below)
 
     def calibrated(self, model: Classifier) -> Self:
         return replace(self, values=(self.values - model.thresholds.cpu().numpy()) / model.temperature.cpu().numpy())
 
 
 def leads(logits: Table) -> Table:
-    """By how much each logit exceeds the largest of the others."""
+    """Return each logit's margin over the largest of the others."""
     second, first = np.partition(logits, -2, axis=1)[:, -2:].T
     return logits - np.where(logits == first[:, None], second[:, None], first[:, None])

@@ -15,7 +15,7 @@ def minor_classes(counts: Indices) -> np.ndarray:
 
 
 def confusion_matrix(labels: Indices, predictions: Indices, classes: int) -> Indices:
-    """True classes down, predicted ones across."""
+    """Count true classes in rows against predicted ones in columns."""
     return np.bincount(labels * classes + predictions, minlength=classes**2).reshape(classes, classes)
 
 

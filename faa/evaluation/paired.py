@@ -21,7 +21,7 @@ class Difference:
 
     @classmethod
     def between(cls, first: Mask, second: Mask, clusters: Indices, labels: Indices | None = None) -> Self:
-        """From which images each gets right. With `labels`, all classes weigh the same."""
+        """Compare two masks of correct predictions. With `labels`, all classes weigh the same."""
         weights = None if labels is None else balancing_weights(labels)
         before, after = (float(np.average(right, weights=weights)) for right in (first, second))
         low, high = mean_interval((1 + second.astype(int) - first) / 2, clusters, weights)
@@ -59,7 +59,7 @@ class RunComparison:
         low, high = self.balanced_accuracy.interval
         return self.runs[1] if low > 0 else self.runs[0] if high < 0 else None
 
-    def in_words(self) -> list[str]:
+    def describe(self) -> list[str]:
         verdict = f"{self.better} is better" if self.better else "These test images can't tell the runs apart"
         return [
             f"First: {self.runs[0]}. Second: {self.runs[1]}.",

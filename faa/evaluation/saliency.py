@@ -1,4 +1,4 @@
-"""Where a model looked: features times their gradient, at the last layer that has places (Draelos and Carin, 2020)."""
+"""HiResCAM saliency: features times their gradient, at the last spatial layer (Draelos and Carin, 2020)."""
 
 from collections import deque
 from typing import Any
@@ -22,10 +22,12 @@ def saliency(model: Classifier, images: Tensor, predicted: Tensor, labels: Tenso
 
 
 def _over_views(model: Classifier, beta: float, images: Tensor, predicted: Tensor, labels: Tensor) -> Tensor:
-    """A strided network's grid sits off centre, and a mirrored view's the other way. These views undo themselves."""
+    """Average over a flip, which cancels the off-centre grid of a strided network."""
     views = [VIEWS[view] for view in model.views[:2] if view not in ("Rotate90", "Rotate270")]
-    heat = torch.stack([view(_of_batch(model, beta, view(images), predicted, labels)) for view in views]).sum(0).relu()
-    return heat / heat.amax((1, 2), keepdim=True).clamp(min=1e-12)
+    heatmap = (
+        torch.stack([view(_of_batch(model, beta, view(images), predicted, labels)) for view in views]).sum(0).relu()
+    )
+    return heatmap / heatmap.amax((1, 2), keepdim=True).clamp(min=1e-12)
 
 
 @torch.enable_grad()

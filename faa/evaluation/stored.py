@@ -13,7 +13,7 @@ from faa.storage import REDO, write_atomically
 
 
 def stored_or_computed(run: Path, inputs: object, compute: Callable[[], Logits]) -> Logits:
-    """A file is named for the model and all other `inputs`. One that can't be read or written only costs time."""
+    """Cache logits by the model and all other `inputs`. A file that can't be read or written only costs time."""
     key = hashlib.sha256(f"{__version__} {inputs}".encode())
     for source in files_of_model(run):
         key.update(source.read_bytes() if source.exists() else b"")

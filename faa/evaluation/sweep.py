@@ -1,4 +1,4 @@
-"""A trained model's figures on the test split, along its β dial."""
+"""A trained model's figures on the test split, over its β grid."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
@@ -80,24 +80,24 @@ class Evaluation:
             f"accuracy={scores.accuracy:.3f}, test_images={sum(self.test_counts)}, betas={len(self.sweep)})"
         )
 
-    def landmarks(self) -> list[float]:
-        """The ends of the sweep, and the shown β."""
+    def key_betas(self) -> list[float]:
+        """Return the ends of the sweep, and the shown β."""
         return sorted({min(self.sweep), self.shown_beta, max(self.sweep)})
 
     def only_answer(self) -> str | None:
-        """The class that the model calls every image, if it does so wrongly."""
+        """Return the class that the model wrongly predicts for every image, if there is one."""
         (answers,) = np.nonzero(np.sum(self.confusion, 0))
         return self.classes[answers[0]] if len(answers) == 1 < np.count_nonzero(self.test_counts) else None
 
-    def in_words(self) -> list[str]:
+    def describe(self) -> list[str]:
         """The headline figures at the shown β."""
         scores = self.sweep[self.shown_beta]
         test = Figures(scores, self.auc, self.macro_auc, self.macro_auc_interval, self.alarms, self.confusion)
-        validation = self.validation.figures.in_words(self.validation.kind) if self.validation else []
-        return [*validation, *test.in_words("test images"), *self.overlap_in_words()]
+        validation = self.validation.figures.describe(self.validation.kind) if self.validation else []
+        return [*validation, *test.describe("test images"), *self.describe_overlap()]
 
-    def overlap_in_words(self) -> list[str]:
-        return overlap_in_words(self.left_out, self.suspects, self.sweep[self.shown_beta], self.without_suspects)
+    def describe_overlap(self) -> list[str]:
+        return describe_overlap(self.left_out, self.suspects, self.sweep[self.shown_beta], self.without_suspects)
 
     def record(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "logits"} | {
@@ -122,7 +122,7 @@ def evaluation_of(
     betas: Sequence[float],
     validation: Validation | None = None,
 ) -> Evaluation:
-    """`raw` has the test images' logits at `betas`, and at the model's smallest β."""
+    """Evaluate `raw`, the test images' logits at `betas` and at the model's smallest β."""
     logits = raw.calibrated(model)
     labels = logits.labels
     counts = task.train_counts
@@ -152,7 +152,7 @@ def evaluation_of(
         macro_auc_interval=figures.macro_auc_interval,
         alarms=figures.alarms,
         confusion=figures.confusion,
-        mistakes=_surest_mistakes(labels, logits.at(shown).argmax(1), probabilities.max(1)),
+        mistakes=_most_confident_mistakes(labels, logits.at(shown).argmax(1), probabilities.max(1)),
         validation=validation,
         logits=logits,
     )
@@ -163,7 +163,7 @@ def without_suspects(logits: Logits, beta: float, suspects: Mask, counts: Indice
     return score(logits.labels[clear], logits.at(beta)[clear].argmax(1), counts) if 0 < clear.mean() < 1 else None
 
 
-def overlap_in_words(left_out: int, suspects: int, of_all: Scores, of_the_rest: Scores | None) -> list[str]:
+def describe_overlap(left_out: int, suspects: int, of_all: Scores, of_the_rest: Scores | None) -> list[str]:
     lines = []
     if left_out:
         lines.append(f"{left_out:,} test image(s) are left out: the model has learned those photos or groups.")
@@ -177,7 +177,7 @@ def overlap_in_words(left_out: int, suspects: int, of_all: Scores, of_the_rest: 
     return lines
 
 
-def _surest_mistakes(labels: Indices, predictions: Indices, confidence: np.ndarray) -> list[Mistake]:
+def _most_confident_mistakes(labels: Indices, predictions: Indices, confidence: np.ndarray) -> list[Mistake]:
     wrong = np.flatnonzero(predictions != labels)
     wrong = wrong[np.argsort(-confidence[wrong], kind="stable")]
     in_class = ranks_in_class(labels[wrong], -confidence[wrong])

@@ -1,4 +1,4 @@
-"""The images on which a training is watched, and its β, threshold and temperature are set."""
+"""Validation images: drawing them, and scoring them after each epoch."""
 
 import numpy as np
 
@@ -31,6 +31,6 @@ def to_watch(validation: Images, epoch_images: int) -> Images:
 
 
 def quick_score(model: Classifier, validation: Images, counts: Indices) -> float:
-    """Balanced accuracy from one view, and at the largest β of a dial."""
+    """Return balanced accuracy at the largest β, without test-time augmentation."""
     (logits,) = raw_logits(model, validation, [1], views=["Original"])
     return score(validation.labels, logits.argmax(1).cpu().numpy(), counts).balanced_accuracy

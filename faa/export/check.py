@@ -14,7 +14,7 @@ from faa.models.classifier import Classifier
 def largest_difference(
     runner: Runner, trained: Classifier, beta: float | None, decoding: Decoding, static: bool
 ) -> float:
-    """Against the model as it was trained, FiLM and Pillow included, on random pictures that it takes."""
+    """Return the largest difference in probability from the trained model, on random pictures."""
     side = decoding.side
     differences = []
     squares = random_inputs(decoding, 8, (side, side))

@@ -56,11 +56,11 @@ class Deployed(nn.Module):
         kept = torch.minimum(length, other) if fit == "crop" else length
         longest = torch.maximum(length, other) if fit == "pad" else length
         filled = (length * side + longest - 1) // longest
-        places = torch.arange(side) - (side - filled) // 2
-        within = (places >= 0) & (places < filled)
+        positions = torch.arange(side) - (side - filled) // 2
+        within = (positions >= 0) & (positions < filled)
 
         scale = kept.float() / filled.float()
-        targets = (length - kept).float() / 2 + ((places * within).float() + 0.5) * scale
+        targets = (length - kept).float() / 2 + ((positions * within).float() + 0.5) * scale
         x = ((line.float() + 0.5 - targets[:, None]) / scale.clamp(min=1)).abs()
         weights = torch.where(x < 1, (1.5 * x - 2.5) * x * x + 1, ((2.5 - 0.5 * x) * x - 4) * x + 2) * (x < 2)
         return weights / weights.sum(1, keepdim=True), within

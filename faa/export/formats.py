@@ -36,7 +36,7 @@ def _write_onnx(program: ExportedProgram, about: dict[str, Any]) -> bytes:
 
 
 def _state_kernel_shapes(graph: Any) -> None:
-    """They follow from the weights, so some of torch's exporters leave them out. OpenCV needs them."""
+    """Add each convolution's kernel shape, which some of torch's exporters leave out and OpenCV needs."""
     from onnx import helper
 
     shapes = {weight.name: weight.dims[2:] for weight in graph.initializer}

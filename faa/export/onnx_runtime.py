@@ -7,7 +7,7 @@ from faa.machine import usable_cores
 
 
 def onnx_session(model: bytes) -> Any:
-    """On the CPU."""
+    """Open a CPU session, with telemetry off."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # it reports to Microsoft from the moment of its import
     import onnxruntime
 

@@ -8,14 +8,14 @@ from torch import Tensor
 
 
 def _flip(values: Tensor, dims: list[int]) -> Tensor:
-    """It can't slice backwards."""
+    """Flip by indexing, since OpenCV can't slice backwards."""
     for dim in dims:
         values = values.index_select(dim % values.ndim, torch.arange(values.shape[dim] - 1, -1, -1))
     return values
 
 
 def _gelu(values: Tensor, approximate: str = "none") -> Any:
-    """It crashes on the order in which torch's exporter multiplies."""
+    """Spell out GELU, since OpenCV crashes on the order in which torch's exporter multiplies."""
     return values * ((values / 2**0.5).erf() + 1) * 0.5 if approximate == "none" else NotImplemented
 
 

@@ -18,7 +18,7 @@ from faa.runs.models import FoldedModel
 
 
 class _GlobalMaxPool(nn.Module):
-    """torch 2.11 can't write an adaptive one as ONNX."""
+    """Stands in for an adaptive max pooling, which torch 2.11 can't write as ONNX."""
 
     def forward(self, maps: Tensor) -> Tensor:
         return maps.amax((2, 3), keepdim=True)
@@ -61,13 +61,13 @@ def exported(folded: FoldedModel, format: Format, static: bool) -> tuple[bytes, 
 
 
 def _root_cause(error: BaseException) -> str:
-    """The exporters' own messages say only at which stage they failed."""
+    """Return the innermost message, since the exporters' own say only at which stage they failed."""
     return _root_cause(error.__cause__) if error.__cause__ else str(error).strip().partition("\n")[0]
 
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """The exporters warn of their own internals. The check afterwards is what counts."""
+    """Silence the exporters' warnings about their own internals."""
     logger = logging.getLogger("torch.onnx")
     level = logger.level
     logger.setLevel(logging.ERROR)

@@ -8,18 +8,18 @@ from typing import Any, Literal
 import torch
 
 from faa.devices import has_fast_bfloat16
+from faa.models.beta_range import BetaRange
 from faa.models.block_film import BlockFilm
 from faa.models.classifier import WEIGHTS, Classifier
-from faa.models.dial import Dial
 from faa.models.head_film import HeadFilm
 from faa.models.registry import ModelBuilder, Network, Pooling, Shape, look_up
 from faa.models.timm_networks import licence_of
 
-Film = Literal["head", "blocks"]  # where the dial acts
+Film = Literal["head", "blocks"]  # where β enters the network
 
 
 def stem_stride(image_size: int) -> int:
-    """Our networks are made for about 32 px, so their first layer brings larger images down to that."""
+    """Return the stride that brings larger images down to the 32 px or so that our networks are made for."""
     return 1 if image_size <= 48 else 2 if image_size <= 96 else 4
 
 
@@ -31,7 +31,7 @@ class Architecture:
     image_size: int
     width: int | None = None
     stride: int = 1  # of the stem, in our own networks
-    dial: Dial | None = None
+    beta_range: BetaRange | None = None
     film: Film = "head"
     pooling: Pooling = "average"
     pretrained: bool = False
@@ -43,7 +43,7 @@ class Architecture:
 
     @property
     def licence(self) -> str | None:
-        """Of the pretrained weights, unless they come from a user's file."""
+        """The licence of the pretrained weights, unless they come from a user's file."""
         return licence_of(self.model) if self.pretrained and isinstance(self.model, str) and not self.weights else None
 
     @property
@@ -64,7 +64,7 @@ class Architecture:
         return smallest is not None and self.image_size >= smallest and has_fast_bfloat16(device)
 
     def build(self, *, to_train: bool = False) -> Classifier:
-        """Only a model `to_train` needs its pretrained weights. Any other is about to be given a run's."""
+        """Build the classifier. Only one `to_train` loads pretrained weights, since any other gets a run's."""
         pretrained = to_train and self.pretrained and not self.earlier_run
         shape = Shape(
             classes=self.classes,
@@ -72,16 +72,16 @@ class Architecture:
             image_size=self.image_size,
             width=self.width or self.network.width or 0,
             stride=self.stride,
-            film_in_blocks=self.dial is not None and self.film == "blocks",
+            film_in_blocks=self.beta_range is not None and self.film == "blocks",
             max_pooling=self.pooling == "max",
             pretrained=pretrained,
             weights=self.weights,
         )
         network = self.network.build(shape)
         film = None
-        if self.dial:
+        if self.beta_range:
             film = BlockFilm(network) if self.film == "blocks" else HeadFilm(network, self.classes)
-        model = Classifier(network, self.channels, self.classes, self.dial, film)
+        model = Classifier(network, self.channels, self.classes, self.beta_range, film)
         if pretrained:
             config: Any = network.pretrained_cfg
             for buffer, values in ((model.mean, config["mean"]), (model.std, config["std"])):

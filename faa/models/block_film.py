@@ -28,7 +28,7 @@ def _modulate(norm: nn.Module, inputs: Any, output: Tensor) -> Tensor:
     return torch.addcmul(shift, output, scale)
 
 
-def _sites(network: nn.Module) -> dict[str, nn.BatchNorm2d]:
+def _film_layers(network: nn.Module) -> dict[str, nn.BatchNorm2d]:
     """Each residual block's last BatchNorm, by name. Our blocks name theirs as timm's and torchvision's ResNets do."""
     blocks = [(name, block) for name, block in network.named_modules() if name and hasattr(block, "bn2")]
     names = [f"{name}.bn3" if hasattr(block, "bn3") else f"{name}.bn2" for name, block in blocks]
@@ -36,10 +36,10 @@ def _sites(network: nn.Module) -> dict[str, nn.BatchNorm2d]:
     return {name: norm for name in names if type(norm := network.get_submodule(name)) is nn.BatchNorm2d}
 
 
-def without_affine_at_sites(network: nn.Module) -> nn.Module:
-    """For a network that starts from scratch, where FiLM takes the place of those layers' own scale and shift."""
-    for site, norm in _sites(network).items():
-        network.set_submodule(site, nn.BatchNorm2d(norm.num_features, affine=False))
+def without_affine_at_film_layers(network: nn.Module) -> nn.Module:
+    """Remove the scale and shift of the BatchNorm layers whose place FiLM takes."""
+    for name, norm in _film_layers(network).items():
+        network.set_submodule(name, nn.BatchNorm2d(norm.num_features, affine=False))
     return network
 
 
@@ -66,17 +66,17 @@ class _Conditioner(nn.Module):
 
 
 class BlockFilm(nn.Module):
-    """Starts as the identity, so that an untrained dial does no harm."""
+    """FiLM in every residual block. It starts as the identity."""
 
     def __init__(self, network: nn.Module) -> None:
         super().__init__()
-        sites = _sites(network)
-        if not sites:
+        layers = _film_layers(network)
+        if not layers:
             raise InputError("--preset paper puts FiLM into a ResNet's blocks, and this network has none.")
-        self.sites = list(sites)
-        self.scale = _Conditioner([norm.num_features for norm in sites.values()])
-        self.shift = _Conditioner([norm.num_features for norm in sites.values()])
-        for norm in sites.values():
+        self.layers = list(layers)
+        self.scale = _Conditioner([norm.num_features for norm in layers.values()])
+        self.shift = _Conditioner([norm.num_features for norm in layers.values()])
+        for norm in layers.values():
             norm.register_forward_hook(_modulate)
 
     def modulations(self, condition: Tensor) -> list[Modulation]:
@@ -89,7 +89,7 @@ class BlockFilm(nn.Module):
 
     def _modulated(self, network: nn.Module, images: Tensor, condition: Tensor) -> Tensor:
         token = _MODULATIONS.set(
-            dict(zip(map(network.get_submodule, self.sites), self.modulations(condition), strict=True))
+            dict(zip(map(network.get_submodule, self.layers), self.modulations(condition), strict=True))
         )
         try:
             return network(images)
@@ -100,7 +100,7 @@ class BlockFilm(nn.Module):
     def fold(self, network: nn.Module, condition: Tensor) -> nn.Module:
         """A copy of `network` whose BatchNorm weights and biases do what FiLM does at one condition."""
         folded = copy.deepcopy(network)
-        for name, (scale, shift) in zip(self.sites, self.modulations(condition), strict=True):
+        for name, (scale, shift) in zip(self.layers, self.modulations(condition), strict=True):
             old: Any = network.get_submodule(name)
             weight, bias = (old.weight, old.bias) if old.affine else (1, 0)
             affine = {"weight": (scale.flatten() * weight), "bias": scale.flatten() * bias + shift.flatten()}

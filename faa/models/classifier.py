@@ -1,4 +1,4 @@
-"""A network together with its input scaling, its β dial, its views and its calibration."""
+"""A network with its input normalisation, its β range, its test-time augmentation and its calibration."""
 
 import copy
 from collections.abc import Sequence
@@ -9,8 +9,8 @@ from torch import Tensor, nn
 
 from faa.augment.views import VIEWS, View
 from faa.errors import InputError
+from faa.models.beta_range import BetaRange
 from faa.models.block_film import BlockFilm
-from faa.models.dial import Dial
 from faa.models.head_film import HeadFilm
 
 Beta = float | Tensor | None
@@ -31,13 +31,13 @@ class Classifier(nn.Module):
         network: nn.Module,
         channels: int,
         classes: int,
-        dial: Dial | None = None,
+        beta_range: BetaRange | None = None,
         film: HeadFilm | BlockFilm | None = None,
     ) -> None:
         super().__init__()
         self.network = network
         self.classes = classes
-        self.dial = dial
+        self.beta_range = beta_range
         self.film = film
         self.chosen_beta: float | None = None  # stands in when no β is given
         self.views: Sequence[View] = ("Original",)
@@ -69,14 +69,14 @@ class Classifier(nn.Module):
 
     def _condition(self, beta: Beta) -> Tensor:
         beta = self.chosen_beta if beta is None else beta
-        if beta is None or self.dial is None:
+        if beta is None or self.beta_range is None:
             raise InputError("No β was chosen for this YOTO model, so pass one, such as beta=0.999.")
         if self.training and isinstance(beta, Tensor) and not beta.is_cpu:  # a check would make the device wait
-            return self.dial.condition(1 - beta)
+            return self.beta_range.condition(1 - beta)
         gap = 1 - torch.as_tensor(beta, dtype=torch.float64, device="cpu")
         if not ((gap >= 0) & (gap <= 1)).all():
             raise InputError(f"β runs from 0 to 1, and {beta} is not in that range.")
-        return self.dial.condition(gap).to(self.mean.device)
+        return self.beta_range.condition(gap).to(self.mean.device)
 
 
 def fold_film(model: Classifier, beta: float | None = None) -> Classifier:
@@ -84,7 +84,7 @@ def fold_film(model: Classifier, beta: float | None = None) -> Classifier:
     model = copy.deepcopy(model).eval()
     if model.film is not None:
         model.network = model.film.fold(model.network, model._condition(beta))
-        model.film = model.dial = None
+        model.film = model.beta_range = None
         model.chosen_beta = model.chosen_beta if beta is None else beta
     return model.eval()
 
@@ -94,7 +94,7 @@ def save_weights(model: nn.Module) -> bytes:
 
 
 def save_tensors(tensors: dict[str, Tensor]) -> bytes:
-    """As safetensors, which unlike a pickle can't carry code."""
+    """Serialise as safetensors, which unlike a pickle can't carry code."""
     return safetensors.torch.save(
         {name: value.cpu().clone(memory_format=torch.contiguous_format) for name, value in tensors.items()}
     )

@@ -1,4 +1,4 @@
-"""Telling the places in a layer's features, whatever their layout."""
+"""Finding the spatial axes of a layer's features, whatever their layout."""
 
 import math
 

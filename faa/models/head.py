@@ -6,7 +6,7 @@ Head = nn.Linear | nn.Conv2d
 
 
 def heads_of(network: nn.Module, classes: int) -> dict[str, Head]:
-    """By name. timm's networks say where theirs is, and its distilled ones have two."""
+    """Return the last layers by name. timm's networks say where theirs is, and its distilled ones have two."""
     named = network.get_classifier() if hasattr(network, "get_classifier") else network  # type: ignore[operator]
     names = {module: name for name, module in network.named_modules()}
     heads: dict[str, Head] = {}
@@ -18,5 +18,5 @@ def heads_of(network: nn.Module, classes: int) -> dict[str, Head]:
 
 
 def _outputs(layer: Head) -> int:
-    """A lazy layer's weight has no shape yet."""
+    """Return the number of outputs, even of a lazy layer."""
     return layer.out_features if isinstance(layer, nn.Linear) else layer.out_channels

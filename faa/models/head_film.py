@@ -20,13 +20,13 @@ _MODULATIONS: ContextVar[dict[nn.Module, tuple[Tensor, Tensor]]] = ContextVar("m
 
 
 def _aligned(values: Tensor, head: nn.Module, like: Tensor) -> Tensor:
-    """So that they broadcast over any places or tokens that a batch `like` still has."""
+    """Reshape `values` to broadcast over any positions or tokens that the batch `like` still has."""
     ones = (1,) * (like.ndim - 2)
     return values.unflatten(-1, (*ones, -1) if isinstance(head, nn.Linear) else (-1, *ones))
 
 
 def _scale_features(head: nn.Module, inputs: tuple[Tensor]) -> Tensor:
-    """The batch grows from n to k × n here."""
+    """Scale the head's input at each of k conditions, which makes a batch of k × n."""
     (features,) = inputs
     scale, _ = _MODULATIONS.get()[head]
     return (features * _aligned(scale, head, features)).flatten(0, 1)
@@ -46,7 +46,7 @@ def _conditioner(head: Head) -> nn.Module:
 
 
 class HeadFilm(nn.Module):
-    """The identity, until `start_at` says otherwise."""
+    """FiLM around the last layer. It starts as the identity, unless `start_at` is called."""
 
     def __init__(self, network: nn.Module, classes: int) -> None:
         super().__init__()
@@ -56,7 +56,7 @@ class HeadFilm(nn.Module):
         if any(nn.parameter.is_lazy(head.weight) for head in heads.values()):
             raise InputError("--yoto needs the size of the network's last layer, so that can't be a lazy one.")
         self.classes = classes
-        self.sites = list(heads)
+        self.layers = list(heads)
         self.conditioners = nn.ModuleList(map(_conditioner, heads.values()))
         for head in heads.values():
             head.register_forward_pre_hook(_scale_features)
@@ -64,7 +64,7 @@ class HeadFilm(nn.Module):
 
     @torch.no_grad()
     def start_at(self, conditions: Tensor, shifts: Tensor) -> None:
-        """Fit the logits' shifts (k, classes) at `conditions` (k,), so that the dial works from the first step."""
+        """Fit the logits' shifts (k, classes) at `conditions` (k,), so that β works from the first step."""
         conditioner: Any
         for conditioner in self.conditioners:
             output = conditioner[-1]
@@ -79,7 +79,7 @@ class HeadFilm(nn.Module):
 
     def forward(self, network: nn.Module, images: Tensor, conditions: Tensor) -> Tensor:
         """From `conditions` (k, n or 1) to logits (k, n, classes)."""
-        heads = map(network.get_submodule, self.sites)
+        heads = map(network.get_submodule, self.layers)
         token = _MODULATIONS.set(dict(zip(heads, self.modulations(conditions), strict=True)))
         try:
             logits = network(images)
@@ -87,7 +87,7 @@ class HeadFilm(nn.Module):
             _MODULATIONS.reset(token)
         if len(logits) != len(conditions) * len(images):
             raise InputError(
-                f"--yoto acts on the network's last layer with {self.classes} outputs, {self.sites[-1]}, but the "
+                f"--yoto acts on the network's last layer with {self.classes} outputs, {self.layers[-1]}, but the "
                 "logits don't come from calling that. Define the layer that gives them last."
             )
         return logits.unflatten(0, (len(conditions), -1))
@@ -96,7 +96,7 @@ class HeadFilm(nn.Module):
     def fold(self, network: nn.Module, condition: Tensor) -> nn.Module:
         """A copy of `network` whose last layer does what FiLM does at one condition."""
         folded = copy.deepcopy(network)
-        for name, (scale, shift) in zip(self.sites, self.modulations(condition), strict=True):
+        for name, (scale, shift) in zip(self.layers, self.modulations(condition), strict=True):
             head: Any = folded.get_submodule(name)
             head.weight.movedim(1, -1).mul_(scale.flatten())
             head.bias = nn.Parameter(shift.flatten() + (0 if head.bias is None else head.bias))
@@ -106,5 +106,5 @@ class HeadFilm(nn.Module):
 
 
 def _remove(hooks: dict[int, Any], hook: Any) -> None:
-    """A handle would remove it from the original, and not from a copy."""
+    """Remove a hook from a copied module. Its handle would remove it from the original."""
     del hooks[next(key for key, registered in hooks.items() if registered is hook)]

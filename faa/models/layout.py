@@ -11,18 +11,19 @@ from faa.models.classifier import Classifier
 
 
 def moved_for_training(model: Classifier, device: torch.device, image_size: int) -> Classifier:
-    """Our networks and timm's are built channels-last."""
-    if not bears_channels_last(model, device, image_size):
+    """Move the model to `device`, leaving channels-last where that would train wrongly."""
+    if not supports_channels_last(model, device, image_size):
         for layer in model.modules():
             if isinstance(layer, torch.nn.Conv2d) and not torch.nn.parameter.is_lazy(layer.weight):
                 layer.to(memory_format=torch.contiguous_format)
     return model.to(device)
 
 
-def bears_channels_last(model: Classifier, device: torch.device, image_size: int) -> bool:
-    """In that layout torch gets two backward passes wrong.
+def supports_channels_last(model: Classifier, device: torch.device, image_size: int) -> bool:
+    """Whether torch's backward passes are right in that layout.
 
-    They are BatchNorm's on an Apple GPU (pytorch/pytorch#175189), and a padded average pooling's on CUDA (#188344).
+    They are wrong for BatchNorm on an Apple GPU (pytorch/pytorch#175189), and for a padded average pooling on CUDA
+    (#188344).
     """
     if device.type != "cuda":
         return device.type != "mps"
@@ -32,7 +33,7 @@ def bears_channels_last(model: Classifier, device: torch.device, image_size: int
 
 
 class _FindPaddedPooling(TorchFunctionMode):
-    """Some networks call the function, and have no such module."""
+    """Detects calls of a padded `avg_pool2d`, which some networks make without a module."""
 
     found = False
 

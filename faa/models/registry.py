@@ -9,7 +9,7 @@ from typing import Any, Literal
 import torch
 from torch import nn
 
-from faa.models.block_film import without_affine_at_sites
+from faa.models.block_film import without_affine_at_film_layers
 from faa.models.resnet import resnet18, resnet32
 from faa.models.small import SmallCNN
 from faa.models.timm_networks import check_name, holds_a_transformer, timm_network, traits_of
@@ -25,7 +25,7 @@ _PRETRAINED = {"resnet18": "resnet18.a1_in1k"}  # what --pretrained means for a 
 
 @dataclass(frozen=True, kw_only=True)
 class Shape:
-    """What a builder is told."""
+    """The arguments of a network's builder."""
 
     classes: int
     channels: int
@@ -40,7 +40,7 @@ class Shape:
 
 @dataclass(frozen=True, kw_only=True)
 class Network:
-    """The defaults are those of our own networks."""
+    """A kind of network. The defaults are those of our own."""
 
     name: str | ModelBuilder
     build: Callable[[Shape], nn.Module]
@@ -57,7 +57,7 @@ class Network:
 
 def _ours(name: str, module: Callable[[Shape], nn.Module], **facts: Any) -> Network:
     def build(shape: Shape) -> nn.Module:
-        network = without_affine_at_sites(module(shape)) if shape.film_in_blocks else module(shape)
+        network = without_affine_at_film_layers(module(shape)) if shape.film_in_blocks else module(shape)
         return network.to(memory_format=torch.channels_last)  # nearly twice as fast on a CPU
 
     return Network(name=name, build=build, **facts)
@@ -89,7 +89,7 @@ def default_pretrained(weights: Path | None) -> str:
 
 
 def look_up(model: str | ModelBuilder, pretrained: bool = False) -> Network:
-    """Any name that isn't ours is timm's. Raises ValueError if there is no such network."""
+    """Find a network: ours, timm's or the user's. Raises ValueError if there is no such name."""
     if isinstance(model, Trained):
         return replace(_of_user(model), image_sizes=(1, 224), pretrained=True)
     if pretrained and isinstance(model, str):
@@ -132,7 +132,7 @@ def _build_timm(name: str, shape: Shape) -> nn.Module:
 
 
 def _of_user(builder: ModelBuilder) -> Network:
-    """It isn't made channels-last, since it may `view` its feature maps."""
+    """Describe a user's network. It isn't made channels-last, since it may `view` its feature maps."""
     return Network(
         name=builder,
         build=lambda shape: builder(shape.classes),

@@ -17,7 +17,7 @@ from faa.errors import InputError
 
 
 def check_name(name: str, ours: Iterable[str]) -> str:
-    """Only names in timm's own registry pass. It would look for one such as hf-hub:someone/model online."""
+    """Accept only names in timm's registry. timm would look for one such as hf-hub:someone/model online."""
     import timm
 
     family, _, tag = name.partition(".")
@@ -112,7 +112,7 @@ def holds_a_transformer(file: Path) -> bool:
 
 
 def _cached_weights(name: str) -> str | None:
-    """timm would first ask the hub whether the file has changed, which takes 10 s behind a firewall."""
+    """Find downloaded weights without asking the hub, which takes 10 s behind a firewall."""
     import timm
     from huggingface_hub import try_to_load_from_cache
 
@@ -139,7 +139,7 @@ def _missing_tensors() -> Iterator[list[str]]:
 
 
 def licence_of(name: str) -> str:
-    """Of the weights that timm downloads, as timm states it."""
+    """Return the licence that timm states for its weights."""
     import timm
 
     config = timm.get_pretrained_cfg(name)
@@ -147,7 +147,7 @@ def licence_of(name: str) -> str:
 
 
 def freeze_early_blocks(network: nn.Module, share: float) -> None:
-    """The stem and a `share` of the blocks. Their features suit any image, and the backward pass can stop short."""
+    """Freeze the stem and a `share` of the blocks, which shortens the backward pass."""
     from timm.models import group_parameters
 
     matcher: Any = network.group_matcher

@@ -46,7 +46,7 @@ class Trained(nn.Module):
         return network(inputs)
 
     def check_preprocess(self, images: Tensor, is_dense: bool) -> None:
-        """It must give the same each time and, for masks or boxes, keep the whole of an image."""
+        """Check that `preprocess` is deterministic and, for masks or boxes, doesn't crop."""
         inputs = self.preprocess(images.clone())
         if any(not torch.allclose(self.preprocess(images.clone()), inputs, equal_nan=True) for _ in range(_TRIES)):
             raise InputError("preprocess is random. Give the one that you use for testing.")

@@ -53,7 +53,7 @@ class Capacity(NamedTuple):
 
     @property
     def needs(self) -> dict[str, float]:
-        """Of each worker."""
+        """The resources of each worker."""
         return {"CPU": self.threads, "GPU": self.gpu_share}
 
     def has_room(self) -> bool:
@@ -125,7 +125,7 @@ def _restore(variables: Mapping[str, str | None]) -> None:
 
 
 def _shut_down() -> None:
-    """Ray doesn't wait for its workers, and a busy one runs on for a while."""
+    """Stop Ray and kill its workers, since a busy one would run on for a while."""
     import psutil
     import ray
 
@@ -142,7 +142,7 @@ def _shut_down() -> None:
 
 @contextmanager
 def tune_environment() -> Iterator[None]:
-    """Enter this before Ray starts. Its native threads read the environment, and can crash if a variable is added."""
+    """Set Tune's variables. Enter this before Ray starts: its native threads can crash if one is added later."""
     before = {name: os.environ.get(name) for name in _TUNE}
     os.environ.update(_TUNE)
     try:
@@ -173,7 +173,7 @@ def local(workers: int, threads: int, device: torch.device) -> Iterator[Capacity
 
 @contextmanager
 def joined(settings: WorkerSettings, device: str, units: int, per_gpu: int) -> Iterator[Capacity]:
-    """On a cluster that is already running. Units go to its GPUs if it has any, whatever this node has."""
+    """Join a running cluster. Units go to its GPUs if it has any, whatever this node has."""
     import ray
 
     with ExitStack() as stack:

@@ -10,7 +10,7 @@ from faa.settings import NOT_IDENTITY, PYTHON_ONLY, Few, Settings
 
 
 def _check_address(address: str) -> str:
-    """Ray would take `local` as an order to start, without the guards of cluster.py."""
+    """Accept host:port or auto. Ray would take `local` as an order to start, without our guards."""
     if not re.fullmatch(r"auto|[\w.-]+:\d{1,5}", address):
         raise ValueError("on a node of the cluster, give its head's host:port, or auto")
     return address
@@ -20,7 +20,7 @@ class WorkerSettings(Settings):
     panel = "Run"
 
     workers: Annotated[Few | None, NOT_IDENTITY] = None
-    """Units of work at once; 1 needs no Ray. By default one for each core or GPU."""
+    """Parallel workers; 1 needs no Ray. By default one for each core or GPU."""
     threads: Few = 1
     """CPU threads of each worker, which can change rounding."""
     ray_address: Annotated[Annotated[str, AfterValidator(_check_address)] | None, NOT_IDENTITY] = None

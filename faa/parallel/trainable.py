@@ -29,12 +29,12 @@ class _Cancelled(BaseException):
 
 @cache
 def _unit_thread() -> ThreadPoolExecutor:
-    """One for all units, since malloc and oneDNN keep memory for each thread."""
+    """Return the one thread for all units, since malloc and oneDNN keep memory for each thread."""
     return ThreadPoolExecutor(1)
 
 
 class UnitTrainable(Trainable):
-    """The unit runs in a thread, which leaves the actor free to answer Tune."""
+    """Runs a unit in a thread, which leaves the actor free to answer Tune."""
 
     def setup(self, config: dict[str, Any]) -> None:
         gc.set_threshold(50_000)  # as the command line does, for the sake of torch's imports

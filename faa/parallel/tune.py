@@ -53,7 +53,7 @@ class TunePool:
             self._tuner.join()
 
     def shareable(self, images: Images) -> Images:
-        """Other nodes can't read our cache. Ray's object store holds one copy on each, and spills to its disk."""
+        """Load images that other nodes need, since those can't read our cache."""
         return images.loaded() if self._capacity.is_private else replace(images, pixels=np.asarray(images.pixels))
 
     def run(
@@ -137,5 +137,5 @@ class TunePool:
 
 
 def _name(unit: Unit, key: Any) -> str:
-    """Such as `run_study-refit-gain-0-1`."""
+    """Return a trial's name, such as `run_study-refit-gain-0-1`."""
     return f"{getattr(unit, '__name__', 'unit').lstrip('_')}-{getattr(key, 'stem', key)}"

@@ -55,7 +55,7 @@ class UnitSearcher(Searcher):
 
 
 class StopWhenNeeded(tune.Stopper):
-    """Tune lets an idle worker go. So a finished trial stays on, until another needs its worker."""
+    """Keeps a finished trial alive until another needs its worker, since Tune would let an idle one go."""
 
     def __init__(self, exchange: Exchange) -> None:
         self._exchange = exchange
@@ -70,7 +70,7 @@ class StopWhenNeeded(tune.Stopper):
 
 
 class DeliverResults(tune.Callback):
-    """Comes before the user's callbacks, and takes out of each result what isn't for them."""
+    """Takes our part out of each result, before the user's callbacks see it."""
 
     def __init__(self, exchange: Exchange, workers: int) -> None:
         self._exchange = exchange
@@ -101,7 +101,7 @@ class DeliverResults(tune.Callback):
             self._exchange.waiting.appendleft(trial.config)
 
     def _count_failure(self, trial: Trial) -> None:
-        """A lost node takes its idle workers with it, and a unit may be handed each of those in turn."""
+        """Count deaths apart from false starts: after a node is lost, a unit may get each of its dead workers."""
         number = trial.config["number"]
         (self._deaths if number in self._begun else self._false_starts)[number] += 1
         self._begun.discard(number)
@@ -112,7 +112,7 @@ class DeliverResults(tune.Callback):
 
 
 class KeepLogs(tune.Callback):
-    """Loggers write into Ray's temporary folder. Nothing that we keep is a pickle."""
+    """Copies the loggers' files, except pickles, from Ray's temporary folder into the run folder."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder

@@ -11,14 +11,14 @@ _MOST_NAMES = 30
 
 def evaluation_plot(evaluation: Evaluation) -> Figure:
     figure = Figure(figsize=(11, 8.5), layout="constrained")
-    for draw, axes in zip((_trade_off, _along_the_dial, _recalls, _confusion), figure.subplots(2, 2).flat, strict=True):
+    for draw, axes in zip((_trade_off, _against_beta, _recalls, _confusion), figure.subplots(2, 2).flat, strict=True):
         draw(axes, evaluation)
         axes.spines[["top", "right"]].set_visible(False)
     return figure
 
 
 def _trade_off(axes: Axes, evaluation: Evaluation) -> None:
-    """Major against minor accuracy: the dial, beside what shifting the logits gives for free."""
+    """Plot major against minor accuracy, for β and for post-hoc adjustment."""
     axes.set(title="The trade-off", xlabel="Major classes, %", ylabel="Minor classes, %")
     first = evaluation.post_hoc[0]
     if first.minor_accuracy is None or first.major_accuracy is None:
@@ -36,7 +36,7 @@ def _trade_off(axes: Axes, evaluation: Evaluation) -> None:
     axes.legend(frameon=False, loc="upper center", bbox_to_anchor=(0.5, -0.14))
 
 
-def _along_the_dial(axes: Axes, evaluation: Evaluation) -> None:
+def _against_beta(axes: Axes, evaluation: Evaluation) -> None:
     betas = list(evaluation.sweep)
     sweep = list(evaluation.sweep.values())
     positions = range(len(betas))
@@ -49,7 +49,7 @@ def _along_the_dial(axes: Axes, evaluation: Evaluation) -> None:
         if getattr(sweep[0], field) is not None:
             axes.plot(positions, [100 * getattr(scores, field) for scores in sweep], style, label=label)
     axes.set_xticks(positions, [f"{beta:.12g}" for beta in betas], rotation=45, ha="right")
-    axes.set(title="Along the dial", xlabel="β", ylabel="Test accuracy, %")
+    axes.set(title="Accuracy against β", xlabel="β", ylabel="Test accuracy, %")
     axes.legend(frameon=False, ncols=4, loc="upper center", bbox_to_anchor=(0.5, -0.26))
 
 
@@ -59,11 +59,11 @@ def _by_size(evaluation: Evaluation) -> np.ndarray:
 
 def _recalls(axes: Axes, evaluation: Evaluation) -> None:
     order = _by_size(evaluation)
-    betas = evaluation.landmarks()
+    betas = evaluation.key_betas()
     width = 0.8 / len(betas)
-    for place, beta in enumerate(betas):
+    for index, beta in enumerate(betas):
         recall = 100 * np.array(evaluation.sweep[beta].recall, dtype=float)[order]
-        offset = width * (place - (len(betas) - 1) / 2)
+        offset = width * (index - (len(betas) - 1) / 2)
         axes.bar(np.arange(len(order)) + offset, recall, width, label=f"β = {beta:.12g}")
     if len(order) <= _MOST_NAMES:
         names = [f"{evaluation.classes[index]} ({evaluation.train_counts[index]:,})" for index in order]

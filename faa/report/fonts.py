@@ -21,7 +21,7 @@ def use_fitting_fonts(figure: Figure) -> None:
 
 @cache
 def _families_with(letters: frozenset[str]) -> list[str]:
-    """The system is asked afresh, since matplotlib's list doesn't know fonts that were installed after it."""
+    """Find system fonts for `letters`. matplotlib's own list misses those that were installed after it."""
     families = []
     for file in sorted(font_manager.findSystemFonts(), key=lambda file: ("regular" not in file.lower(), file)):
         with suppress(OSError, RuntimeError):  # one of bitmaps, say

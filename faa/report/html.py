@@ -10,7 +10,7 @@ def _percent(value: float | None) -> str:
 
 
 def render_page(template: str, **values: Any) -> str:
-    """Every value stays text."""
+    """Render a template, with every value escaped."""
     loader = jinja2.PackageLoader("faa.report", "templates")
     environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True)
     environment.filters["percent"] = _percent

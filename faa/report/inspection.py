@@ -6,15 +6,15 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from faa.data.findings import listed
-from faa.data.inspection import Copy, Inspection
+from faa.data.inspection import Duplicate, Inspection
 from faa.report.spreadsheet import to_csv
-from faa.report.words import printable
+from faa.report.text import printable
 
 _EXAMPLES = 3
 _FITS = {"stretch": "stretched whole", "pad": "padded with grey", "crop": "cut at the centre"}
 
 
-def plan_in_words(inspection: Inspection) -> Iterator[str]:
+def describe_plan(inspection: Inspection) -> Iterator[str]:
     counts = inspection.counts["train"]
     decoding = inspection.decoding
     data = inspection.data
@@ -29,31 +29,31 @@ def plan_in_words(inspection: Inspection) -> Iterator[str]:
     if decoding.levels:
         yield f"In images of over 8 bits, {decoding.levels.black:g} becomes black and {decoding.levels.white:g} white."
     if inspection.groups:
-        yield f"Groups: {inspection.groups:,}. No split parts one."
+        yield f"Groups: {inspection.groups:,}. Every split keeps a group together."
     if data and data.test_is_drawn:
         yield f"There is no test split, so faa holds out {len(data.test):,} images and trains on {len(data.train):,}."
 
 
-def problems_in_words(inspection: Inspection) -> Iterator[str]:
+def describe_problems(inspection: Inspection) -> Iterator[str]:
     yield from inspection.notes
     if broken := inspection.broken:
-        yield f"Broken files: {len(broken):,}. Mend them, or pass --skip-broken."
+        yield f"Broken files: {len(broken):,}. Fix them, or pass --skip-broken."
         yield from (f"  {path}: {reason}" for path, reason in list(broken.items())[:_EXAMPLES])
     if sets := inspection.duplicates:
-        disputed = sum(len({copy.label for copy in copies}) > 1 for copies in sets)
-        yield f"Sets of copies or near-duplicates: {len(sets):,}, of which {disputed:,} with different labels."
-        yield from (f"  {_in_a_line(copies)}" for copies in sets[:_EXAMPLES])
+        disputed = sum(len({member.label for member in members}) > 1 for members in sets)
+        yield f"Sets of near-duplicates: {len(sets):,}, of which {disputed:,} with different labels."
+        yield from (f"  {_in_a_line(members)}" for members in sets[:_EXAMPLES])
     yield from (f"Search and training will stop: {stop}" for stop in inspection.stops)
     if not (inspection.notes or broken or sets or inspection.stops):
-        yield "No broken files, no copies, and nothing else that looks wrong."
+        yield "No broken files, no duplicates, and nothing else that looks wrong."
 
 
-def _in_a_line(copies: list[Copy]) -> str:
-    labels = sorted({copy.label for copy in copies})
-    words = [" = ".join(copy.name for copy in copies[:2])]
-    if len(copies) > 2:
-        words.append(f"and {len(copies) - 2:,} more")
-    if len({copy.split for copy in copies}) > 1:
+def _in_a_line(members: list[Duplicate]) -> str:
+    labels = sorted({member.label for member in members})
+    words = [" = ".join(member.name for member in members[:2])]
+    if len(members) > 2:
+        words.append(f"and {len(members) - 2:,} more")
+    if len({member.split for member in members}) > 1:
         words.append("(in several splits)")
     if len(labels) > 1:
         words.append(f"(labelled {listed(labels, 3)})")
@@ -61,16 +61,16 @@ def _in_a_line(copies: list[Copy]) -> str:
 
 
 def long_lists(inspection: Inspection) -> str | None:
-    """As CSV, unless there is nothing to list."""
+    """Return all broken files and near-duplicates as CSV, or None if there are none."""
     rows = [("broken", path, "", "", reason) for path, reason in inspection.broken.items()]
-    for number, copies in enumerate(inspection.duplicates, 1):
-        remark = "different labels" if len({copy.label for copy in copies}) > 1 else ""
-        rows += [(f"copies, set {number}", copy.name, copy.split, copy.label, remark) for copy in copies]
+    for number, members in enumerate(inspection.duplicates, 1):
+        remark = "different labels" if len({member.label for member in members}) > 1 else ""
+        rows += [(f"copies, set {number}", member.name, member.split, member.label, remark) for member in members]
     return to_csv(("finding", "path", "split", "label", "remark"), rows) if rows else None
 
 
 def contact_sheet(inspection: Inspection) -> Figure:
-    """A row for each class, as training sees it, and then for the sets of copies that matter most."""
+    """Draw a row for each class, as training sees it, and for the most important sets of near-duplicates."""
     strips = inspection.sheet
     pitch = 1.15
     figure = Figure(figsize=(13, pitch * len(strips) + 0.2), layout="constrained")

@@ -15,7 +15,7 @@ _OPACITY = 0.15  # within an outline, where changes of colour must stay visible
 
 
 def with_overlays(pixels: Tensor, targets: Targets | None) -> Tensor:
-    """`pixels` are uint8 (n, C, side, side). Targets that have no places leave them as they are."""
+    """Draw masks or boxes over uint8 images (n, C, side, side)."""
     coloured = pixels.expand(-1, 3, -1, -1)
     if isinstance(targets, Masks):
         colours = torch.from_numpy(_colours(targets.values)).movedim(3, 1)

@@ -23,7 +23,7 @@ from faa.report.html import render_page
 from faa.report.pictures import THUMBNAIL, data_uri, outline_uri, picture_uri, strip_uri
 from faa.report.policy import before_and_after, beside_the_target
 from faa.report.results import answers_along_beta, results_of
-from faa.report.strength import outcome_in_words
+from faa.report.strength import describe_strength
 from faa.runs.page import PAGE
 from faa.search.evidence import read_gains
 from faa.search.study import read_trials
@@ -68,7 +68,7 @@ def write_training_page(
         data,
         resolve("none") if is_head_only else augmentation.at_strength(history.strength.mean()),
         history.crop.iloc[-1],
-        as_trained=outcome_in_words(history.strength, history.crop.iloc[-1]),
+        as_trained=describe_strength(history.strength, history.crop.iloc[-1]),
         evaluation=evaluation,
         notes=notes,
         mistakes=_mistakes(data, evaluation, model),
@@ -82,7 +82,7 @@ def _mistakes(data: Data, evaluation: Evaluation, model: Classifier) -> list[dic
     images = data.test[np.array([mistake.row for mistake in mistakes], np.int64)]
     pixels, labels = images.tensors(_CPU)
     predicted = torch.tensor([mistake.predicted for mistake in mistakes])
-    heats = saliency(model, pixels, predicted, labels, evaluation.shown_beta)
+    heatmaps = saliency(model, pixels, predicted, labels, evaluation.shown_beta)
     pictures, _ = close_ups(images, data.decoding, _MISTAKE_SIDE).tensors(_CPU)
     return [
         mistake._asdict()
@@ -91,9 +91,9 @@ def _mistakes(data: Data, evaluation: Evaluation, model: Classifier) -> list[dic
             "picture": picture_uri(picture),
             "is_thumbnail": picture.shape[-1] <= THUMBNAIL,
             "answers": answers_along_beta(evaluation, mistake.row),
-            "outline": outline_uri(heat),
+            "outline": outline_uri(heatmap),
         }
-        for mistake, picture, heat in zip(mistakes, pictures, heats, strict=True)
+        for mistake, picture, heatmap in zip(mistakes, pictures, heatmaps, strict=True)
     ]
 
 

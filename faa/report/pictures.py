@@ -1,4 +1,4 @@
-"""Images as addresses that hold them, for pages that need no other file."""
+"""Images as data URIs, for pages that need no other file."""
 
 import base64
 import io
@@ -27,12 +27,12 @@ def _uri(picture: Image.Image, lossless: bool = False) -> str:
 
 
 def picture_uri(image: Tensor, lossless: bool = False) -> str:
-    """From floats (C, H, W)."""
+    """Encode a float image (C, H, W)."""
     return _uri(to_pillow((255 * image).round().byte().numpy()), lossless)
 
 
 def strip_uri(images: Tensor) -> str:
-    """From floats (n, C, H, W), side by side."""
+    """Encode float images (n, C, H, W) side by side."""
     return picture_uri(torch.cat(list(F.pad(images, (0, images.shape[-1] // 32 + 1), value=1)), 2))
 
 
@@ -40,9 +40,9 @@ def thumbnail_uri(path: str) -> str:
     return _uri(to_pillow(Decoding(side=160, fit="pad").read(path)))
 
 
-def outline_uri(heat: Tensor) -> str:
-    """An overlay with a white line, edged in black, around the parts where `heat`, (h, w) in [0, 1], is over a half."""
-    enlarged = F.interpolate(heat[None, None], _OVERLAY, mode="bicubic")[0, 0]
+def outline_uri(heatmap: Tensor) -> str:
+    """Encode an overlay that outlines where `heatmap`, (h, w) in [0, 1], is over a half."""
+    enlarged = F.interpolate(heatmap[None, None], _OVERLAY, mode="bicubic")[0, 0]
     slope = torch.hypot(*torch.gradient(enlarged)).clamp(min=1e-6)
     distance = (enlarged - 0.5).abs() / slope  # from the line, in pixels
     white = (1.25 - distance).clamp(0, 1)

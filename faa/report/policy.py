@@ -26,7 +26,7 @@ _VERSIONS_OF_PHOTOS = 3
 _PHOTO_SIDE = 320
 
 
-def limits_in_words(policy: Policy) -> list[str]:
+def describe_limits(policy: Policy) -> list[str]:
     lines = []
     for op in policy.common_limits():
         limited = {name: limits[op] for name, limits in policy.classes.items() if op in limits}
@@ -45,17 +45,17 @@ def before_and_after(
     targets = images.targets
     is_dense = bool(targets and targets.is_dense)
     before, _ = close_ups(images, data.decoding, 0 if is_dense else largest).uint8_tensors(torch.device("cpu"))
-    stream = generator(seed)
+    rng = generator(seed)
     program = augmentation.for_classes(data.classes).program
     program = program.for_targets(isinstance(targets, Boxes)) if is_dense else program
 
     def version() -> torch.Tensor:
-        chance = program.draw(len(before), stream)
-        moved = targets and targets.moved(program.geometries(chance, *before.shape[2:]))
-        return with_overlays(program.on_batch(before, chance, UNKNOWN if targets else images.labels), moved)
+        uniforms = program.draw(len(before), rng)
+        moved = targets and targets.moved(program.geometries(uniforms, *before.shape[2:]))
+        return with_overlays(program.on_batch(before, uniforms, UNKNOWN if targets else images.labels), moved)
 
     after = [version() for _ in range(_VERSIONS if before.shape[-1] <= THUMBNAIL else _VERSIONS_OF_PHOTOS)]
-    cropped = [CROPS[crop](each / 255, stream) for each in after]
+    cropped = [CROPS[crop](each / 255, rng) for each in after]
     labels = ["" if targets else data.classes[label] for label in images.labels]
     return labels, torch.stack([with_overlays(before, targets) / 255, *cropped], 1)
 
@@ -71,7 +71,7 @@ def beside_the_target(augmentation: Augmentation, data: Data, target: Images) ->
 
 
 def policy_plot(augmentation: Augmentation, data: Data, seed: int) -> Figure:
-    """A row for each of a few training images, before and after, above how often and how hard each operation acts."""
+    """A row for each of a few training images, before and after, above each operation's frequency and magnitude."""
     labels, rows = before_and_after(augmentation, data, seed)
     uses = augmentation.program.uses()
     columns = rows.shape[1]
@@ -93,10 +93,10 @@ def policy_plot(augmentation: Augmentation, data: Data, seed: int) -> Figure:
     pictures.tick_params(length=0, labeltop=True, labelbottom=False)
 
     often.barh([use.op for use in uses], [100 * use.rate for use in uses])
-    often.set(xlabel="Uses per 100 images", title="How often")
+    often.set(xlabel="Uses per 100 images", title="Frequency")
     hard.barh(range(len(uses)), [use.largest or 0 for use in uses], color="lightgrey")
     hard.barh(range(len(uses)), [use.mean or 0 for use in uses], color="C1")
-    hard.set(xlabel="Magnitude (mean and largest)", title="How hard", yticks=[])
+    hard.set(xlabel="Mean and largest", title="Magnitude", yticks=[])
     hard.set_xlim(0, max([1, *(use.largest or 0 for use in uses)]))
     for axes in (often, hard):
         axes.set_ylim(max(len(uses), 1) - 0.5, -0.5)

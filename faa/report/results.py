@@ -10,7 +10,7 @@ from faa.data.images import Mask
 from faa.evaluation.curves import RECALLS, precision_at_recalls
 from faa.evaluation.figures import Figures, Task
 from faa.evaluation.logits import Logits, leads
-from faa.evaluation.sweep import Evaluation, overlap_in_words, without_suspects
+from faa.evaluation.sweep import Evaluation, describe_overlap, without_suspects
 from faa.report.pictures import picture_uri
 
 MOST_CLASSES_IN_A_TABLE = 20  # of the confusion matrix. With more, it is a picture
@@ -32,7 +32,7 @@ def results_of(evaluation: Evaluation, suspects: Mask) -> dict[str, Any]:
 
     def overlap(beta: float) -> list[str]:
         of_the_rest = without_suspects(evaluation.logits, beta, suspects, task.train_counts)
-        return overlap_in_words(evaluation.left_out, evaluation.suspects, evaluation.sweep[beta], of_the_rest)
+        return describe_overlap(evaluation.left_out, evaluation.suspects, evaluation.sweep[beta], of_the_rest)
 
     return {
         "betas": [f"{beta:.12g}" for beta in betas],

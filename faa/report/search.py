@@ -1,10 +1,10 @@
-"""What a search does and finds, in words."""
+"""A search's messages."""
 
 import math
 from collections.abc import Sequence
 
 from faa.augment.crop_names import Crop, TrainingCrop
-from faa.report.strength import CROP_WORDS
+from faa.report.strength import CROP_DESCRIPTIONS
 from faa.search.context import SearchContext
 from faa.search.evidence import LEAST_R2_KEPT, Evidence
 from faa.search.settings import AlgorithmSettings
@@ -24,7 +24,7 @@ def announcement(context: SearchContext) -> str:
 
 
 def findings(evidence: Evidence, context: SearchContext, classes: Sequence[str], crop: TrainingCrop) -> list[str]:
-    """`crop` is the training's default."""
+    """Describe the symmetries and the crop that were found. `crop` is the training's default."""
     settings = context.settings
     opening = f"At {evidence.image_size} px, a linear head on the frozen features"
     if evidence.classes_held_out < 2:
@@ -36,7 +36,7 @@ def findings(evidence: Evidence, context: SearchContext, classes: Sequence[str],
         remedy = "More or larger images" if context.is_pretrained else "--pretrained, more --epochs or more images"
         return [
             f"{opening} is not clearly better than chance on held-out images, so no operation can be judged.",
-            f"The policy has no sub-policies. {remedy} may help, and --always adds the flips that you vouch for.",
+            f"The policy has no sub-policies. {remedy} may help, and --always adds the flips that you know keep the labels.",
         ]
     return [
         f"{opening} has an R² of {evidence.r2:.0f}% on held-out images, clearly above chance.",
@@ -49,7 +49,7 @@ def _symmetry(op: str, evidence: Evidence, settings: AlgorithmSettings, classes:
     symmetry = evidence.symmetries[op]
     kept = f"learning from such images alone gives {math.floor(100 * symmetry.r2_kept)}% of that R²"
     if op in settings.always:
-        return f"{op} for all classes, since you vouch for it: {kept}."
+        return f"{op} for all classes, as --always asks: {kept}."
     if op in evidence.always(settings):
         return f"{op} for all classes: {kept}."
     if symmetry.r2_kept < LEAST_R2_KEPT:
@@ -63,8 +63,8 @@ def _symmetry(op: str, evidence: Evidence, settings: AlgorithmSettings, classes:
 def _crop(chosen: Crop, default: TrainingCrop, evidence: Evidence) -> str:
     gain = f"{evidence.crop_gains[default]:+.1f}"
     if chosen == "crop":
-        return f"Crop: the training's default, such as {CROP_WORDS[default]}. Its refit gain is {gain}."
-    return f"Crop: {CROP_WORDS[chosen]}. The training's default has a refit gain of {gain}."
+        return f"Crop: the training's default, such as {CROP_DESCRIPTIONS[default]}. Its refit gain is {gain}."
+    return f"Crop: {CROP_DESCRIPTIONS[chosen]}. The training's default has a refit gain of {gain}."
 
 
 def gains_table(evidence: Evidence) -> list[str]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 
 def to_csv(header: Sequence[str], rows: Iterable[Sequence[str | float]]) -> str:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    """Write CSV text. A cell that a spreadsheet would run as a formula gets a leading apostrophe."""
     buffer = io.StringIO()
     writer = csv.writer(buffer, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
     writer.writerows([header, *(map(_as_text, row) for row in rows)])

@@ -1,11 +1,11 @@
-"""The strength and the crop of a training, in words."""
+"""Messages on a training's policy strength and crop."""
 
 import pandas as pd
 
 from faa.augment.crop_names import TrainingCrop
 from faa.augment.policy import Policy
 
-CROP_WORDS: dict[TrainingCrop, str] = {
+CROP_DESCRIPTIONS: dict[TrainingCrop, str] = {
     "none": "none",
     "shift": "a shift of up to an eighth of the side",
     "short-crop": "a shift of up to a sixteenth of the side",
@@ -16,15 +16,15 @@ CROP_WORDS: dict[TrainingCrop, str] = {
 }
 
 
-def plan_in_words(policy: Policy | None, strength: float, crop: TrainingCrop) -> str:
+def describe_plan(policy: Policy | None, strength: float, crop: TrainingCrop) -> str:
     if policy and not policy.sub_policies:
-        return f"Crop: {CROP_WORDS[crop]}. The policy has no sub-policies."
+        return f"Crop: {CROP_DESCRIPTIONS[crop]}. The policy has no sub-policies."
     if policy and policy.is_adaptive:
-        return f"Crop: {CROP_WORDS[crop]}. Policy strength: follows the training accuracy."
-    return outcome_in_words(pd.Series([strength]), crop)
+        return f"Crop: {CROP_DESCRIPTIONS[crop]}. Policy strength: follows the training accuracy."
+    return describe_strength(pd.Series([strength]), crop)
 
 
-def outcome_in_words(strengths: pd.Series, crop: TrainingCrop) -> str:
-    """`strengths` has one for each epoch."""
+def describe_strength(strengths: pd.Series, crop: TrainingCrop) -> str:
+    """Describe the crop, and the `strengths` of all epochs."""
     spread = f" on average, from {strengths.min():.0%} to {strengths.max():.0%}" if strengths.nunique() > 1 else ""
-    return f"Crop: {CROP_WORDS[crop]}. Policy strength: {strengths.mean():.0%}{spread}."
+    return f"Crop: {CROP_DESCRIPTIONS[crop]}. Policy strength: {strengths.mean():.0%}{spread}."

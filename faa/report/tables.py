@@ -7,7 +7,7 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from faa.report.words import printable
+from faa.report.text import printable
 
 if TYPE_CHECKING:
     from faa.augment.uses import Use
@@ -65,7 +65,7 @@ def sweep_table(evaluation: Evaluation) -> Table:
 def class_table(evaluation: Evaluation) -> Table:
     shown = list(range(len(evaluation.classes)))
     caption = None
-    betas = evaluation.landmarks()
+    betas = evaluation.key_betas()
     if len(shown) > _MOST_CLASSES:
         recall = evaluation.sweep[evaluation.shown_beta].recall
         shown = sorted(shown, key=lambda index: recall[index] or 0)[:_MOST_CLASSES]

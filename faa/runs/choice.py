@@ -13,7 +13,7 @@ FILE = "choice.json"
 class BetaChoice:
     beta: float
     metric: str
-    images: int  # of validation; with none, β is an end of the dial
+    images: int  # of validation; with none, β is an end of the range
     sweep: list[dict[str, Any]]  # the metric at each β
 
     @classmethod
@@ -23,10 +23,10 @@ class BetaChoice:
     def write(self, folder: Path) -> None:
         write_json(folder / FILE, asdict(self))
 
-    def in_words(self) -> str:
+    def describe(self) -> str:
         metric = self.metric.replace("_", " ")
         if not self.images:
-            return f"β = {self.beta:.12g}, the end of the dial that suits {metric}."
+            return f"β = {self.beta:.12g}, the end of its range that suits {metric}."
         value = next(row[self.metric] for row in self.sweep if row["beta"] == self.beta)
         figure = f"{metric} {value:.1%} on {self.images:,} validation images"
         return f"Chose β = {self.beta:.12g}: {figure}, before any threshold."

@@ -31,7 +31,7 @@ def digest(settings: Any) -> str:
 
 @contextmanager
 def _locked(folder: Path) -> Iterator[None]:
-    """The system frees the lock when its process ends, in whatever way."""
+    """Lock the folder. The system frees the lock when its process ends, in whatever way."""
     folder.mkdir(parents=True, exist_ok=True)
     try:
         held = filelock.FileLock(folder / ".lock").acquire(timeout=0)
@@ -42,7 +42,7 @@ def _locked(folder: Path) -> Iterator[None]:
 
 
 def _identity(settings: dict[str, Any]) -> dict[str, Any]:
-    """All but the places and names of things, which change when a folder is moved or renamed."""
+    """Drop the paths and names, which change when a folder is moved or renamed."""
     return {
         key: {field: item for field, item in value.items() if field != "name"} if isinstance(value, dict) else value
         for key, value in settings.items()

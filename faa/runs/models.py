@@ -42,11 +42,12 @@ def check_model(record: TrainRecord, builder: ModelBuilder | None) -> None:
 
 def architecture_of(record: TrainRecord, builder: ModelBuilder | None) -> Architecture:
     stored = record.architecture
-    return TypeAdapter(Architecture).validate_python(stored | {"model": builder or stored["model"], "weights": None})
+    fields = {"model": builder or stored["model"], "beta_range": stored.get("dial"), "weights": None}
+    return TypeAdapter(Architecture).validate_python(stored | fields)
 
 
 def read_model(run: PathLike, builder: ModelBuilder | None, device: str) -> Classifier:
-    """In evaluation mode."""
+    """Load a run's model, in evaluation mode."""
     record = TrainRecord.read(run)
     check_model(record, builder)
     try:
@@ -54,7 +55,7 @@ def read_model(run: PathLike, builder: ModelBuilder | None, device: str) -> Clas
         weights = safetensors.torch.load_file(record.folder / WEIGHTS)
         classifier.views = tuple(record.views)
         classifier.chosen_beta = record.beta
-        if classifier.dial and record.has_beta_choice:
+        if classifier.beta_range and record.has_beta_choice:
             classifier.chosen_beta = BetaChoice.read(record.folder).beta
         classifier.load_state_dict(upgraded_weights(weights, record.version, len(record.classes)))
     except (ValueError, safetensors.SafetensorError, RuntimeError, FileNotFoundError) as error:
@@ -63,18 +64,18 @@ def read_model(run: PathLike, builder: ModelBuilder | None, device: str) -> Clas
 
 
 def betas_to_score(model: Classifier, asked: Sequence[float] = ()) -> list[float]:
-    """Those that were asked for, if the model has them, or else stops all along its dial."""
-    if model.dial is None:
+    """Return the values of β that were `asked` for, if the model has them, or else its β grid."""
+    if model.beta_range is None:
         fixed = model.chosen_beta or 0.0
         if set(asked) - {fixed}:
             raise InputError(
-                f"This model was trained at β = {fixed:g}, and has no dial. Drop --beta, or train with --yoto."
+                f"This model was trained at β = {fixed:g}, which can't be changed. Drop --beta, or train with --yoto."
             )
         return [fixed]
     for beta in asked:
         if not 0 <= beta <= 1:
             raise InputError(f"--beta {beta}: β runs from 0 (plain) to 1 (most in favour of rare classes).")
-    return sorted(set(asked)) or model.dial.stops()
+    return sorted(set(asked)) or model.beta_range.grid()
 
 
 class FoldedModel(NamedTuple):

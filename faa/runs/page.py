@@ -8,6 +8,6 @@ PAGE = "report.html"
 
 
 def page_shows(folder: Path, test: Images) -> bool:
-    """Test images may have changed since it was written."""
+    """Whether the report exists, and was written for these test images."""
     file = folder / PAGE
     return file.exists() and test.fingerprint().encode() in file.read_bytes()

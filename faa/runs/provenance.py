@@ -48,7 +48,7 @@ def reference_to(dataset: DatasetLike, policy_file: Path) -> str | None:
 
 
 def relative_path(path: Path, folder: Path) -> str:
-    """The absolute one if there is no other, as between two drives on Windows."""
+    """Return the path from `folder`, or the absolute one if there is none, as between two Windows drives."""
     target = os.path.realpath(path)
     with suppress(ValueError):
         target = os.path.relpath(target, os.path.realpath(folder))
@@ -56,7 +56,7 @@ def relative_path(path: Path, folder: Path) -> str:
 
 
 def moved_to(augmentation: Augmentation, file: Path) -> Policy:
-    """Its policy, with ways to the data set and the target that hold from `file`."""
+    """Return the policy with its paths to the data set and the target relative to `file`."""
     assert augmentation.policy
     policy = augmentation.policy.model_copy(deep=True)
     with suppress(InputError):  # there was no way to begin with

@@ -52,9 +52,9 @@ class TrainRecord(BaseModel):
     catch: float | None = None
     folds: int | None = None
     licence: str | None = None  # of the pretrained weights
-    unasked: list[Topic] = []  # doubts at which the release that trained it would not have stopped
+    unasked: list[Topic] = []  # ambiguities at which the release that trained it would not have stopped
     has_split_record: bool = True
-    has_beta_choice: bool = True  # if it has a dial
+    has_beta_choice: bool = True  # if it is a YOTO model
 
     @classmethod
     def read(cls, folder: str | os.PathLike[str]) -> Self:
@@ -62,7 +62,7 @@ class TrainRecord(BaseModel):
         with reading_stored(run.path / "run.json", RETRAIN):
             return cls(**upgraded_settings(run.settings, run.version), folder=run.path, version=run.version)
 
-    def forerunners(self) -> list[Self]:
+    def ancestors(self) -> list[Self]:
         """The runs that this one continues, as far back as their folders are still there."""
         records = [self]
         with suppress(InputError):
@@ -75,7 +75,7 @@ class TrainRecord(BaseModel):
 
     @property
     def recall_target(self) -> RecallTarget | None:
-        """That of the stored threshold."""
+        """The recall target of the stored threshold."""
         catch = None if self.normal is None else self.catch
         return RecallSettings(recall=self.recall, normal=self.normal, catch=catch).recall_target()
 

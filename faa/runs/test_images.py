@@ -10,17 +10,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from faa.data.checks import check_depth, clipped_in_words
+from faa.data.checks import check_depth, describe_clipping
 from faa.data.decode.source import Source
 from faa.data.duplicates.overlap import Overlap
 from faa.data.findings import Findings, Topic, listed
 from faa.data.image_files import report_broken
 from faa.data.images import Images, Indices, Mask
-from faa.data.labels import places_among, reindexed
+from faa.data.labels import indices_among, reindexed
 from faa.data.opening import OpenDataset, path_of
 from faa.data.settings import DatasetLike, DataSettings, LayoutSettings
 from faa.data.split.drawn import RESTORE, find_drawn
-from faa.data.split.record import SplitRecord, marked, marks_of
+from faa.data.split.record import SplitRecord, has_hash, short_hashes
 from faa.errors import InputError
 from faa.progress import Progress, Quiet
 from faa.runs.record import TrainRecord
@@ -36,7 +36,7 @@ class TestImages(NamedTuple):
 def find_test_images(
     run: TrainRecord, dataset: DatasetLike | None, layout: LayoutSettings, progress: Progress
 ) -> TestImages:
-    """`dataset` is the run's own if that has moved, or new labelled images."""
+    """Find the run's test images. `dataset` is its own if that has moved, or new labelled images."""
     opened = _open(run, dataset, layout, progress)
     source = opened.read(run.decoding, progress)
     if not run.has_split_record:
@@ -46,15 +46,15 @@ def find_test_images(
         return TestImages(_as_the_model_knows(drawn, source, run), 0, np.zeros(len(drawn), bool))
 
     record = SplitRecord.read(run.folder)
-    was_drawn = bool(record.marks.test) and "train" in source.splits
+    was_drawn = bool(record.hashes.test) and "train" in source.splits
     has_no_split = was_drawn and "test" not in source.splits
     is_the_original = has_no_split and _is_the_original(run, dataset)
     rows = None
     # The data set of a run that this one continues may well hold only some of its images.
-    is_of_a_forerunner = not _is_the_original(run, dataset) and any(
-        _is_the_original(earlier, dataset) for earlier in run.forerunners()
+    is_of_an_ancestor = not _is_the_original(run, dataset) and any(
+        _is_the_original(earlier, dataset) for earlier in run.ancestors()
     )
-    with suppress(InputError) if is_of_a_forerunner else nullcontext():
+    with suppress(InputError) if is_of_an_ancestor else nullcontext():
         rows = find_drawn(record, source.splits["train"], is_the_original) if was_drawn else None
     if rows is None:
         _check_whole(source, opened.settings, progress)
@@ -64,29 +64,29 @@ def find_test_images(
         test = source.splits["train"][rows]
         _note_new_images(run, record, source.splits["train"], rows, progress)
     test = _as_the_model_knows(test, source, run)
-    if clipped := clipped_in_words(test, run.decoding):
+    if clipped := describe_clipping(test, run.decoding):
         progress.warn(clipped)
 
     def seen() -> Iterator[Images]:
         """A format 2 record doesn't list a training image that was also a test image."""
-        marks = record.marks.seen | set(marks_of(test) if "test" in source.splits else ())
+        hashes = record.hashes.seen | set(short_hashes(test) if "test" in source.splits else ())
         own = source if dataset is None else _own_source(run, progress)
-        return _learned(run, own or (source if "test" in source.splits else None), marks, progress)
+        return _learned(run, own or (source if "test" in source.splits else None), hashes, progress)
 
     if opened.published and dataset is None:
-        learned = marked(test, record.marks.left_out)
+        learned = has_hash(test, record.hashes.left_out)
         suspects = np.zeros(len(test), bool)
     else:
         learned, suspects = record.overlap(test, seen, run.decoding, near=not opened.settings.ignore_copies)
-    most = max(len(record.marks.seen) / 2, len(record.marks.test or ()))
-    if rows is None and has_no_split and not is_of_a_forerunner and most < learned.sum() < len(test):
+    most = max(len(record.hashes.seen) / 2, len(record.hashes.test or ()))
+    if rows is None and has_no_split and not is_of_an_ancestor and most < learned.sum() < len(test):
         raise InputError(f"These are the model's training images, and its test images have changed. {RESTORE}")
     learned = learned | record.in_learned_groups(test)
     if learned.all():
         raise InputError(
-            f"The model has learned from all {len(test):,} of these images, their copies or their groups. Give others."
+            f"The model has learned from all {len(test):,} of these images, their duplicates or their groups. Give others."
         )
-    not_listed = 0 if rows is None else len(record.marks.left_out)
+    not_listed = 0 if rows is None else len(record.hashes.left_out)
     return TestImages(test[~learned], int(learned.sum()) + not_listed, suspects[~learned])
 
 
@@ -97,21 +97,21 @@ def overlap_with_run(
     record = SplitRecord.read(run.folder)
 
     def seen() -> Iterator[Images]:
-        return _learned(run, _own_source(run, progress), record.marks.seen, progress)
+        return _learned(run, _own_source(run, progress), record.hashes.seen, progress)
 
-    images = replace(images, labels=places_among(classes, run.classes)[images.labels])
+    images = replace(images, labels=indices_among(classes, run.classes)[images.labels])
     learned, suspects = record.overlap(images, seen, run.decoding, near)
     return Overlap(learned | record.in_learned_groups(images), suspects)
 
 
-def _learned(run: TrainRecord, own: Source | None, marks: set[str], progress: Progress) -> Iterator[Images]:
+def _learned(run: TrainRecord, own: Source | None, hashes: set[str], progress: Progress) -> Iterator[Images]:
     """The images with these marks in the run's `own` data set, and in those of the runs that it continues."""
-    sources = chain([own], (_own_source(earlier, progress) for earlier in run.forerunners()))
-    return (images for source in sources if source and (images := _among(source, marks, run)))
+    sources = chain([own], (_own_source(earlier, progress) for earlier in run.ancestors()))
+    return (images for source in sources if source and (images := _among(source, hashes, run)))
 
 
 def _own_source(run: TrainRecord, progress: Progress) -> Source | None:
-    """None if the run's data set is gone."""
+    """Read the run's own data set, or return None if that is gone."""
     quiet = Quiet(progress)
     with suppress(InputError):
         return _open(run, None, LayoutSettings(), quiet).read(run.decoding, quiet)
@@ -126,7 +126,7 @@ def _open(run: TrainRecord, dataset: DatasetLike | None, layout: LayoutSettings,
     remembered |= {name: origin.layout.get(name) for name in ("relabel", "ignore_copies")}
     plain = DataSettings(**given).or_else(remembered)
     settings = plain.or_else(origin.layout)
-    if dataset is None:  # its training has settled all doubts, or was made by a release that had none
+    if dataset is None:  # its training has settled all ambiguities, or was made by a release that had none
         findings = Findings(("classes", "groups", "masks", "splits"))
         return OpenDataset.open(_original(run), settings, findings, run.classes)
 
@@ -140,24 +140,27 @@ def _open(run: TrainRecord, dataset: DatasetLike | None, layout: LayoutSettings,
             opened = opened_with(settings)
     if opened is None or not opened.has_a_class_among(run.classes):  # new images may be laid out in another way
         opened = opened_with(plain)
-    for note in [*opened.findings.notes, *(doubt for topic in run.unasked for doubt in opened.findings.doubts[topic])]:
+    for note in [
+        *opened.findings.notes,
+        *(ambiguity for topic in run.unasked for ambiguity in opened.findings.ambiguities[topic]),
+    ]:
         progress.warn(note)
     return opened
 
 
-def _among(source: Source, marks: set[str], run: TrainRecord) -> Images | None:
+def _among(source: Source, hashes: set[str], run: TrainRecord) -> Images | None:
     """Return the training images with these marks, labelled as the model knows them."""
     if not (train := source.splits.get("train")):
         return None
     train = reindexed(train, source.classes, run.classes)
-    return train[marked(train, marks) & (train.labels >= 0)]
+    return train[has_hash(train, hashes) & (train.labels >= 0)]
 
 
 def _note_new_images(run: TrainRecord, record: SplitRecord, images: Images, drawn: Indices, progress: Progress) -> None:
-    marks = record.marks
-    if marks.unused is None and (run.data.subset or run.data.imbalance):
+    hashes = record.hashes
+    if hashes.unused is None and (run.data.subset or run.data.imbalance):
         return
-    new = ~marked(images, marks.seen | marks.scored | marks.left_out | (marks.unused or set()))
+    new = ~has_hash(images, hashes.seen | hashes.scored | hashes.left_out | (hashes.unused or set()))
     new[drawn] = False
     if new.any():
         names = listed(map(images.name_of, np.flatnonzero(new).tolist()), 3)
@@ -187,7 +190,7 @@ def _original(run: TrainRecord) -> DatasetLike:
         return origin.dataset
     if origin.from_run and (beside := Path(run.folder, origin.from_run)).exists():
         return beside.resolve()
-    raise InputError(f"The model was trained on {path}, which is gone. Pass its new place as --dataset.")
+    raise InputError(f"The model was trained on {path}, which is gone. Pass its new path as --dataset.")
 
 
 def _as_the_model_knows(images: Images, source: Source, run: TrainRecord) -> Images:

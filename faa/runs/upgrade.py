@@ -20,7 +20,7 @@ _SUFFIXES_OF_FORMAT_1 = (".bmp", ".gif", ".jpeg", ".jpg", ".pbm", ".pgm", ".png"
 
 
 def upgraded_settings(stored: dict[str, Any], version: int) -> dict[str, Any]:
-    """Those of run.json, with what follows from its format."""
+    """Bring the settings of run.json to the present format."""
     if version >= 4 or "architecture" not in stored:
         return stored
     if version == 3:
@@ -55,7 +55,7 @@ def as_it_was_read(dataset: DatasetLike, decoding: Decoding) -> DatasetLike:
 
 
 def drawn_again(source: Source, settings: DataSettings, fingerprint: str) -> Images | None:
-    """Format 1 has no record of its test images. None if the training images no longer have their `fingerprint`."""
+    """Redraw the test split of format 1, which has no record. None if the training images have changed."""
     if "test" in source.splits:
         return source.splits["test"]
     images = replace(source.splits.get("train") or source.splits["validation"], groups=None)

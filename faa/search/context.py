@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import torch
 
-from faa.augment.kernels.draw import Fill
+from faa.augment.kernels.parameters import Fill
 from faa.data.images import Images
 from faa.data.targets import Boxes
 from faa.search.features import Depth
@@ -41,10 +41,10 @@ class SearchContext:
 
     @property
     def fill(self) -> Fill:
-        """A mirrored border would show objects that have no box."""
+        """The border fill. It is grey for boxes, since a reflected border would show objects that have none."""
         return "grey" if isinstance(self.images.targets, Boxes) else self.settings.method.fill
 
     @property
     def is_pretrained(self) -> bool:
-        """Then every fold has the same network, and none is trained."""
+        """Whether every fold has the same frozen network, and none is trained."""
         return self.plan.architecture.pretrained

@@ -81,7 +81,7 @@ class Evidence:
         )
 
     def always(self, settings: AlgorithmSettings) -> list[str]:
-        """Return the symmetries that hold, and those that the user vouches for."""
+        """Return the symmetries that hold, and those of `--always`."""
         found = {op for op, symmetry in self.symmetries.items() if symmetry.holds and self.beats_chance}
         found = found - set(settings.exclude) | set(settings.always)
         if ("FlipX" in found) != ("FlipY" in found) and "Rotate90" not in settings.always:
@@ -97,7 +97,7 @@ class Evidence:
 
 
 def write_gains(folder: Path, evidence: Evidence | None) -> None:
-    """The table is empty if nothing was measured, or if it would be noise."""
+    """Write the table of gains. It is empty if nothing was measured, or if the features are at chance level."""
     gains = evidence.gains if evidence and evidence.beats_chance else pd.DataFrame(columns=_COLUMNS)
     write_atomically(folder / GAINS_FILE, gains.to_csv(index=False))
 
@@ -117,10 +117,10 @@ def _pooled(folds: list[FoldProbes], images: Images) -> tuple[Images, Scores]:
     predictions = np.concatenate([fold.predictions.numpy() for fold in folds], 1)
     labels = np.concatenate([fold.labels.numpy() for fold in folds])
     keys = np.c_[images.duplicates[rows], labels]
-    _, distinct, places = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+    _, distinct, inverse = np.unique(keys, axis=0, return_index=True, return_inverse=True)
     sums = np.zeros((len(predictions), len(distinct), predictions.shape[2]))
-    np.add.at(sums.swapaxes(0, 1), places.ravel(), predictions.swapaxes(0, 1))
-    return replace(images[rows[distinct]], labels=labels[distinct]), sums / np.bincount(places.ravel())[:, None]
+    np.add.at(sums.swapaxes(0, 1), inverse.ravel(), predictions.swapaxes(0, 1))
+    return replace(images[rows[distinct]], labels=labels[distinct]), sums / np.bincount(inverse.ravel())[:, None]
 
 
 def z_above_chance(scores: Scores, labels: Indices, groups: Indices | None = None) -> float:

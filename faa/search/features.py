@@ -7,7 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from faa.errors import InputError
+from faa.devices import enough_memory
+from faa.errors import InputError, RunError
 from faa.models.feature_maps import as_grid
 from faa.models.trained import Trained
 
@@ -34,9 +35,11 @@ class Features:
         named = model.layer if isinstance(model, Trained) else None
         self._takes_output = named is not None
         try:
-            with torch.no_grad():
+            with torch.no_grad(), enough_memory():
                 self._layer = model.get_submodule(f"network.{named}") if named else _layer_at(depth, model, example)
                 maps = self._maps(example)
+        except RunError:
+            raise
         except (RuntimeError, AssertionError, AttributeError, IndexError, TypeError, ValueError) as error:
             _, channels, side, _ = example.shape
             raise InputError(
@@ -70,7 +73,7 @@ class Features:
 
 
 def _as_maps(layer: nn.Module, features: Tensor) -> Tensor:
-    """Return (n, channels, height, width). Features that have no places are one cell."""
+    """Return (n, channels, height, width). Features with no spatial axes are one cell."""
     if isinstance(layer, nn.Conv2d):
         return features
     grid = as_grid(features, smallest=2)
@@ -80,18 +83,18 @@ def _as_maps(layer: nn.Module, features: Tensor) -> Tensor:
 
 
 def _layer_at(depth: Depth, model: nn.Module, example: Tensor) -> nn.Module:
-    """Among the convolutions, the LayerNorms and the head, in the order in which they run.
+    """Return the middle or the last of the convolutions, the LayerNorms and the head, in the order in which they run.
 
-    In a transformer, a LayerNorm's input is the residual stream. A layer whose input has no places, as in
-    squeeze-and-excitation, gives way to the last before it whose input has.
+    In a transformer, a LayerNorm's input is the residual stream. A layer with a pooled input, as in squeeze-and-
+    excitation, gives way to the last spatial one before it.
     """
     called = list[nn.Module]()
-    has_places = set[nn.Module]()
+    is_spatial = set[nn.Module]()
 
     def note(layer: nn.Module, inputs: tuple[Tensor, ...]) -> None:
         called.append(layer)
         if min(_as_maps(layer, inputs[0]).shape[2:]) > 1:
-            has_places.add(layer)
+            is_spatial.add(layer)
 
     known = (layer for layer in model.modules() if isinstance(layer, nn.Conv2d | nn.LayerNorm | nn.Linear))
     hooks = [layer.register_forward_pre_hook(note) for layer in known]
@@ -104,4 +107,4 @@ def _layer_at(depth: Depth, model: nn.Module, example: Tensor) -> nn.Module:
         return called[-1]
     layers = [layer for layer in called if not isinstance(layer, nn.Linear) or layer is called[-1]]
     first_half = layers[: len(layers) // 2 + 1]
-    return ([layer for layer in first_half if layer in has_places] or first_half or [nn.Identity()])[-1]
+    return ([layer for layer in first_half if layer in is_spatial] or first_half or [nn.Identity()])[-1]

@@ -47,7 +47,7 @@ class Fold:
         if isinstance(given, Trained):
             given.check_preprocess(example, context.is_dense)
         if context.is_dense and features.side == 1:
-            raise InputError("Masks and boxes need features that have places. Pass a layer that gives a feature map.")
+            raise InputError("Masks and boxes need spatial features. Pass a layer that gives a feature map.")
         return features
 
     def slice_size(self, context: SearchContext) -> int:
@@ -63,8 +63,8 @@ def evenly(context: SearchContext, rows: Indices, size: int | None, rng: np.rand
 def split(images: Images, count: int, seed: int) -> list[Fold]:
     """Draw stratified splits that keep each group, and each set of near-duplicates, on one side."""
     images = in_clusters(images)
-    lots = (np.random.default_rng([seed, index]).random(len(images)) for index in range(count))
-    folds = [Fold(index, *hold_out(images, D_A_SHARE, drawn)) for index, drawn in enumerate(lots)]
+    priorities = (np.random.default_rng([seed, index]).random(len(images)) for index in range(count))
+    folds = [Fold(index, *hold_out(images, D_A_SHARE, drawn)) for index, drawn in enumerate(priorities)]
     if not len(folds[0].d_a):
         raise InputError(
             "Beside the test images, no class has two different images or groups, so a search can hold none out. "

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from faa.augment.crop_names import TrainingCrop
 from faa.augment.crops import CROPS
-from faa.augment.kernels.draw import Fill
+from faa.augment.kernels.parameters import Fill
 from faa.augment.policy import SubPolicy
 from faa.augment.program import Program
 from faa.augment.views import VIEWS, View
@@ -27,7 +27,7 @@ class Examples(NamedTuple):
 
 
 class Frozen:
-    """The images stay on the network's device. Labels, targets and outputs are on the CPU."""
+    """A frozen network on fixed images. Those stay on its device, and all else is on the CPU."""
 
     def __init__(self, network: Network, context: SearchContext, rows: Indices) -> None:
         architecture = context.plan.architecture
@@ -42,14 +42,14 @@ class Frozen:
         self.is_dense = context.is_dense
         self.has_classes = images.targets is None
         self._targets = images.targets or Targets(F.one_hot(self.labels, architecture.classes).numpy(), (), "classes")
-        self.clean = self._extractor.of_images(images)
+        self.clean = self._extractor.from_images(images)
 
     def after(self, changed: Tensor) -> Tensor:
         """Return the outputs for changed copies of the images. Those that came out the same skip the network."""
         rows = (changed ^ self.pixels).flatten(1).amax(1).nonzero()[:, 0]
         outputs = self.clean.clone()
         if len(rows):
-            outputs[rows.cpu()] = self._extractor.of_pixels(changed.index_select(0, rows))
+            outputs[rows.cpu()] = self._extractor.from_pixels(changed.index_select(0, rows))
         return outputs
 
     def examples(self, view: View = "Original") -> Examples:
@@ -57,20 +57,20 @@ class Frozen:
         return _in_rows(outputs, VIEWS[view](self._shares(self._targets)))
 
     def augmented(self, steps: SubPolicy, draws: torch.Generator) -> Examples:
-        program = Program.of_steps([steps], self._fill)
-        chance = program.draw(len(self.pixels), draws)
+        program = Program.from_steps([steps], self._fill)
+        uniforms = program.draw(len(self.pixels), draws)
         targets = self._targets
         if self.is_dense:
-            targets = targets.moved(program.geometries(chance, *self.pixels.shape[2:]))
-        return _in_rows(self.after(program.on_batch(self.pixels, chance)), self._shares(targets))
+            targets = targets.moved(program.geometries(uniforms, *self.pixels.shape[2:]))
+        return _in_rows(self.after(program.on_batch(self.pixels, uniforms)), self._shares(targets))
 
     def cropped(self, crop: TrainingCrop, draws: torch.Generator) -> Examples:
-        """Only for targets of the whole image."""
+        """Apply a training crop. Masks and boxes would not move with it."""
         pixels = CROPS[crop](self.pixels / 255, draws).mul(255).round().byte()
         return _in_rows(self.after(pixels), self._shares(self._targets))
 
     def row_weights(self) -> Tensor:
-        """Where an image has one class, every class has the same total. The mean is 1."""
+        """Return weights with a mean of 1, which balance the classes where each image has one."""
         weights = 1 / self.labels.bincount()[self.labels] if self.has_classes else torch.ones(1)
         return weights / weights.mean()
 
@@ -84,5 +84,5 @@ def _in_rows(outputs: Tensor, shares: Tensor) -> Examples:
 
 
 def augmented(pixels: Tensor, steps: SubPolicy, fill: Fill, draws: torch.Generator) -> Tensor:
-    program = Program.of_steps([steps], fill)
+    program = Program.from_steps([steps], fill)
     return program.on_batch(pixels, program.draw(len(pixels), draws))

@@ -60,11 +60,11 @@ class Search:
         return [_read(stage, file) for file in files]
 
     def with_share_of_time(self, share: float) -> Self:
-        """Under a time budget, return a search that has this share of what is left."""
+        """Return a search that has this share of the remaining time budget, if there is one."""
         return replace(self, budget=Budget(share * self.budget.left(), time.time())) if self.budget else self
 
     def seconds_for_a_study(self) -> float:
-        """Under a time budget, studies that run one after another share what is left equally."""
+        """Return a study's time limit. Those that run one after another share the remaining budget equally."""
         if self.budget is None:
             return math.inf
         settings = self.context.settings

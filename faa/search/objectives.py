@@ -53,12 +53,12 @@ def refit_gain(context: SearchContext, fold: Fold, rng: np.random.Generator) -> 
 
 
 def mean_loss(logits: Tensor, labels: Tensor) -> Tensor:
-    """The paper's: cross-entropy on all augmented copies of D_A. `logits` are (copies, n, classes)."""
+    """The paper's objective: cross-entropy on all augmented copies of D_A. `logits` are (copies, n, classes)."""
     return F.cross_entropy(logits.flatten(0, 1), labels.repeat(len(logits)))
 
 
 def any_of_five(logits: Tensor, labels: Tensor) -> Tensor:
-    """That of the authors' code: the share of images that no copy gets right."""
+    """The objective of the authors' code: the share of images that no augmented copy gets right."""
     return (logits.argmax(2) != labels).all(0).float().mean()
 
 

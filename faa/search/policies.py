@@ -10,7 +10,7 @@ from faa.search.space import default_space, paper_space
 
 
 def paper_policy(search: Search) -> Policy:
-    """The paper takes a left-right flip, a shift and Cutout for granted."""
+    """Search as the paper does, which takes a horizontal flip, a shift and Cutout for granted."""
     settings = search.context.settings
     always = [step for op, step in SYMMETRIES.items() if op in ("FlipX", *settings.always)]
     sub_policies = fast_autoaugment(search, paper_space(settings), OBJECTIVES[settings.objective])
@@ -19,7 +19,7 @@ def paper_policy(search: Search) -> Policy:
 
 
 def default_policy(search: Search, evidence: Evidence, crop: Crop) -> Policy:
-    """Fold models that don't beat chance can't judge a candidate, so they get none."""
+    """Search with the measured symmetries and crop. Fold models at chance level give no sub-policies."""
     settings = search.context.settings
     space = default_space(search.context.images, settings)
     can_search = evidence.beats_chance and space.operations

@@ -42,7 +42,7 @@ class FoldProbes(NamedTuple):
 
 
 def probed_steps(context: SearchContext, fold: Fold) -> list[Step]:
-    """They decide nothing, so a frozen network, whose passes are costly, gets fewer, and only on its first fold."""
+    """Return the steps whose gains are shown. A pretrained network gets fewer, since they decide nothing."""
     if context.is_pretrained and fold.index:
         return []
     magnitudes = _MAGNITUDES[1::2] if context.is_pretrained else _MAGNITUDES
@@ -54,7 +54,7 @@ def probed_steps(context: SearchContext, fold: Fold) -> list[Step]:
 
 
 def probed_crops(context: SearchContext) -> tuple[TrainingCrop, ...]:
-    """They are those of `faa train`, which takes no masks or boxes."""
+    """Return the crops of `faa train`, which takes no masks or boxes."""
     return () if context.is_dense else ("shift", "resized-crop", "short-crop", "shrink")
 
 
@@ -78,7 +78,7 @@ def probe_fold(context: SearchContext, fold: Fold, report: Report) -> bytes:
     large = refit_on(context.slice and _SLICES_FOR_SYMMETRIES * context.slice)
     predictions = [large.refitted(large.train.examples(view)) for view in PROBED_VIEWS]
     shown = (held_out.examples().targets - large.mean_target).clamp(min=0)
-    places, labels, by_class = _by_class(torch.stack(predictions), shown, len(rows))
+    indices, labels, by_class = _by_class(torch.stack(predictions), shown, len(rows))
     report(len(PROBED_VIEWS) * _SLICES_FOR_SYMMETRIES * fold.slice_size(context))
 
     refit = refit_on(context.slice)
@@ -90,7 +90,7 @@ def probe_fold(context: SearchContext, fold: Fold, report: Report) -> bytes:
     cropped = (refit.train.cropped(crop, generator(*keys)) for crop in probed_crops(context))
     stepped = (refit.train.augmented((step,), generator(*keys)) for step in probed_steps(context, fold))
     probes = FoldProbes(
-        rows=torch.from_numpy(rows)[places],
+        rows=torch.from_numpy(rows)[indices],
         labels=labels,
         predictions=by_class,
         view_r2=torch.tensor([large.r2(each) for each in predictions]),
@@ -108,11 +108,11 @@ def _by_class(predictions: Tensor, shown: Tensor, images: int) -> tuple[Tensor, 
     image's cells are no independent evidence, but these means are, from image to image.
     """
     weights = shown.unflatten(0, (images, -1)).mT  # (images, classes, cells)
-    places, labels = weights.sum(2).nonzero().T
-    weights = F.normalize(weights[places, labels], p=1)
+    indices, labels = weights.sum(2).nonzero().T
+    weights = F.normalize(weights[indices, labels], p=1)
     by_image = predictions.unflatten(1, (images, -1))
-    means = [each @ by_image[:, place] for each, place in zip(weights, places, strict=True)]
-    return places, labels, torch.stack(means, 1) if means else predictions[:, :0]
+    means = [each @ by_image[:, index] for each, index in zip(weights, indices, strict=True)]
+    return indices, labels, torch.stack(means, 1) if means else predictions[:, :0]
 
 
 PROBING = Stage("Measuring each operation", "probes", probe_fold, probed_images, FoldProbes.read)

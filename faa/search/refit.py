@@ -58,7 +58,7 @@ class Refit:
         return min(tolerance * (_DENSE_SHARE if self.train.is_dense else 1), _MOST_LOST * self._plain_r2)
 
     def gain(self, augmented: Examples) -> float:
-        """In points of R², for augmented copies of the `train` images."""
+        """Return the refit gain of augmented copies of the `train` images, in points of R²."""
         return self.r2(self.refitted(augmented)) - self._plain_r2
 
     def gain_of(self, steps: SubPolicy, draws: torch.Generator) -> float:
@@ -69,7 +69,7 @@ class Refit:
         return self._predictions(augmented, self._penalty)
 
     def r2(self, predictions: Tensor) -> float:
-        """In %. It is that of the best positive multiple of the predictions, since a ridge shrinks them."""
+        """Return R² in %, for the best positive multiple of the predictions, since a ridge shrinks them."""
         weights = self._held_out_weights
         cosine = F.cosine_similarity((weights * predictions).flatten(), (weights * self._held_out_targets).flatten(), 0)
         return 100 * float(cosine.clamp(min=0)) ** 2
@@ -86,6 +86,6 @@ class Refit:
 
 
 def _solve(gram: Tensor, penalty: float, targets: Tensor) -> Tensor:
-    """Features that aren't finite give NaN, and no exception."""
+    """Solve the ridge system. Features that aren't finite give NaN, and no exception."""
     gram.diagonal().add_(penalty)
     return torch.cholesky_solve(targets, torch.linalg.cholesky_ex(gram).L)

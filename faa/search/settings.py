@@ -60,7 +60,7 @@ class AlgorithmSettings(ModelSettings, AugmentSettings, BudgetSettings):
     objective: ObjectiveName = "refit-gain"
     """What a candidate's score means."""
     always: OperationNames = ()
-    """Flips and turns that you vouch for, out of FlipX,FlipY,Rotate90. Every class gets them."""
+    """Flips and turns that you know keep the labels, out of FlipX,FlipY,Rotate90. Every class gets them."""
 
     @property
     def method(self) -> SearchPreset:
@@ -68,19 +68,19 @@ class AlgorithmSettings(ModelSettings, AugmentSettings, BudgetSettings):
 
     @property
     def sub_policies(self) -> int:
-        """In a candidate. The paper has five. With one, no harmful sub-policy can hide behind harmless ones."""
+        """Sub-policies in a candidate. The paper has five. With one, no harmful one hides behind harmless ones."""
         return 5 if self.objective in ("mean-loss", "any-of-five") else 1
 
     @property
     def most_trials(self) -> int:
-        """With a time budget, only a `trials` that was asked for limits a study."""
+        """The limit on a study's trials. Under a time budget, only an explicit `trials` sets one."""
         return 10**6 if self.time_budget and "trials" not in self.model_fields_set else self.trials
 
     def identity(self) -> dict[str, Any]:
         return super().identity() | {"trials": self.most_trials}
 
     def for_large_images(self, is_dense: bool = False) -> Self:
-        """With fewer and smaller trials, as far as they weren't asked for. Each image costs many times as much."""
+        """Return settings with fewer and smaller trials, as far as the user hasn't set them."""
         sizes = (
             _FOR_DENSE_TARGETS if is_dense else _FOR_FROZEN_NETWORKS if self.network.pretrained else _FOR_LARGE_IMAGES
         )
@@ -89,7 +89,7 @@ class AlgorithmSettings(ModelSettings, AugmentSettings, BudgetSettings):
         return settings.model_copy(update={"trials": trials, "top": min(settings.top, trials)})
 
     def recipe(self, images: int) -> Recipe:
-        """Of the fold models. Ours see about the same number of images whatever the size of the data set."""
+        """Return the fold models' recipe, which sees about the same number of images for any data set."""
         epochs = min(max(round(_FOLD_IMAGES_SEEN / ((1 - D_A_SHARE) * images)), 1), 60)
         if self.network.recipe == "from-scratch":
             recipe = _FOLD_RECIPE.lasting(epochs)

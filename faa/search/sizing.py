@@ -31,7 +31,7 @@ class Sizes:
 
 
 def sized(search: Search, budget: Budget, objectives: int) -> Search:
-    """Each of the `objectives` gets K × T studies. A search that is continued keeps the sizes that it has recorded."""
+    """Fit the search into the budget, with K × T studies for each objective. A resumed one keeps its sizes."""
     file = search.folder / FILE
     if not file.exists():
         write_json(file, asdict(_choose(search, budget, objectives)))

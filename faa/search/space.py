@@ -27,7 +27,7 @@ class Space(Protocol):
 
 @dataclass(frozen=True)
 class SubPolicySpace:
-    """Sub-policies of any two operations, each with a continuous probability p and level λ."""
+    """The search space: sub-policies of two operations, each with a continuous probability p and level λ."""
 
     operations: Sequence[str]
     lowest_p: float

@@ -43,7 +43,7 @@ class Study:
 
 
 def study_work(context: SearchContext, study: Study) -> float:
-    """The images that it passes through the model, without a time budget."""
+    """Count the images that a study passes through the model, without a time budget."""
     return context.settings.trials * context.settings.sub_policies * study.fold.slice_size(context)
 
 

@@ -36,25 +36,25 @@ class DeviceDataset:
         movable = device.type != "cpu" and isinstance(images.pixels, np.ndarray)
         self._moved = images.uint8_tensors(device)[0] if movable else None
 
-    def shuffled(self, stream: torch.Generator) -> Tensor:
-        """An epoch's rows. With class weights, each comes as often as it is due, give or take less than once."""
+    def shuffled(self, rng: torch.Generator) -> Tensor:
+        """Return an epoch's rows. With class weights, that is a systematic sample in proportion to them."""
         count = len(self.images)
-        order = torch.randperm(count, generator=stream)
+        order = torch.randperm(count, generator=rng)
         if self._weights is None:
             return order
         ends = self._weights[order].cumsum(0)
-        places = (torch.randperm(count, generator=stream) + torch.rand(1, generator=stream).double()) / count
-        return order[torch.searchsorted(ends, places * ends[-1])]
+        positions = (torch.randperm(count, generator=rng) + torch.rand(1, generator=rng).double()) / count
+        return order[torch.searchsorted(ends, positions * ends[-1])]
 
     def take(self, rows: Tensor) -> tuple[Tensor, Tensor]:
-        """The labels stay on the CPU, where a policy makes its choices."""
+        """Return images on the device, and their labels on the CPU, where a policy samples."""
         if self._moved is None:
             return self.images[rows.numpy()].uint8_tensors(self.device)[0], self._labels[rows]
         return self._moved[send(rows, self.device)], self._labels[rows]
 
 
 class Generators(NamedTuple):
-    """An epoch's. The policy has its own, so that runs with one seed and different policies share order and crops."""
+    """An epoch's generators. The policy has its own, so that runs with one seed share their order and crops."""
 
     layout: torch.Generator
     policy: torch.Generator
@@ -74,8 +74,8 @@ class BatchStage:
     epoch: int
 
     def __call__(self, images: Tensor, labels: Tensor, generators: Generators) -> tuple[Tensor, Tensor]:
-        chance = self.program.draw(len(images), generators.policy)
-        images = self.program.on_batch(images, chance, labels.numpy())
+        uniforms = self.program.draw(len(images), generators.policy)
+        images = self.program.on_batch(images, uniforms, labels.numpy())
         images = CROPS[self.crop](images.float().div_(255), generators.layout)
         return images, F.one_hot(send(labels, images.device), self.classes).float()
 

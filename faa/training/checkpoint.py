@@ -23,7 +23,7 @@ def dump(trainer: Trainer) -> bytes:
 
 
 def recipe_in(content: bytes) -> Recipe:
-    """The optimisers must be built from this one."""
+    """Return a checkpoint's recipe, from which its optimisers must be built."""
     return _PROGRESS.validate_json(safetensors.torch.load(content)["progress/json"].numpy().tobytes())[0]
 
 

@@ -39,7 +39,7 @@ class ProcessGroup(NamedTuple):
         return values / self.size
 
     def broadcast(self, tensors: Iterable[torch.Tensor]) -> None:
-        """Overwrite them with the main process's."""
+        """Overwrite `tensors` with the main process's."""
         for tensor in tensors if self.size > 1 else ():
             dist.broadcast(tensor, 0)
 

@@ -35,7 +35,7 @@ class Extractor:
     device: torch.device
     layer: str | None = None  # what the cache knows the outputs by. None keeps them out of it
 
-    def of_images(self, images: Images, advance: Advance = ignore) -> Tensor:
+    def from_images(self, images: Images, advance: Advance = ignore) -> Tensor:
         weights = self.layer and self.architecture.pretrained_identity()
         name = f"{weights} {self.layer} {self.device.type} {self.architecture.uses_bfloat16(self.device)}"
         chunks = []
@@ -43,14 +43,14 @@ class Extractor:
             chunk = images[start : start + _CHUNK]
 
             def compute(rows: Any, chunk: Images = chunk) -> np.ndarray:
-                return self.of_pixels(chunk[rows].uint8_tensors(self.device)[0]).numpy()
+                return self.from_pixels(chunk[rows].uint8_tensors(self.device)[0]).numpy()
 
             chunks.append(cached_features(name, chunk, compute) if weights else compute(slice(None)))
             advance(len(chunk))
         return torch.from_numpy(np.concatenate(chunks))
 
-    def of_pixels(self, pixels: Tensor) -> Tensor:
-        """From uint8 images on the device."""
+    def from_pixels(self, pixels: Tensor) -> Tensor:
+        """Return the outputs for uint8 images on the device."""
         count = len(pixels)
         batch, step = (_GPU_BATCH, 8 * _STEP) if pixels.is_cuda else (_CPU_BATCH, _STEP)
         if missing := -count % step:
@@ -75,4 +75,4 @@ def head_inputs(model: Classifier, architecture: Architecture, images: Images, a
         return torch.cat([inputs[head].reshape(len(batch), head.weight.shape[1], -1).mean(2) for head in heads], 1)
 
     model.eval()
-    return Extractor(network, architecture, model.mean.device, "head").of_images(images, advance)
+    return Extractor(network, architecture, model.mean.device, "head").from_images(images, advance)

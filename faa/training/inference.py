@@ -31,7 +31,7 @@ def raw_logits(
     batch_size: int = BATCH_SIZE,
     advance: Advance = ignore,
 ) -> Tensor:
-    """Before calibration, (betas, n, classes). The model must be in evaluation mode."""
+    """Return uncalibrated logits (betas, n, classes). The model must be in evaluation mode."""
     views = views or model.views
     if model.mean.is_cpu:
         batch_size = min(batch_size, _CPU_PIXELS // images.pixels.shape[-1] ** 2)

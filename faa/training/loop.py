@@ -29,7 +29,7 @@ from faa.training.cuda_graph import CudaGraphStep
 from faa.training.distributed import SINGLE_PROCESS, ProcessGroup
 from faa.training.linear_head import fit_head
 from faa.training.loss import BalancedLoss
-from faa.training.optimisers import build_optimisers, set_rate
+from faa.training.optimisers import build_optimisers, set_lr
 from faa.training.recipes import Recipe
 from faa.training.settings import LossForm
 from faa.training.starting_point import untrained, whiten_stem
@@ -53,7 +53,7 @@ class Epoch:
 
 @dataclass(frozen=True)
 class ForwardBackward:
-    """All of a step that a CUDA graph can hold. It returns the loss, and each class's hits and images.
+    """The part of a step that a CUDA graph can hold. It returns the loss, and each class's hits and images.
 
     That includes Muon, whose hundreds of small kernels take longer to launch than the rest takes to run.
     """
@@ -81,7 +81,7 @@ def _tally(loss: Tensor, logits: Tensor, targets: Tensor) -> Tensor:
 
 
 class Trainer:
-    """A model, its optimiser and its history. That is all the state: an epoch's chance comes from the seed."""
+    """Trains one model. It has no random state of its own: each epoch is seeded from `seed`."""
 
     def __init__(
         self,
@@ -104,12 +104,14 @@ class Trainer:
         self.device = device
         self.group = group
         self.history: list[Epoch] = []
-        dial = architecture.dial
+        beta_range = architecture.beta_range
         counts = torch.from_numpy(images.counts(architecture.classes)).clamp(min=1)
-        loss = BalancedLoss(form, counts, recipe.label_smoothing, recipe.oversampling, dial.largest if dial else beta)
+        loss = BalancedLoss(
+            form, counts, recipe.label_smoothing, recipe.oversampling, beta_range.largest if beta_range else beta
+        )
         with self._seeded(seed):
             self.model = moved_for_training(untrained(architecture, self.images, loss), device, architecture.image_size)
-        self.model.chosen_beta = None if dial else beta
+        self.model.chosen_beta = None if beta_range else beta
         self.model.views = augmentation.views
         self._whitening = whiten_stem(self.model, self.images) if recipe.whitens else None
         if recipe.fine_tunes:
@@ -137,7 +139,7 @@ class Trainer:
 
     @property
     def strength(self) -> float:
-        """Of the policy, in the next epoch."""
+        """The policy's strength in the next epoch."""
         accuracies = [epoch.balanced_accuracy for epoch in self.history]
         return choose_strength(self.augmentation.policy, self.recipe, self.model.classes, accuracies)
 
@@ -158,7 +160,7 @@ class Trainer:
         return self.model
 
     def release(self) -> Classifier:
-        """The model as a stored one loads: every layer learns, in the plain way."""
+        """Return the model as a stored one loads: with no frozen layer and no gradient hook."""
         if self._whitening:
             self._whitening.remove()
         return self.model.requires_grad_() if self.recipe.fine_tunes else self.model
@@ -177,7 +179,7 @@ class Trainer:
         self._enter_training_mode()
         with self._seeded(seed_of(self.seed, epoch, 2, group.rank)):
             for step, (images, targets) in enumerate(islice(self._batches(epoch), steps)):
-                set_rate(self.optimisers, recipe.rate_of_step(epoch * steps + step, recipe.epochs * steps))
+                set_lr(self.optimisers, recipe.lr_of_step(epoch * steps + step, recipe.epochs * steps))
                 totals += self._forward_backward(images, targets, self._betas(len(images)))
                 self.optimisers[0].step()
                 if (steps - 1 - step) % _CHECK_EVERY == 0 and not math.isfinite(total := float(totals[0])):
@@ -204,13 +206,13 @@ class Trainer:
 
     def _fit_head(self, most: int | None = None, advance: Advance = ignore) -> Tensor:
         model = self.model
-        prior = torch.zeros(model.classes) if model.dial else self._loss.log_prior(self._beta).cpu()
+        prior = torch.zeros(model.classes) if model.beta_range else self._loss.log_prior(self._beta).cpu()
         logits, labels = fit_head(model, self.architecture, self.images, prior, most, advance)
         self.group.broadcast(weight.detach() for weight in model.parameters())
         return _tally(F.cross_entropy(logits, labels), logits, F.one_hot(labels, model.classes))
 
     def _enter_training_mode(self) -> None:
-        """A fine-tuning keeps the BatchNorm statistics of its pretraining."""
+        """Switch to training mode, except for a fine-tuning's BatchNorm layers, which keep their statistics."""
         self.model.train()
         for layer in self._batch_norms() if self.recipe.fine_tunes else ():
             layer.eval()
@@ -224,12 +226,12 @@ class Trainer:
         return epoch_batches(self._dataset, stage, self.seed, self.group)
 
     def _betas(self, images: int) -> Tensor:
-        """A model with a dial draws one for every image."""
-        dial = self.model.dial
-        return send(1 - dial.gap(torch.rand(images)), self._beta.device) if dial else self._beta
+        """Return the fixed β or, for YOTO, a random one for each image."""
+        beta_range = self.model.beta_range
+        return send(1 - beta_range.gap(torch.rand(images)), self._beta.device) if beta_range else self._beta
 
     def _refresh_statistics(self, steps: int) -> None:
-        """BatchNorm's running averages lag behind the weights. After few steps, they describe another network."""
+        """Recompute BatchNorm's running statistics after a short training, in which they lag behind the weights."""
         layers = [layer for layer in self._batch_norms() if layer.training]
         if all(steps * (layer.momentum or 0) >= _SETTLED for layer in layers):
             return
@@ -247,7 +249,7 @@ class Trainer:
 
     @contextmanager
     def _seeded(self, seed: int) -> Iterator[None]:
-        """The caller's random state is put back afterwards."""
+        """Seed torch within the block, and restore the caller's random state afterwards."""
         gpus = range(torch.cuda.device_count()) if self.device.type == "cuda" else []
         with torch.random.fork_rng(gpus), enough_memory():
             torch.manual_seed(seed)

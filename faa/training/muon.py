@@ -40,7 +40,7 @@ def _factor(gram: Tensor) -> Tensor:
 
 
 class Muon(torch.optim.Optimizer):
-    """For convolutions that BatchNorm follows. Each keeps its norm, and `lr` is the step's size relative to that."""
+    """Muon for convolutions before a BatchNorm. Each keeps its norm, and `lr` is a step's size relative to that."""
 
     def __init__(self, groups: Iterable[dict[str, Any]], dtype: torch.dtype) -> None:
         super().__init__(groups, {"lr": 0.0})
@@ -50,9 +50,9 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
         for group in self.param_groups:
-            self._side_by_side(partial(self._move, rate=group["lr"]), group["params"])
+            self._side_by_side(partial(self._move, lr=group["lr"]), group["params"])
 
-    def _move(self, weight: Tensor, rate: Tensor | float) -> None:
+    def _move(self, weight: Tensor, lr: Tensor | float) -> None:
         if (gradient := weight.grad) is None:
             return
         if weight not in self.state:
@@ -61,5 +61,5 @@ class Muon(torch.optim.Optimizer):
         nesterov = gradient.add(momentum, alpha=_MOMENTUM).movedim(1, -1)  # as channels-last weights lie in memory
         direction = orthogonalised(nesterov.flatten(1).to(self._dtype)).reshape(nesterov.shape).movedim(-1, 1)
         norm = weight.norm()
-        weight.addcmul_(direction, rate * norm, value=-(len(weight) ** -0.5))
+        weight.addcmul_(direction, lr * norm, value=-(len(weight) ** -0.5))
         weight.mul_(norm / weight.norm().clamp(min=1e-12))

@@ -12,11 +12,11 @@ from faa.models.head_film import HeadFilm
 from faa.training.muon import Muon
 from faa.training.recipes import Recipe
 
-_HEAD_FILM_RATE = 0.2  # it starts near its optimum, and its wide layer adds every weight's move up
+_HEAD_FILM_LR_SCALE = 0.2  # it starts near its optimum, and its wide layer adds every weight's move up
 
 
 def build_optimisers(model: Classifier, recipe: Recipe, *, fused_sgd: bool, bfloat16: bool) -> list[Optimizer]:
-    """The main one, and then perhaps Muon. Each group has an `lr_scale`, by which the schedule's rate is multiplied."""
+    """Return the main optimiser, and perhaps Muon. Each group's `lr_scale` multiplies the learning rate."""
     heads = list(heads_of(model.network, model.classes).values())
     by_muon = _inner_convolutions(model.network, heads) if recipe.muon else []
     in_heads = [weight for head in heads for weight in head.parameters()]
@@ -24,11 +24,11 @@ def build_optimisers(model: Classifier, recipe: Recipe, *, fused_sgd: bool, bflo
     others = [weight for weight in model.network.parameters() if weight.requires_grad and weight not in taken]
     groups: list[dict[str, Any]] = [
         {"params": others, "lr_scale": 1.0},
-        {"params": in_heads, "lr_scale": recipe.head_rate},
+        {"params": in_heads, "lr_scale": recipe.head_lr_scale},
     ]
     if isinstance(model.film, HeadFilm):
-        rate = _HEAD_FILM_RATE * recipe.head_rate
-        groups.append({"params": list(model.film.parameters()), "lr_scale": rate, "weight_decay": 0})
+        lr = _HEAD_FILM_LR_SCALE * recipe.head_lr_scale
+        groups.append({"params": list(model.film.parameters()), "lr_scale": lr, "weight_decay": 0})
     elif model.film:
         groups.append({"params": list(model.film.parameters()), "lr_scale": 1.0})
 
@@ -46,15 +46,15 @@ def build_optimisers(model: Classifier, recipe: Recipe, *, fused_sgd: bool, bflo
 
 
 def _inner_convolutions(network: nn.Module, heads: list[Head]) -> list[torch.Tensor]:
-    """Those that learn, and mix all channels, less the first layer and the head."""
+    """Return the trainable, ungrouped convolutions' weights, less the first layer and the head."""
     layers = [layer for layer in network.modules() if isinstance(layer, nn.Conv2d) and layer not in heads]
     return [layer.weight for layer in layers[1:] if layer.groups == 1 and layer.weight.requires_grad]
 
 
-def set_rate(optimisers: list[Optimizer], rate: float) -> None:
+def set_lr(optimisers: list[Optimizer], lr: float) -> None:
     for optimiser in optimisers:
         for group in optimiser.param_groups:
             if isinstance(group["lr"], torch.Tensor):  # where a CUDA graph reads it
-                group["lr"].fill_(group["lr_scale"] * rate)
+                group["lr"].fill_(group["lr_scale"] * lr)
             else:
-                group["lr"] = group["lr_scale"] * rate
+                group["lr"] = group["lr_scale"] * lr

@@ -14,7 +14,7 @@ from faa.data.settings import Task
 from faa.devices import has_fast_bfloat16
 from faa.errors import InputError
 from faa.models.architecture import Architecture, Film, stem_stride
-from faa.models.dial import Dial
+from faa.models.beta_range import BetaRange
 from faa.models.registry import Network
 from faa.models.trained import Trained
 from faa.runs.models import architecture_of
@@ -26,7 +26,7 @@ _CPU_FLOPS = 4.2e9  # for an image; ResNet18 takes 3.6e9 at 224 px
 
 
 def proxy_sides(settings: ModelSettings, task: Task = "classes") -> Sides:
-    """The image sizes of a search: thumbnails, or the smallest that pretrained weights bear.
+    """The image sizes of a search: thumbnails, or the smallest that pretrained weights work at.
 
     A user's classifier may take no other size than its own. A network for masks or boxes takes any.
     """
@@ -37,7 +37,7 @@ def proxy_sides(settings: ModelSettings, task: Task = "classes") -> Sides:
 
 
 def training_sides(network: Network, device: torch.device) -> Sides:
-    """On a CPU, a costly pretrained network gets smaller images, so that its fine-tuning still takes minutes."""
+    """Return a training's image sizes. On a CPU, a costly pretrained network gets smaller ones."""
     smallest, largest = network.image_sizes
     if network.pretrained and isinstance(network.name, str) and device.type == "cpu" and smallest < largest:
         allowed = _CPU_FLOPS * (3 if has_fast_bfloat16(device) else 1)
@@ -56,7 +56,11 @@ def _flops(network: Network, side: int) -> int:
 
 
 def architecture_for(
-    settings: ModelSettings, classes: Sequence[str], decoding: Decoding, dial: Dial | None = None, film: Film = "head"
+    settings: ModelSettings,
+    classes: Sequence[str],
+    decoding: Decoding,
+    beta_range: BetaRange | None = None,
+    film: Film = "head",
 ) -> Architecture:
     network = settings.network
     return Architecture(
@@ -66,7 +70,7 @@ def architecture_for(
         classes=len(classes),
         channels=decoding.channels,
         image_size=decoding.side,
-        dial=dial,
+        beta_range=beta_range,
         film=film,
         pooling=network.pooling,
         pretrained=network.pretrained,
@@ -82,20 +86,23 @@ class Plan:
     licence: str | None = None  # of the pretrained weights
 
     @classmethod
-    def of(cls, settings: ModelSettings, data: Data, dial: Dial | None = None, film: Film = "head") -> Self:
-        architecture = architecture_for(settings, data.classes, data.decoding, dial, film)
+    def from_settings(
+        cls, settings: ModelSettings, data: Data, beta_range: BetaRange | None = None, film: Film = "head"
+    ) -> Self:
+        architecture = architecture_for(settings, data.classes, data.decoding, beta_range, film)
         licence = architecture.licence
         if earlier := settings.earlier_run:
             stored = architecture_of(earlier, settings.model if callable(settings.model) else None)
             architecture = replace(architecture, width=stored.width, stride=stored.stride, pooling=stored.pooling)
             licence = earlier.licence
-        if (dial or not settings.network.static) and not isinstance(settings.model, Trained):
+        if (beta_range or not settings.network.static) and not isinstance(settings.model, Trained):
             _try_out(architecture)
         return cls(architecture, settings.recipe(len(data.train)), data.decoding, licence)
 
     def record(self) -> dict[str, Any]:
         architecture = self.architecture
-        fields = vars(architecture) | {"dial": architecture.dial and asdict(architecture.dial)}
+        fields = dict(vars(architecture))
+        fields["dial"] = (beta_range := fields.pop("beta_range")) and asdict(beta_range)  # its released key
         if callable(architecture.model):
             # We can't see whether a user's function has changed, so work done with one is never reused.
             fields["model"] = f"custom-{secrets.token_hex(4)}"

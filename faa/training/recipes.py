@@ -20,7 +20,7 @@ class Recipe:
     warm_up: float = 0  # as a share of the run, so that a shortened run keeps the schedule's shape
     warm_up_steps: int = 0  # however short the run; Adam's first steps at the full rate would wreck pretrained features
     muon: float = 0  # if not 0, Muon moves the inner convolutions, at this multiple of the rate
-    head_rate: float = 1  # the last layer's, as a multiple of the rate
+    head_lr_scale: float = 1  # the last layer's, as a multiple of the rate
     label_smoothing: float = 0
     oversampling: float = 0  # of rare classes; see `BalancedLoss`
     crop: Crop = "crop"
@@ -30,12 +30,12 @@ class Recipe:
 
     @property
     def fine_tunes(self) -> bool:
-        """Then the head is fitted first, and BatchNorm keeps the statistics of the pretraining."""
+        """Whether the head is fitted first, and BatchNorm keeps the statistics of the pretraining."""
         return self.frozen > 0
 
     @property
     def head_only(self) -> bool:
-        """Then the one epoch is a pass over the plain images, to whose features the head is fitted."""
+        """Whether the backbone stays frozen. The one epoch is then a pass over the plain images."""
         return self.frozen == 1
 
     def only_the_head(self) -> Self:
@@ -50,12 +50,12 @@ class Recipe:
     def images_seen(self, images: int) -> int:
         return self.epochs * self.steps_per_epoch(images) * min(self.batch_size, images)
 
-    def rate_of_step(self, step: int, steps: int) -> float:
-        """At the middle of `step`, in a run of `steps`."""
-        rate = self.rate_at((step + 0.5) / steps)
-        return min(rate, self.learning_rate * (step + 0.5) / self.warm_up_steps) if self.warm_up_steps else rate
+    def lr_of_step(self, step: int, steps: int) -> float:
+        """The learning rate at the middle of `step`, in a run of `steps`."""
+        lr = self.lr_at((step + 0.5) / steps)
+        return min(lr, self.learning_rate * (step + 0.5) / self.warm_up_steps) if self.warm_up_steps else lr
 
-    def rate_at(self, elapsed: float) -> float:
+    def lr_at(self, elapsed: float) -> float:
         """The learning rate when a share `elapsed` of the run has passed."""
         if elapsed < self.warm_up:
             return self.learning_rate * elapsed / self.warm_up
@@ -104,12 +104,12 @@ FINE_TUNE = replace(
     warm_up=0.15,
     warm_up_steps=35,
     muon=5,
-    head_rate=0.1,
+    head_lr_scale=0.1,
     crop="shrink",
     frozen=0.25,
 )
 # Networks without BatchNorm, such as transformers, forget their pretraining at a ResNet's rate.
-FINE_TUNE_GENTLY = replace(FINE_TUNE, batch_size=32, learning_rate=5e-5, muon=0, head_rate=1, frozen=0.5)
+FINE_TUNE_GENTLY = replace(FINE_TUNE, batch_size=32, learning_rate=5e-5, muon=0, head_lr_scale=1, frozen=0.5)
 
 _ENOUGH_STEPS = 10_000
 
@@ -117,10 +117,7 @@ Overrides = Callable[[Recipe], Recipe]  # puts in what the user has asked for
 
 
 def _from_scratch(images: int, overrides: Overrides) -> Recipe:
-    """A long run gets larger batches, since more steps would only cost time.
-
-    Weight decay acts once a step. A long run gets less of it, so that its total stays near the reference's.
-    """
+    """Size the recipe. A long run gets larger batches, and less weight decay so that its total stays the same."""
     seen = overrides(FROM_SCRATCH).epochs * images
     batch_size = next((size for size in (64, 128, 256) if seen / size <= _ENOUGH_STEPS), 512)
     recipe = overrides(replace(FROM_SCRATCH, batch_size=batch_size))
@@ -133,7 +130,7 @@ def _from_scratch(images: int, overrides: Overrides) -> Recipe:
 
 
 def _seeing(recipe: Recipe, total: int, images: int) -> Recipe:
-    """With as many epochs as show it about `total` images, from 3 to 50. Few images get smaller batches."""
+    """Set 3 to 50 epochs, so that about `total` images are seen. Small data sets get smaller batches."""
     epochs = min(max(round(total / images), 3), 50)
     return replace(recipe, epochs=epochs, batch_size=min(max(images // 8, 16), recipe.batch_size))
 

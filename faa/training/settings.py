@@ -57,7 +57,7 @@ class RecipeSettings(Settings):
     batch_size: Annotated[int | None, Field(ge=2, le=2**16), NOT_IDENTITY] = None
     """Images in a step. By default the recipe's."""
     weight_decay: Annotated[float | None, Field(ge=0, le=10), NOT_IDENTITY] = None
-    """How hard the optimiser pulls weights towards zero. By default the recipe's."""
+    """The weight decay. By default the recipe's."""
 
     def applied_to(self, recipe: Recipe) -> Recipe:
         given = self.model_dump(include=set(RecipeSettings.model_fields), exclude_none=True, by_alias=True)
@@ -131,7 +131,7 @@ class ModelSettings(RecipeSettings):
 class TrainingPreset:
     defaults: Mapping[str, Any] = field(default_factory=dict)
     recipe: Recipe | None = None  # in place of the network's
-    dial_fits_the_classes: bool = True
+    adapts_beta_range: bool = True
     film: Literal["head", "blocks"] = "head"
     reference_augmentation: bool = False  # where no policy is given
 
@@ -142,7 +142,7 @@ TRAINING_PRESETS = {
     "paper": TrainingPreset(
         defaults={"loss": "weights", "hold_out": 0, "views": 1},
         recipe=REFERENCE,
-        dial_fits_the_classes=False,
+        adapts_beta_range=False,
         film="blocks",
         reference_augmentation=True,
     ),
@@ -156,13 +156,13 @@ class TrainingSettings(ModelSettings, RecallSettings):
     continues_runs = True
 
     preset: Literal["default", "paper"] = "default"
-    """paper: the YOTO reference's recipe, dial and augmentation."""
+    """paper: the YOTO reference's recipe, β range and augmentation."""
     yoto: bool = False
     """Train one model for every class-balance setting β."""
     beta: Annotated[float, Field(ge=0, le=1)] | None = None
     """Train for one β, from 0 (plain) to 1 (inverse class frequency)."""
     loss: LossForm = "offset"
-    """How β acts."""
+    """How β enters the loss: as a logit adjustment, or as class weights."""
     metric: Metric = "balanced_accuracy"
     """What a YOTO model's β is chosen for."""
     hold_out: Annotated[float, Field(ge=0, le=0.5)] | None = None
@@ -172,7 +172,7 @@ class TrainingSettings(ModelSettings, RecallSettings):
     retrain: bool = False
     """After choosing β, train again, on the validation images too."""
     views: Annotated[int, Field(ge=1, le=8), NOT_IDENTITY] = 4
-    """A prediction averages up to this many of the policy's flips and turns. 1 turns that off."""
+    """Test-time augmentation: average over up to this many of the policy's flips and turns. 1 turns that off."""
 
     @property
     def share_held_out(self) -> float:

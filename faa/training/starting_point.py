@@ -1,4 +1,4 @@
-"""A classifier as its training finds it: scaled to the images, with its dial set and its first layer whitened."""
+"""Initialisation: input normalisation, FiLM's class priors, and a whitened first layer."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ from faa.models.head_film import HeadFilm
 from faa.runs.models import read_model
 from faa.training.loss import BalancedLoss
 
-_DIAL_POINTS = 65
+_FIT_POINTS = 65
 _WHITENING_PIXELS = 2**18
 _NOISE = 0.03  # variance, of normalised images; fainter patterns are not amplified further
 
@@ -26,9 +26,9 @@ def untrained(architecture: Architecture, images: Images, loss: BalancedLoss) ->
         _continue(model, architecture)
     elif not architecture.pretrained:  # which keeps the scaling that it was trained with
         model.mean, model.std = _scaling(images)
-    if model.dial and isinstance(model.film, HeadFilm):
-        gaps = model.dial.gap(torch.linspace(0, 1, _DIAL_POINTS))
-        model.film.start_at(model.dial.condition(gaps), loss.log_prior(1 - gaps))
+    if model.beta_range and isinstance(model.film, HeadFilm):
+        gaps = model.beta_range.gap(torch.linspace(0, 1, _FIT_POINTS))
+        model.film.start_at(model.beta_range.condition(gaps), loss.log_prior(1 - gaps))
     return model
 
 

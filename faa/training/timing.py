@@ -33,7 +33,7 @@ def measure_step_times(trainer: Trainer, seconds: float) -> StepTimes:
 
 
 def seconds_per_image(trainer: Trainer, count: int) -> float:
-    """To classify one, in all views."""
+    """Measure the time to classify one image, with test-time augmentation."""
     sample = trainer.images[:count]
     predict(trainer.model.eval(), sample[:BATCH_SIZE], beta=0)  # a first call plans its kernels
     began = time.perf_counter()

@@ -7,33 +7,33 @@ import numpy as np
 from numpy import float32, uint32
 from numpy.typing import NDArray
 
-from faa.augment.kernels.draw import Acts, Batch
 from faa.augment.kernels.jit import jit
+from faa.augment.kernels.parameters import Batch, SampledOps
 
 Plane = NDArray[np.uint8]
 
 _BITS = 24  # of a weight, in fixed point
 
 
-def blur(images: Batch, acts: Acts, originals: Batch) -> None:
-    _blur_each(images, acts, _box_radii(acts["amount"] * min(images.shape[2:])))
+def blur(images: Batch, ops: SampledOps, originals: Batch) -> None:
+    _blur_each(images, ops, _box_radii(ops["amount"] * min(images.shape[2:])))
 
 
 def _box_radii(deviations: NDArray[np.float64]) -> NDArray[float32]:
-    """A fraction of a radius is the weight of the box's two outermost pixels."""
+    """Return the radii for Gaussian deviations. A fractional part weighs the box's two outermost pixels."""
     variance = deviations.astype(float32) ** 2 / 3
     whole = np.floor((np.sqrt(12 * variance + 1) - 1) / 2)
     return whole + (2 * whole + 1) * (whole * (whole + 1) - 3 * variance) / (6 * (variance - (whole + 1) ** 2))
 
 
 @jit
-def _blur_each(images: Batch, acts: Acts, radii: NDArray[float32]) -> None:
+def _blur_each(images: Batch, ops: SampledOps, radii: NDArray[float32]) -> None:
     height, width = images.shape[2:]
     turned = np.empty((2, width, height), np.uint8)
     upright = np.empty((height, width), np.uint8)
-    for index, act in enumerate(acts):
+    for index, op in enumerate(ops):
         for colour in range(images.shape[1]):
-            plane = images[act["image"], colour]
+            plane = images[op["image"], colour]
             _transpose(plane, turned[0])
             _three_boxes(turned[0], turned[1], radii[index])
             _transpose(turned[1], upright)
@@ -49,7 +49,7 @@ def _transpose(source: Plane, result: Plane) -> None:
 
 @jit
 def _three_boxes(source: Plane, result: Plane, radius: float32) -> None:
-    """`source` is overwritten too."""
+    """Blur three times into `result`, with `source` as scratch space."""
     _box(source, result, radius)
     _box(result, source, radius)
     _box(source, result, radius)

@@ -13,10 +13,7 @@ from numba.core.runtime import rtsys
 
 
 class _ForgivingCache(FunctionCache):
-    """Numba's own fails for ever on a damaged file, and on a full disk.
-
-    It also imports the whole compiler before it loads anything, which takes longer than all else that a policy needs.
-    """
+    """A kernel cache that survives a damaged file or a full disk, and loads without importing the compiler."""
 
     def _index_key(self, sig: Any, codegen: Any) -> Any:
         return (*super()._index_key(sig, codegen), _digest_of_sources())
@@ -37,7 +34,7 @@ class _ForgivingCache(FunctionCache):
 
 @cache
 def _digest_of_sources() -> str:
-    """Numba checks only a kernel's own file, but compiles in what it uses from the others."""
+    """Hash all kernel files. Numba checks only a kernel's own, but inlines from the others."""
     return hashlib.sha256(
         b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py")))
     ).hexdigest()

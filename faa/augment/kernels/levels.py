@@ -26,7 +26,7 @@ def whole_level_of(value: Any) -> np.uint8:
 
 @jit
 def value_of(level: float32, like: Any) -> Any:
-    """Clipped and, for a uint8, rounded."""
+    """Convert a level to the type of `like`: clipped and, for a uint8, rounded."""
     level = min(max(level, float32(0)), WHITE)
     return np.uint8(int32(level + float32(0.5))) if isinstance(like, np.uint8) else level / WHITE
 

@@ -6,19 +6,19 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from faa.augment.kernels.draw import Batch
 from faa.augment.kernels.jit import jit
+from faa.augment.kernels.parameters import Batch
 
 
 @jit
 def _planes_of(words: NDArray[np.int32]) -> NDArray[np.uint8]:
     planes = np.empty((3, len(words)), np.uint8)
     red, green, blue = planes[0], planes[1], planes[2]
-    for place in range(len(words)):
-        word = words[place]
-        red[place] = word & 255
-        green[place] = word >> 8 & 255
-        blue[place] = word >> 16 & 255
+    for pixel in range(len(words)):
+        word = words[pixel]
+        red[pixel] = word & 255
+        green[pixel] = word >> 8 & 255
+        blue[pixel] = word >> 16 & 255
     return planes
 
 
@@ -26,13 +26,13 @@ def _planes_of(words: NDArray[np.int32]) -> NDArray[np.uint8]:
 def _words_of(planes: NDArray[np.uint8]) -> NDArray[np.int32]:
     red, green, blue = planes[0], planes[1], planes[2]
     words = np.empty(len(red), np.int32)
-    for place in range(len(words)):
-        words[place] = np.int32(red[place]) | np.int32(green[place]) << 8 | np.int32(blue[place]) << 16
+    for pixel in range(len(words)):
+        words[pixel] = np.int32(red[pixel]) | np.int32(green[pixel]) << 8 | np.int32(blue[pixel]) << 16
     return words
 
 
 def from_pillow(image: Image.Image) -> Batch:
-    """Its mode is L or RGB."""
+    """Return an L or RGB image as a batch of one."""
     if image.mode == "L":
         return np.array(image)[None, None]
     words = np.frombuffer(image.tobytes("raw", "RGBX"), np.int32)
@@ -47,7 +47,7 @@ def to_pillow(batch: Batch) -> Image.Image:
 
 
 def from_channels_last(images: NDArray[Any]) -> Batch:
-    """From (n, H, W, C). NumPy's own copy of a transposed array is several times slower."""
+    """Transpose (n, H, W, C) to a batch. NumPy's own copy is several times slower."""
     count, height, width, channels = images.shape
     if channels == 1 or images.dtype != np.uint8:
         return images.transpose(0, 3, 1, 2).copy()
@@ -70,16 +70,16 @@ def to_channels_last(batch: Batch) -> NDArray[Any]:
 @jit
 def _split_triples(values: NDArray[np.uint8], planes: NDArray[np.uint8]) -> None:
     red, green, blue = planes[0], planes[1], planes[2]
-    for place in range(len(red)):
-        red[place] = values[3 * place]
-        green[place] = values[3 * place + 1]
-        blue[place] = values[3 * place + 2]
+    for pixel in range(len(red)):
+        red[pixel] = values[3 * pixel]
+        green[pixel] = values[3 * pixel + 1]
+        blue[pixel] = values[3 * pixel + 2]
 
 
 @jit
 def _join_triples(planes: NDArray[np.uint8], values: NDArray[np.uint8]) -> None:
     red, green, blue = planes[0], planes[1], planes[2]
-    for place in range(len(red)):
-        values[3 * place] = red[place]
-        values[3 * place + 1] = green[place]
-        values[3 * place + 2] = blue[place]
+    for pixel in range(len(red)):
+        values[3 * pixel] = red[pixel]
+        values[3 * pixel + 1] = green[pixel]
+        values[3 * pixel + 2] = blue[pixel]

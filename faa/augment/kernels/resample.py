@@ -6,20 +6,20 @@ import numpy as np
 from numpy import float32, int32
 from numpy.typing import NDArray
 
-from faa.augment.kernels.draw import GREY, Acts, Batch
 from faa.augment.kernels.jit import jit
 from faa.augment.kernels.levels import lerp, level_of, value_of
+from faa.augment.kernels.parameters import GREY, Batch, SampledOps
 
 _STRIP = 1024  # pixels
 _STEPS = float32(2**13)  # to a level, in the 21 bits that a float gets
 
 
-def resample(images: Batch, acts: Acts, affines: NDArray[np.float64]) -> None:
-    """`affines` are (6, acts)."""
+def resample(images: Batch, ops: SampledOps, affines: NDArray[np.float64]) -> None:
+    """`affines` are (6, ops)."""
     _, _, height, width = images.shape
     # With room for every pixel to have one to its right and one below
     words = np.zeros((height + 1) * width + 1, int32 if images.dtype == np.uint8 else np.int64)
-    _resample_each(images, acts, affines, words)
+    _resample_each(images, ops, affines, words)
 
 
 @jit
@@ -42,39 +42,39 @@ def _level_in(word: Any, colour: int) -> float32:
 
 
 @jit
-def _mirrored(place: float32, length: int32) -> tuple[int32, float32]:
-    """Bring a place into the frame. Return the pixel before it, and the share of the next, which is 0 at the end."""
+def _mirrored(position: float32, length: int32) -> tuple[int32, float32]:
+    """Reflect a coordinate into the frame. Return the pixel before it, and the interpolation weight of the next."""
     period = float32(2 * length)
-    place = abs(place - period * np.rint(place * (float32(1) / period))) - float32(0.5)
-    place = min(max(place, float32(0)), float32(length - 1))
-    return int32(place), place - float32(int32(place))
+    position = abs(position - period * np.rint(position * (float32(1) / period))) - float32(0.5)
+    position = min(max(position, float32(0)), float32(length - 1))
+    return int32(position), position - float32(int32(position))
 
 
 @jit
-def _resample_each(images: Batch, acts: Acts, affines: NDArray[np.float64], words: NDArray[Any]) -> None:
-    """Each strip of rows takes three loops, so that the two which only compute can use vectors."""
+def _resample_each(images: Batch, ops: SampledOps, affines: NDArray[np.float64], words: NDArray[Any]) -> None:
+    """Warp in strips of rows. Each takes three loops, so that the two without gathers vectorise."""
     _, channels, height, width = images.shape
     rows = max(_STRIP // width, 1)
-    places = np.empty((rows, width), np.uint32)
+    positions = np.empty((rows, width), np.uint32)
     across = np.empty((rows, width), float32)
     down = np.empty((rows, width), float32)
     outside = np.empty((rows, width), np.bool_)
     corners = np.empty((2, 2 * rows * width), words.dtype)  # the upper pairs, and the lower ones
     blended = np.empty((3, rows * width), images.dtype)
-    for index, act in enumerate(acts):
-        planes = images[act["image"]].reshape(channels, -1)
+    for index, op in enumerate(ops):
+        planes = images[op["image"]].reshape(channels, -1)
         red, green, blue = planes[0], planes[channels // 2], planes[-1]
-        for place in range(len(red)):
-            words[place] = _word_of(red[place], green[place], blue[place])
+        for position in range(len(red)):
+            words[position] = _word_of(red[position], green[position], blue[position])
         for top in range(0, height, rows):
             count = min(rows, height - top)
-            _locate(affines[:, index], top, int32(height), act["grey"], places[:count], across, down, outside)
-            _fetch(words, width, places[:count].ravel(), corners)
+            _locate(affines[:, index], top, int32(height), op["grey"], positions[:count], across, down, outside)
+            _fetch(words, width, positions[:count].ravel(), corners)
             _blend(corners, across.ravel(), down.ravel(), outside[:count].ravel(), blended)
             for colour in range(channels):
                 strip = planes[colour, top * width :]
-                for place in range(count * width):
-                    strip[place] = blended[colour, place]
+                for position in range(count * width):
+                    strip[position] = blended[colour, position]
 
 
 @jit
@@ -83,14 +83,14 @@ def _locate(
     first_row: int,
     height: int32,
     grey: bool,
-    places: NDArray[np.uint32],
+    positions: NDArray[np.uint32],
     across: NDArray[float32],
     down: NDArray[float32],
     outside: NDArray[np.bool_],
 ) -> None:
     a, b, c, d, e, f = affine
-    width = int32(places.shape[1])
-    for row in range(len(places)):
+    width = int32(positions.shape[1])
+    for row in range(len(positions)):
         y = first_row + row + (1 - height) / 2
         # Where the row's first pixel looks, from the top left corner of the frame
         start_x = float32(a * (1 - width) / 2 + b * y + c + width / 2)
@@ -100,19 +100,19 @@ def _locate(
             at_y = start_y + float32(d) * float32(int32(x))
             left, across[row, x] = _mirrored(at_x, width)
             top, down[row, x] = _mirrored(at_y, height)
-            places[row, x] = top * width + left
+            positions[row, x] = top * width + left
             is_beyond = (min(at_x, at_y) < float32(0)) | (at_x > float32(width)) | (at_y > float32(height))
             outside[row, x] = grey & is_beyond
 
 
 @jit
-def _fetch(words: NDArray[Any], width: int, places: NDArray[np.uint32], corners: NDArray[Any]) -> None:
-    """Two neighbours that are read before either is written move as one."""
+def _fetch(words: NDArray[Any], width: int, positions: NDArray[np.uint32], corners: NDArray[Any]) -> None:
+    """Gather each pixel's four neighbours. Reading a pair before writing it lets the compiler move it as one."""
     below = words[width:]
     upper = corners[0]
     lower = corners[1]
-    for x in range(len(places)):
-        left = np.uint64(places[x])
+    for x in range(len(positions)):
+        left = np.uint64(positions[x])
         right = left + np.uint64(1)
         upper[2 * x], upper[2 * x + 1] = words[left], words[right]
         lower[2 * x], lower[2 * x + 1] = below[left], below[right]

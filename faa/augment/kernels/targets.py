@@ -47,19 +47,19 @@ def _trace_back(
 ) -> None:
     a, b, c = float32(step[0]), float32(step[1]), float32(step[2])
     d, e, f = float32(step[3]), float32(step[4]), float32(step[5])
-    for place in range(len(xs)):
-        x = a * xs[place] + b * ys[place] + c
-        y = d * xs[place] + e * ys[place] + f
-        inside[place] &= (abs(x) <= half_width) & (abs(y) <= half_height)
-        xs[place] = _mirrored(x, half_width)
-        ys[place] = _mirrored(y, half_height)
+    for position in range(len(xs)):
+        x = a * xs[position] + b * ys[position] + c
+        y = d * xs[position] + e * ys[position] + f
+        inside[position] &= (abs(x) <= half_width) & (abs(y) <= half_height)
+        xs[position] = _mirrored(x, half_width)
+        ys[position] = _mirrored(y, half_height)
 
 
 @jit
-def _mirrored(place: float32, half: float32) -> float32:
-    """Bring a place, measured from the centre, into the frame."""
+def _mirrored(position: float32, half: float32) -> float32:
+    """Reflect a coordinate, measured from the centre, into the frame."""
     period = float32(4) * half
-    from_edge = place + half
+    from_edge = position + half
     return abs(from_edge - period * np.rint(from_edge * (float32(1) / period))) - half
 
 

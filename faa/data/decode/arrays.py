@@ -10,7 +10,7 @@ import torch
 from PIL import Image
 
 from faa.data.decode.decoding import Decoding, Original
-from faa.data.decode.depth import as_deep
+from faa.data.decode.depth import as_high_depth
 from faa.data.images import as_array
 
 
@@ -24,7 +24,7 @@ def original_of(image: Any, decoding: Decoding) -> Original:
         if values.dtype.kind in "bf":
             values = _float_levels(values.astype(np.float32))
         elif values.dtype != np.uint8 and not decoding.legacy:
-            return Original(as_deep(values[..., :3]), (values.shape[1], values.shape[0]), " deep")
+            return Original(as_high_depth(values[..., :3]), (values.shape[1], values.shape[0]), " deep")
         pixels = values.astype(np.uint8)
         image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
     return decoding.original_of(image)

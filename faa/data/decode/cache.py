@@ -20,7 +20,7 @@ import platformdirs
 from numpy.typing import NDArray
 
 from faa.data.decode.decoding import Decoding, files_at_once
-from faa.data.decode.signatures import SIGNATURE, signatures_of
+from faa.data.decode.perceptual_hashes import PHASH, phashes_of
 from faa.data.image_files import Broken, read_in_parallel
 from faa.data.images import Images
 from faa.errors import InputError
@@ -41,7 +41,7 @@ def _folder() -> Path:
 
 
 def cache_file(dataset: Path, suffix: str) -> Path:
-    """Where something is kept about a folder or a manifest. Nothing is ever written beside the user's images."""
+    """Return the path of a cache file for a folder or a table. Nothing is written beside the user's images."""
     return _folder() / f"{hashlib.sha256(os.fsencode(dataset.resolve())).hexdigest()[:16]}-{suffix}"
 
 
@@ -127,7 +127,7 @@ def read_through_cache(
     pixels = Cached(
         file, (decoding.channels, decoding.side, decoding.side), np.zeros(count, np.int64), np.empty(count, object)
     )
-    signatures = np.zeros(count, SIGNATURE)
+    phashes = np.zeros(count, PHASH)
     formats = np.full(count, "", object)
     broken = {}
     with connect(file) as database:
@@ -140,15 +140,15 @@ def read_through_cache(
                 else:
                     pixels.ids[row] = entry.id
                     pixels.hashes[row] = entry.hash
-                    signatures[row] = np.frombuffer(entry.signature, SIGNATURE)[0]
+                    phashes[row] = np.frombuffer(entry.signature, PHASH)[0]
                     formats[row] = sys.intern(entry.format)
             advance(len(chunk))
     _forget_deleted(dataset, [path for row, path in enumerate(paths) if row not in broken])
-    return Images(pixels, np.zeros(count, np.int64), signatures=signatures, formats=formats), broken
+    return Images(pixels, np.zeros(count, np.int64), phashes=phashes, formats=formats), broken
 
 
 def _forget_deleted(dataset: Path, listed: Sequence[str]) -> None:
-    """At every size. Files that merely weren't listed this time stay."""
+    """Drop the pixels of deleted files, at every size. Files that merely weren't listed this time stay."""
     pattern = cache_file(dataset, "*-v?.sqlite")
     for file in pattern.parent.glob(pattern.name):
         version = int(file.stem.rpartition("-v")[2])
@@ -178,15 +178,15 @@ def _fetch(database: sqlite3.Connection, paths: Sequence[str], decoding: Decodin
             entries[path] = result
         else:
             decoded[path] = result
-    signatures = signatures_of([thumbnail for _, thumbnail, _ in decoded.values()])
+    phashes = phashes_of([thumbnail for _, thumbnail, _ in decoded.values()])
     with database:
-        for (path, (pixels, _, format)), signature in zip(decoded.items(), signatures, strict=True):
+        for (path, (pixels, _, format)), signature in zip(decoded.items(), phashes, strict=True):
             entries[path] = _store(database, path, stamps[path], pixels.tobytes(), signature.tobytes(), format)
     return [entries[path] for path in paths]
 
 
 def _stamp(path: str) -> str:
-    """The change time also catches an edit that put the modification time back."""
+    """Return a file's size and times. The change time catches an edit that put the modification time back."""
     try:
         status = os.stat(path)  # noqa: PTH116, since pathlib takes several times as long
     except OSError, ValueError:

@@ -17,7 +17,7 @@ def close_ups(images: Images, decoding: Decoding, largest: int) -> Images:
 
 
 def decoded_again(images: Images, decoding: Decoding) -> Images:
-    """They stay as they are if they came from Python, or if a file is gone."""
+    """Decode the files anew. Images stay as they are if they came from Python, or if a file is gone."""
     if not isinstance(images.pixels, Cached):
         return images
     pixels = [each for each in read_in_parallel(decoding.read, images.pixels.paths()) if not isinstance(each, Broken)]

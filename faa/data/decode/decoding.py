@@ -9,12 +9,20 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from faa.data.decode.colour import to_srgb
-from faa.data.decode.deep_files import check_whole, read_deep
-from faa.data.decode.depth import SIXTEEN_BITS, Deep, Frame, Levels, as_deep, scaled, usual_levels
-from faa.data.decode.signatures import THUMBNAIL, Thumbnail, thumbnail_of
+from faa.data.decode.depth import (
+    SIXTEEN_BITS,
+    Frame,
+    HighDepth,
+    IntensityWindow,
+    as_high_depth,
+    conventional_window,
+    scaled,
+)
+from faa.data.decode.high_depth_files import check_whole, read_high_depth
+from faa.data.decode.perceptual_hashes import THUMBNAIL, Thumbnail, thumbnail_of
 from faa.data.image_files import Size, open_image, upright
 from faa.data.settings import DEFAULT_FIT, Fit
-from faa.images import is_deep, to_8_bit
+from faa.images import has_high_depth, to_8_bit
 
 Pixels = NDArray[np.uint8]
 
@@ -47,12 +55,12 @@ def typical_side(sizes: Iterable[Size], fit: Fit) -> int:
 
 @dataclass(frozen=True, kw_only=True)
 class Decoding:
-    """Part of a model, and stored with it: search, training, prediction and export all go by this."""
+    """How images are decoded. It is stored with a model, and the same in search, training, prediction and export."""
 
     side: int
     fit: Fit = DEFAULT_FIT
     channels: Literal[1, 3] = 3
-    levels: Levels | None = None  # of images with over 8 bits; None if no training image has
+    levels: IntensityWindow | None = None  # of images with over 8 bits; None if no training image has
     deep_channels: Literal[0, 1, 3] = 0  # theirs, if most training images are of that kind
     # For run folders before format 3: no colour profiles, the first page of any file, and 16 bits as a whole range
     legacy: bool = False
@@ -66,10 +74,10 @@ class Decoding:
         return self.pixels(frame)
 
     def read_with_thumbnail(self, path: str) -> tuple[Pixels, Thumbnail, str]:
-        """The last is the file's format."""
+        """Return the pixels, the thumbnail for a perceptual hash, and the file's format."""
         frame, size, format = self.open(path, 2 * self.side)
         pixels = self.pixels(frame)
-        # A signature must not depend on the side, so it may need the JPEG at another scale.
+        # A perceptual hash must not depend on the side, so it may need the JPEG at another scale.
         if _jpeg_scale(size, 2 * self.side) != _jpeg_scale(size, 2 * THUMBNAIL) and format.startswith("JPEG "):
             frame = self.open(path, 2 * THUMBNAIL).frame
         return pixels, thumbnail_of(frame, size), format
@@ -80,8 +88,8 @@ class Decoding:
             return Original(to_8_bit(image), image.size, format)
         profile = image.info.get("icc_profile")
         image = upright(image)
-        if is_deep(image):
-            return Original(as_deep(np.asarray(image)), image.size, format)
+        if has_high_depth(image):
+            return Original(as_high_depth(np.asarray(image)), image.size, format)
         frame = to_srgb(image, profile)
         if image.has_transparency_data and _is_flat(frame) and not _is_flat(image.convert("RGBA").getchannel("A")):
             raise ValueError("it is white on transparency, and so blank on faa's white background; save it on black")
@@ -90,15 +98,17 @@ class Decoding:
     def pixels(self, frame: Frame) -> Pixels:
         """Returns (channels, side, side)."""
         if not isinstance(frame, Image.Image):
-            frame = scaled(frame, self.levels or usual_levels(float(frame.min()), float(frame.max())) or SIXTEEN_BITS)
+            frame = scaled(
+                frame, self.levels or conventional_window(float(frame.min()), float(frame.max())) or SIXTEEN_BITS
+            )
         if self.channels == 1:
             return np.asarray(self._square(frame.convert("L")))[None]
         square = self._square(frame)
         return np.asarray(square if square.mode == "RGB" else square.convert("RGB")).transpose(2, 0, 1)
 
     def objection_to(self, low: float, high: float) -> str | None:
-        """Why a deep image with values from `low` to `high` can't be scaled."""
-        if self.levels or usual_levels(low, high):
+        """Return why a high-bit-depth image with values from `low` to `high` can't be scaled, if it can't."""
+        if self.levels or conventional_window(low, high):
             return None
         return f"its values run from {low:g} to {high:g}, but the training images have 8 bits; save it as they are"
 
@@ -108,7 +118,7 @@ class Decoding:
             stored = image.size
             if not self.legacy:
                 check_whole(image)
-                if (values := read_deep(path, image)) is not None:
+                if (values := read_high_depth(path, image)) is not None:
                     return Original(_in_srgb(values, image.info.get("icc_profile")), stored, _format_of(image))
             if image.format in ("JPEG", "MPO"):
                 image.draft(None, (enough, enough))
@@ -132,13 +142,13 @@ class Decoding:
         return padded
 
 
-def _in_srgb(values: Deep, profile: bytes | None) -> Frame:
-    """A profile says what the values mean, so such a file is a photo on the whole range."""
+def _in_srgb(values: HighDepth, profile: bytes | None) -> Frame:
+    """Convert a colour image that has a profile to sRGB, on the whole 16-bit range."""
     return to_srgb(scaled(values, SIXTEEN_BITS), profile) if profile and values.shape[2] == 3 else values
 
 
 def _jpeg_scale(size: Size, enough: int) -> int:
-    """By how much `Image.draft` reduces."""
+    """Return the factor by which `Image.draft` reduces."""
     return next(scale for scale in (8, 4, 2, 1) if scale == 1 or min(size) // enough >= scale)
 
 
@@ -151,5 +161,5 @@ def _is_flat(image: Image.Image) -> bool:
 
 
 def files_at_once(side: int) -> int:
-    """About 50 MB of pixels."""
+    """Return how many files make about 50 MB of pixels."""
     return min(2**24 // side**2, 1024)

@@ -1,4 +1,4 @@
-"""Images of more than 8 bits. Cameras and scanners fill only a part of that range, and no file says which."""
+"""High bit depth. Cameras and scanners fill only a part of that range, and no file says which."""
 
 from typing import NamedTuple
 
@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-Deep = NDArray[np.float32]  # (H, W, 1 or 3), with the values as stored
-Frame = Image.Image | Deep  # a whole, upright image: of mode L or RGB, or deep
+HighDepth = NDArray[np.float32]  # (H, W, 1 or 3), with the values as stored
+Frame = Image.Image | HighDepth  # a whole, upright image: of mode L or RGB, or of high bit depth
 
 
-class Levels(NamedTuple):
+class IntensityWindow(NamedTuple):
     """The stored values that become 0 and 255."""
 
     black: float
@@ -26,15 +26,15 @@ class Extent(NamedTuple):
     high: float
 
 
-UNIT = Levels(0, 1)
-EIGHT_BITS = Levels(0, 255)
-SIXTEEN_BITS = Levels(0, 65535)
+UNIT = IntensityWindow(0, 1)
+EIGHT_BITS = IntensityWindow(0, 255)
+SIXTEEN_BITS = IntensityWindow(0, 65535)
 _FAR = 10  # times the spread of an image's other values
 _RARE = 0.1  # of the images, at either end
 _OUTLYING = 3  # times the range of all other images
 
 
-def extent_of(values: Deep) -> Extent:
+def extent_of(values: HighDepth) -> Extent:
     outliers = min(values.size // 1000 + 1, values.size - 1)
     ranks = np.array([0, outliers, -1 - outliers, -1]) % values.size
     low, bulk_low, bulk_high, high = sorted(np.partition(values, ranks, axis=None)[ranks].tolist())
@@ -48,7 +48,7 @@ def extent_of(values: Deep) -> Extent:
     return Extent(low, bulk_low, bulk_high, high)
 
 
-def levels_for(extents: NDArray[np.float64]) -> Levels:
+def window_for(extents: NDArray[np.float64]) -> IntensityWindow:
     """Return one intensity window for all images of these extents. Outliers among them have no say in it."""
     usual_low = np.quantile(extents[:, 1], _RARE, method="higher")
     usual_high = np.quantile(extents[:, 2], 1 - _RARE, method="lower")
@@ -57,35 +57,35 @@ def levels_for(extents: NDArray[np.float64]) -> Levels:
     return _window(extents[~outliers])
 
 
-def _window(extents: NDArray[np.float64]) -> Levels:
-    """With one for all images, a brighter one stays brighter."""
+def _window(extents: NDArray[np.float64]) -> IntensityWindow:
+    """Return one intensity window for all images, so that a brighter one stays brighter."""
     low, bulk_low = extents[:, :2].min(0).tolist()
     bulk_high, high = extents[:, 2:].max(0).tolist()
     spread = bulk_high - bulk_low or high - low
     # A hot pixel, or a value that marks missing data, must not squeeze all others into a few levels.
     black = max(low, bulk_low - spread)
     white = min(high, bulk_high + spread)
-    usual = usual_levels(low, high)
+    usual = conventional_window(low, high)
     if usual and (white - black > usual.white / 2 or (usual == EIGHT_BITS and high.is_integer())):
         return usual
-    return Levels(black, white if white > black else black + 1)
+    return IntensityWindow(black, white if white > black else black + 1)
 
 
-def usual_levels(low: float, high: float) -> Levels | None:
+def conventional_window(low: float, high: float) -> IntensityWindow | None:
     """The range that such values come from by convention. None where it may be 12 bits as well as 16, say."""
     if low < 0 or 255 < high < 2**12:
         return None
     return next((levels for levels in (UNIT, EIGHT_BITS, SIXTEEN_BITS) if high <= levels.white), None)
 
 
-def scaled(values: Deep, levels: Levels) -> Image.Image:
+def scaled(values: HighDepth, levels: IntensityWindow) -> Image.Image:
     shares = (values - levels.black) / (levels.white - levels.black)
     pixels = (255 * shares.clip(0, 1)).round().astype(np.uint8)
     return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
 
 
-def as_deep(values: NDArray[np.generic]) -> Deep:
-    """From (H, W) or (H, W, C)."""
+def as_high_depth(values: NDArray[np.generic]) -> HighDepth:
+    """Convert (H, W) or (H, W, C) to finite floats (H, W, C)."""
     deep = np.atleast_3d(values).astype(np.float32)
     if not np.isfinite(deep).all():
         raise ValueError("some of its pixels are not numbers; replace those")

@@ -69,7 +69,7 @@ def masks_of(codes: Sequence[NDArray[np.float64]], sizes: Sequence[Size], of_ima
 
 
 def _is_blurred_binary(found: NDArray[np.float64], counts: NDArray[np.int64]) -> bool:
-    """JPEG and antialiasing leave several values just under white. Of ids, only the one for void is there."""
+    """Whether the values are those of a black and white mask after JPEG or antialiasing."""
     white = found[-1]
     is_light = found > 0.9 * white
     is_clear = is_light | (found < 0.1 * white)

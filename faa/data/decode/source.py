@@ -12,7 +12,7 @@ from PIL import Image
 from faa.data.decode.arrays import original_of
 from faa.data.decode.cache import read_through_cache
 from faa.data.decode.decoding import Decoding
-from faa.data.decode.signatures import signatures_of, thumbnail_of
+from faa.data.decode.perceptual_hashes import phashes_of, thumbnail_of
 from faa.data.image_files import Size, sample_sizes
 from faa.data.images import SPLITS, Images, Indices, Split
 from faa.data.readers.records import Listing, Record
@@ -40,7 +40,7 @@ def sizes_of(listing: Listing) -> list[Size]:
 
 
 def decode(listing: Listing, decoding: Decoding, known: Sequence[str], progress: Progress) -> Source:
-    """`known` are the classes of a stored model, or of the part that was read before this one."""
+    """Decode a listing. `known` are the classes of a stored model, or of the part that was read before."""
     if not len(listing.records):
         return Source((), {}, decoding)
     broken: dict[int, str] = {}
@@ -69,15 +69,15 @@ def decode(listing: Listing, decoding: Decoding, known: Sequence[str], progress:
 
 
 def _is_grey(images: Images) -> bool:
-    assert images.signatures is not None and images.formats is not None
+    assert images.phashes is not None and images.formats is not None
     modes = {text.partition(" ")[2] for text in images.formats}
-    return bool(images.signatures["deep_channels"].max() < 3) and all(
+    return bool(images.phashes["deep_channels"].max() < 3) and all(
         mode == "deep" or mode.startswith("I") or mode in ("1", "L", "F") for mode in modes
     )
 
 
 def _decode_items(listing: Listing, decoding: Decoding, advance: Advance) -> tuple[list[Record], Images]:
-    """Published images get no signatures, since most commands need few or none of them."""
+    """Decode data from Python. Published images get no perceptual hashes, since few commands need them."""
     pixels = np.empty((len(listing.records), decoding.channels, decoding.side, decoding.side), np.uint8)
     records = []
     thumbnails = []
@@ -98,7 +98,7 @@ def _decode_items(listing: Listing, decoding: Decoding, advance: Advance) -> tup
     images = Images(pixels, np.zeros(len(pixels), np.int64))
     if listing.published:
         return records, images
-    return records, replace(images, signatures=signatures_of(thumbnails), formats=np.array(formats, object))
+    return records, replace(images, phashes=phashes_of(thumbnails), formats=np.array(formats, object))
 
 
 @contextmanager
@@ -113,7 +113,7 @@ def _reading(name: str) -> Iterator[None]:
 
 
 def _indexed(labels: np.ndarray, listing: Listing, known: Sequence[str]) -> tuple[tuple[str, ...], Indices]:
-    """Return the classes, and each label's place among them.
+    """Return the classes, and each label's index among them.
 
     From Python, a whole number is an index: into the Dataset's class names, or else into the `known` classes.
     """
@@ -127,6 +127,6 @@ def _indexed(labels: np.ndarray, listing: Listing, known: Sequence[str]) -> tupl
         candidates = (listing.class_names, {} if is_numbering else dict(enumerate(known)))
         names = next((each for each in candidates if numbers <= each.keys()), {each: str(each) for each in numbers})
         classes = [str(number) for number in sorted(names)]
-    places = {label: place for place, label in enumerate(classes)}
-    indices = np.array([places[label] for label in labels], np.int64)
+    index_of = {label: index for index, label in enumerate(classes)}
+    indices = np.array([index_of[label] for label in labels], np.int64)
     return tuple(names[int(label)] if names else label for label in classes), indices

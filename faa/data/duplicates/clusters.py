@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from faa.data.decode.signatures import signatures_for
+from faa.data.decode.perceptual_hashes import phashes_for
 from faa.data.duplicates.sets import connected, find_sets
 from faa.data.images import Images, Indices, first_equal
 
@@ -15,12 +15,12 @@ _MOST_VERSIONS = 50  # of a photo. A more common name, such as `image_jpg`, is t
 
 
 def with_clusters(parts: Sequence[Images], ignore_copies: bool = False) -> list[Images]:
-    """A number means the same in all of `parts`. With `ignore_copies`, only identical images are duplicates."""
-    signatures = signatures_for(parts[0]) if len(parts) == 1 else np.concatenate(list(map(signatures_for, parts)))
+    """Number the clusters across all `parts`. With `ignore_copies`, only identical images are duplicates."""
+    phashes = phashes_for(parts[0]) if len(parts) == 1 else np.concatenate(list(map(phashes_for, parts)))
     if ignore_copies:
-        duplicates = look_alikes = first_equal(signatures["key"].tolist())
+        duplicates = look_alikes = first_equal(phashes["key"].tolist())
     else:
-        sets = find_sets(signatures, np.concatenate([part.labels for part in parts]))
+        sets = find_sets(phashes, np.concatenate([part.labels for part in parts]))
         versions = _versions(parts)
         duplicates, look_alikes = (_joined(first_equal(each.tolist()), versions) for each in sets)
     groups = [group for part in parts for group in ([""] * len(part) if part.groups is None else part.groups)]
@@ -34,7 +34,7 @@ def with_clusters(parts: Sequence[Images], ignore_copies: bool = False) -> list[
 
 
 def in_clusters(images: Images, ignore_copies: bool = False) -> Images:
-    """A published data set comes without them."""
+    """Add clusters to images that have none, as a published data set's."""
     return images if images.clusters is not None else with_clusters([images], ignore_copies)[0]
 
 
@@ -50,7 +50,7 @@ def _versions(parts: Sequence[Images]) -> Indices:
 
 
 def _with_groups(duplicates: Indices, groups: list[str]) -> Indices:
-    """A blank frame that turns up for every patient must not make them all one cluster."""
+    """Join near-duplicates with groups, except a set that spans many groups, such as a blank frame."""
     groups_with = Counter(first for first, group in set(zip(duplicates.tolist(), groups, strict=True)) if group)
     is_common = [groups_with[first] > _MOST_GROUPS for first in duplicates.tolist()]
     links = np.where(is_common, np.arange(len(groups)), duplicates)
@@ -58,6 +58,6 @@ def _with_groups(duplicates: Indices, groups: list[str]) -> Indices:
 
 
 def _joined(links: Indices, more: Indices) -> Indices:
-    """Each argument links every image to another. Return the first image of each one's chain."""
+    """Return the first image of each connected component. Each argument links every image to another."""
     rows = np.arange(len(links))
     return first_equal(connected(len(rows), np.c_[np.r_[rows, rows], np.r_[links, more]]).tolist())

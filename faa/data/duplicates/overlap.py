@@ -1,4 +1,4 @@
-"""Which held-out images a model has learned beyond doubt, and which only look like ones that it has."""
+"""Train–test overlap: held-out images that are training photos, and those that only look like them."""
 
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from torch import Tensor
 
 from faa.data.decode.close_ups import close_ups
 from faa.data.decode.decoding import Decoding
-from faa.data.decode.signatures import LUMA, signatures_for
+from faa.data.decode.perceptual_hashes import LUMA, phashes_for
 from faa.data.duplicates.sets import FEW
 from faa.data.images import Images, Mask
 
@@ -25,7 +25,7 @@ class Overlap(NamedTuple):
 
 
 def overlap(held_out: Images, train: Images, decoding: Decoding) -> Overlap:
-    """Both must have their sets from one call of `with_clusters`."""
+    """Find the overlap. Both must have their clusters from one call of `with_clusters`."""
     assert held_out.look_alikes is not None and train.look_alikes is not None
     learned = same_photos(held_out, train, decoding)
     if held_out.groups is not None and train.groups is not None:
@@ -40,7 +40,7 @@ def same_photos(held_out: Images, train: Images, decoding: Decoding) -> Mask:
     In a large set, images may agree because a fixed camera shows one product. There only identical ones count.
     """
     assert held_out.look_alikes is not None and train.look_alikes is not None
-    keys, train_keys = (signatures_for(images)["key"] for images in (held_out, train))
+    keys, train_keys = (phashes_for(images)["key"] for images in (held_out, train))
     same = np.isin(keys, train_keys)
     _, distinct = np.unique(np.r_[keys, train_keys], return_index=True)
     sizes = np.bincount(np.r_[held_out.look_alikes, train.look_alikes][distinct])
@@ -56,7 +56,7 @@ def same_photos(held_out: Images, train: Images, decoding: Decoding) -> Mask:
 
 def _agree(first: Images, second: Images, decoding: Decoding) -> bool:
     """Whether two images differ by no more than a flip, a turn, and what saving again or resizing explains."""
-    sizes = [sorted(signatures_for(image)["size"][0]) for image in (first, second)]
+    sizes = [sorted(phashes_for(image)["size"][0]) for image in (first, second)]
     formats = ["" if image.formats is None else image.formats[0].partition(" ")[0] for image in (first, second)]
     may_differ = sizes[0] != sizes[1] or any(name not in _LOSSLESS for name in formats)
     pixels = [close_ups(image, decoding, _LARGEST_SIDE).tensors(torch.device("cpu"))[0] for image in (first, second)]

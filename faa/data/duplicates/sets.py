@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from faa.data.decode.signatures import Signatures
+from faa.data.decode.perceptual_hashes import PHashes
 from faa.data.duplicates.similarity import NEIGHBOURS, Pairs, distances, likely_pairs
 from faa.data.images import Indices, Mask
 
@@ -20,41 +20,41 @@ FEW = 8  # versions that one photo may have in a class of any size
 
 
 class Sets(NamedTuple):
-    """Each has one number for all images of a set."""
+    """A number for each image, which all images of a set share."""
 
     duplicates: Indices
     look_alikes: Indices  # with the sets that show one product rather than one photo
 
 
-def find_sets(signatures: Signatures, labels: Indices) -> Sets:
-    """The result doesn't depend on the images' order."""
+def find_sets(phashes: PHashes, labels: Indices) -> Sets:
+    """Find the sets of near-duplicates and of look-alikes, whatever the images' order."""
     order = np.argsort(labels, kind="stable")  # identical images go by the lowest of their labels
-    _, first = np.unique(signatures["key"][order], return_index=True)
+    _, first = np.unique(phashes["key"][order], return_index=True)
     distinct = order[first]
-    inverse = np.searchsorted(signatures["key"][distinct], signatures["key"])
-    signatures = signatures[distinct]
+    inverse = np.searchsorted(phashes["key"][distinct], phashes["key"])
+    phashes = phashes[distinct]
     labels = labels[distinct]
-    pairs = likely_pairs(signatures)
-    gaps = distances(signatures, pairs)
+    pairs = likely_pairs(phashes)
+    gaps = distances(phashes, pairs)
     sets = _cluster(pairs, gaps, labels)
     # In a large set, all of each member's neighbours are members too. So look again, with one image for each set.
-    settled = np.zeros(len(signatures), int)
+    settled = np.zeros(len(phashes), int)
     for _ in range(_ROUNDS - 1):
         sizes = _sizes(sets.duplicates)
         grown = (sizes > NEIGHBOURS) & (sizes > settled)
         if not grown.any():
             break
         _, leaders = np.unique(sets.duplicates, return_index=True)
-        more = leaders[likely_pairs(signatures[leaders], grown[leaders])]
+        more = leaders[likely_pairs(phashes[leaders], grown[leaders])]
         pairs = np.r_[pairs, more]
-        gaps = np.r_[gaps, distances(signatures, more)]
+        gaps = np.r_[gaps, distances(phashes, more)]
         sets = _cluster(pairs, gaps, labels)
         settled = sizes
     return Sets(sets.duplicates[inverse], sets.look_alikes[inverse])
 
 
 def connected(count: int, pairs: Pairs) -> Indices:
-    """One number for all of `count` things that a chain of `pairs` links."""
+    """Return the connected component of each of `count` nodes, with `pairs` as edges."""
     links = sparse.coo_array((np.ones(len(pairs), bool), pairs.T), (count, count))
     return sparse.csgraph.connected_components(links, directed=False)[1].astype(np.int64)
 
@@ -75,9 +75,9 @@ def _cluster(pairs: Pairs, gaps: NDArray[np.float32], labels: Indices) -> Sets:
 
 
 def _is_a_product(clusters: Indices, labels: Indices) -> Mask:
-    """Parts under a fixed camera all look the same. Their cluster has several labels, or much of a class.
+    """Find clusters that show one product under a fixed camera: they have several labels, or much of a class.
 
-    Holding such a cluster out would take the product out of training, and bend the split's share.
+    Holding such a cluster out would take the product out of training, and skew the split's share.
     """
     sizes = _sizes(clusters)
     with_its_label = _sizes(np.unique(clusters * (labels.max() + 1) + labels, return_inverse=True)[1])
@@ -89,5 +89,5 @@ def _is_a_product(clusters: Indices, labels: Indices) -> Mask:
 
 
 def _sizes(clusters: Indices) -> Indices:
-    """Of each image's own."""
+    """Return the size of each image's cluster."""
     return np.bincount(clusters)[clusters]

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor
 
-from faa.data.decode.signatures import FREQUENCIES, THUMBNAIL, Signatures
+from faa.data.decode.perceptual_hashes import FREQUENCIES, THUMBNAIL, PHashes
 
 Pairs = NDArray[np.int64]  # (m, 2), of rows
 
@@ -23,13 +23,13 @@ _SAME_COLOUR = 7  # of 127
 _AT_ONCE = 512
 
 
-def likely_pairs(signatures: Signatures, wanted: NDArray[np.bool_] | None = None) -> Pairs:
+def likely_pairs(phashes: PHashes, wanted: NDArray[np.bool_] | None = None) -> Pairs:
     """Each image, or each `wanted` one, with its nearest few, by a description that no flip, turn or shift changes."""
-    count = len(signatures)
+    count = len(phashes)
     asking = torch.from_numpy(np.ones(count, bool) if wanted is None else wanted)
-    descriptors = torch.empty(count, _invariants(_spectra(signatures[:1])).shape[1], device="cpu")
+    descriptors = torch.empty(count, _invariants(_spectra(phashes[:1])).shape[1], device="cpu")
     for start in range(0, count, _AT_ONCE):
-        descriptors[start : start + _AT_ONCE] = _invariants(_spectra(signatures[start : start + _AT_ONCE]))
+        descriptors[start : start + _AT_ONCE] = _invariants(_spectra(phashes[start : start + _AT_ONCE]))
     descriptors -= descriptors.mean(0)
     F.normalize(descriptors, out=descriptors)
     found = [_nearest(descriptors, cell[asking[cell]], cell) for cell in _cells(descriptors) if len(cell) > 1]
@@ -45,14 +45,14 @@ def likely_pairs(signatures: Signatures, wanted: NDArray[np.bool_] | None = None
     return np.stack(np.divmod(codes, count), 1)
 
 
-def distances(signatures: Signatures, pairs: Pairs) -> NDArray[np.float32]:
+def distances(phashes: PHashes, pairs: Pairs) -> NDArray[np.float32]:
     """One less the correlation of two images' detail, under the flip, turn and small shift that suit them best.
 
     That is raised where it proves little: smooth images often agree by chance, and other colours speak against a copy.
     """
     found = []
     for start in range(0, len(pairs), _AT_ONCE):
-        batch = signatures[pairs[start : start + _AT_ONCE]]
+        batch = phashes[pairs[start : start + _AT_ONCE]]
         first = _unit(_spectra(batch[:, 0]))
         second = _unit(_spectra(batch[:, 1]))
         correlation = _best_correlation(first, second)
@@ -62,15 +62,15 @@ def distances(signatures: Signatures, pairs: Pairs) -> NDArray[np.float32]:
     return torch.cat(found).numpy() if found else np.zeros(0, np.float32)
 
 
-def rough_likeness(first: Signatures, second: Signatures) -> NDArray[np.float64]:
-    """Of each pair's colours and directions of detail, which outlast a crop or a border."""
-    one, other = (_invariants(_spectra(signatures)) for signatures in (first, second))
+def rough_likeness(first: PHashes, second: PHashes) -> NDArray[np.float64]:
+    """Return each pair's similarity in colours and directions of detail, which outlast a crop or a border."""
+    one, other = (_invariants(_spectra(phashes)) for phashes in (first, second))
     colour_gap = np.abs(first["colour"].astype(int) - second["colour"]).max((1, 2))
     return F.cosine_similarity(one, other).numpy() - colour_gap / 127
 
 
-def _spectra(signatures: Signatures) -> Tensor:
-    return torch.from_numpy(signatures["spectrum"].copy())
+def _spectra(phashes: PHashes) -> Tensor:
+    return torch.from_numpy(phashes["spectrum"].copy())
 
 
 def _richness(first: Tensor, second: Tensor) -> Tensor:
@@ -84,7 +84,7 @@ def _unit(spectra: Tensor) -> Tensor:
 
 
 def _best_correlation(first: Tensor, second: Tensor) -> Tensor:
-    """Of (n, frequencies) spectra. Inside, the pairs lie along the last axis, where a symmetry moves whole rows."""
+    """Return the correlation of (n, frequencies) spectra, under the best flip, turn and shift."""
     real, imaginary = torch.view_as_real(first).permute(2, 1, 0).contiguous()
     both = torch.view_as_real(torch.cat([second, second.conj()], 1)).permute(2, 1, 0).contiguous()
     other_real, other_imaginary = (
@@ -99,10 +99,10 @@ def _best_correlation(first: Tensor, second: Tensor) -> Tensor:
 @cache
 def _symmetry_table() -> Tensor:
     """(8, frequencies): where each flip or turn takes a frequency, among the frequencies and then their negatives."""
-    places = {wave: place for place, wave in enumerate(FREQUENCIES + [(-y, -x) for y, x in FREQUENCIES])}
+    indices = {wave: index for index, wave in enumerate(FREQUENCIES + [(-y, -x) for y, x in FREQUENCIES])}
     layouts = (FREQUENCIES, [(x, y) for y, x in FREQUENCIES])
     table = [
-        [places[down * y, across * x] for y, x in waves] for waves, across, down in product(layouts, (1, -1), (1, -1))
+        [indices[down * y, across * x] for y, x in waves] for waves, across, down in product(layouts, (1, -1), (1, -1))
     ]
     return torch.tensor(table, device="cpu")
 
@@ -115,8 +115,8 @@ def _shift_waves() -> Tensor:
 
 
 def _invariants(spectra: Tensor) -> Tensor:
-    """Magnitudes ignore shifts. Symmetries only reorder them in sets of four, which sums and gaps then ignore."""
-    octant = [place for place, (down, across) in enumerate(FREQUENCIES) if 0 <= across <= down]
+    """Return descriptors that no shift, flip or turn changes: sums and gaps of four magnitudes each."""
+    octant = [index for index, (down, across) in enumerate(FREQUENCIES) if 0 <= across <= down]
     sets = _symmetry_table()[[0, 1, 4, 5]][:, octant] % len(FREQUENCIES)
     plain, mirrored, transposed, turned = _unit(spectra).abs().sqrt()[:, sets].unbind(1)
     upright = plain + mirrored
@@ -125,7 +125,7 @@ def _invariants(spectra: Tensor) -> Tensor:
     sideways_gap = (transposed - turned).abs()
     sums = [upright + sideways, upright_gap + sideways_gap]
     gaps = [(upright - sideways).abs(), (upright_gap - sideways_gap).abs()]
-    radii = upright.new_tensor([FREQUENCIES[place] for place in octant]).norm(dim=1)
+    radii = upright.new_tensor([FREQUENCIES[index] for index in octant]).norm(dim=1)
     # Resizing dulls the higher frequencies, so each is measured against those of about its height.
     usual = sums[0] @ torch.softmax(-((radii[:, None] - radii) ** 2) / 18, dim=0) * radii**0.25 + 1e-6
     return torch.cat([part / usual for part in sums + gaps], 1)
@@ -146,13 +146,13 @@ def _cells(descriptors: Tensor) -> list[Tensor]:
 
 
 def _nearest(descriptors: Tensor, queries: Tensor, cell: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    closeness, places = _top(descriptors[queries], descriptors[cell], min(NEIGHBOURS + 1, len(cell)))
-    rows = queries[:, None].expand_as(places)
-    others = cell[places]
+    closeness, indices = _top(descriptors[queries], descriptors[cell], min(NEIGHBOURS + 1, len(cell)))
+    rows = queries[:, None].expand_as(indices)
+    others = cell[indices]
     distinct = rows != others
     return rows[distinct], others[distinct], closeness[distinct]
 
 
 def _top(queries: Tensor, candidates: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    values, places = zip(*((batch @ candidates.T).topk(count) for batch in queries.split(_AT_ONCE)), strict=True)
-    return torch.cat(values), torch.cat(places)
+    values, indices = zip(*((batch @ candidates.T).topk(count) for batch in queries.split(_AT_ONCE)), strict=True)
+    return torch.cat(values), torch.cat(indices)

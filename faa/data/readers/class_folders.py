@@ -19,7 +19,7 @@ from faa.errors import InputError
 
 @dataclass
 class Folder:
-    """One that has images, in it or further down."""
+    """A folder that has images, in it or further down."""
 
     name: str
     files: list[str] = field(default_factory=list)
@@ -97,7 +97,7 @@ def _splits(path: Path, folders: dict[str, Folder], request: Request) -> list[tu
         return [("train", folders)]
     if classes and len(named) == 1:
         train = path / next(iter(named))
-        request.findings.doubt(
+        request.findings.ambiguous(
             "splits",
             f"{train} looks like a split, but {listed(classes)} beside it may be classes. If {train.name} is a class "
             f"too, pass --class-level 1. If not, rename the others to val and test, or give {train} as --dataset.",
@@ -111,7 +111,7 @@ def _splits(path: Path, folders: dict[str, Folder], request: Request) -> list[tu
 
 
 def _split_of(name: str, folders: dict[str, Folder]) -> Split | None:
-    """`pets_train` is a split beside `pets_test`, but `toy_train` is none beside `test_tube`."""
+    """Return a folder's split: `pets_train` is one beside `pets_test`, but `toy_train` is none beside `test_tube`."""
     alike = {split_mentioned(other) for other in folders if subject_of(other) == subject_of(name)} - {None}
     return split_mentioned(name) if len(alike) > 1 else split_named(name)
 
@@ -141,7 +141,7 @@ def _classes(path: Path, folders: dict[str, Folder], split: Split, request: Requ
 
 
 def _labelled(path: Path, folders: dict[str, Folder], request: Request) -> list[Folder]:
-    """A model's classes settle whether a folder such as `test/` is one. Otherwise the user must."""
+    """Return the class folders. A model's classes settle whether one such as `test/` is; otherwise the user must."""
     layout = request.layout
     if request.known:
         others = [name for name in folders if may_be_unlabelled(name) or split_named(name)]
@@ -155,7 +155,7 @@ def _labelled(path: Path, folders: dict[str, Folder], request: Request) -> list[
             advice = "Add a sub-folder for each class or a CSV file of labels, or pass --label-from."
         else:
             advice = f"To leave them out, pass {leave_out}."
-        request.findings.doubt(
+        request.findings.ambiguous(
             "classes",
             f"In {path}, the images in {listed(unclear)} seem to have no labels. {advice} "
             "If every folder is a class, pass --class-level 1.",
@@ -164,18 +164,18 @@ def _labelled(path: Path, folders: dict[str, Folder], request: Request) -> list[
 
 
 def _all_hold_splits(classes: list[Folder]) -> bool:
-    """As in `cat/train/` and `cat/test/`."""
+    """Whether the splits are inside the classes, as in `cat/train/` and `cat/test/`."""
     inner = [split_named(name) for folder in classes for name in folder.folders]
     return all(inner) and len(set(inner)) > 1 and not any(folder.files for folder in classes)
 
 
 def _check_below_splits(path: Path, classes: list[Folder], request: Request) -> None:
-    """In `site1/train/{cat,dog}`, the classes are more likely the innermost folders."""
+    """Stop at `site1/train/{cat,dog}`, where the classes are more likely the innermost folders."""
     inner = [split for folder in classes for split in folder.folders.values()]
     if len(shared := set.intersection(*(set(split.folders) for split in inner))) > 1:
         depth = classes[0].all_files()[0].split("/").index(classes[0].name) + 2
         pattern = f"^(?:[^/]+/){{{depth}}}([^/]+)/"
-        request.findings.doubt(
+        request.findings.ambiguous(
             "classes",
             f"In {path}, every split of {listed((folder.name for folder in classes), 4)} holds "
             f"{listed(sorted(shared), 4)}. If those are the classes, pass --label-from '{pattern}'. If the outermost "
@@ -184,12 +184,12 @@ def _check_below_splits(path: Path, classes: list[Folder], request: Request) -> 
 
 
 def _check_level(path: Path, classes: list[Folder], request: Request) -> None:
-    """`site1/{cat,dog}` beside `site2/{cat,dog}` looks just like `cat/{day,night}` beside `dog/{day,night}`."""
+    """Stop if either level of folders could be the classes, as in `a/{cat,dog}` beside `b/{cat,dog}`."""
     names = {folder.name for folder in classes}
     owners = defaultdict(list)
     for folder in classes:
         if len(repeated := names.intersection(folder.inside()) - {folder.name}) > 1:
-            request.findings.doubt(
+            request.findings.ambiguous(
                 "classes",
                 f"In {path}, {folder.name} holds {listed(sorted(repeated), 4)}, which also stand beside it. If it is "
                 f"a copy, pass --only {shlex.quote(f'!*{folder.name}/*')}. If it is a class, pass --class-level 1.",
@@ -208,7 +208,7 @@ def _check_level(path: Path, classes: list[Folder], request: Request) -> None:
         )
     shared = [name for name, folders in owners.items() if len(folders) > 1]
     if len(shared) > 1:
-        request.findings.doubt(
+        request.findings.ambiguous(
             "classes",
             f"In {path}, {listed(owners[shared[0]], 4)} have the same sub-folders: {listed(shared, 4)}. Pass "
             "--class-level 1 if the outer folders are the classes, or --class-level 2 if the inner ones are. If the "

@@ -1,4 +1,4 @@
-"""Where a table could mean two things: in an unused column, or in a label."""
+"""Ambiguities in a table: in an unused column, or in a label."""
 
 import re
 from collections.abc import Sequence
@@ -14,21 +14,21 @@ _SPLIT_HEADINGS = ("set", "subset", "partition", "phase", "usage")
 
 
 def with_likely_split(columns: Columns, findings: Findings) -> Columns:
-    """Only a column called `split` splits unasked. Stop at one that seems to; if that is tolerated, use it."""
+    """Stop at a column that looks like a split but isn't called `split`. If that is tolerated, use it."""
     table = columns.table
     layout = columns.layout
     if columns.split is not None or "split" in layout.headings:
         return columns
-    for place in _unused(columns):
-        heading = table.headings[place]
-        if _names_splits(heading, set(table.column(place))):
-            findings.doubt(
+    for index in _unused(columns):
+        heading = table.headings[index]
+        if _names_splits(heading, set(table.column(index))):
+            findings.ambiguous(
                 "splits",
                 f"In {table.origin}, the column {heading} may say which images are held out. If so, pass "
                 f"{layout.flag_with('columns', {'split': heading})}. "
                 f"If not, pass {layout.flag_with('columns', {'split': ''})}.",
             )
-            return replace(columns, split=place)
+            return replace(columns, split=index)
     return columns
 
 
@@ -44,39 +44,39 @@ def _names_splits(heading: str, values: set[str]) -> bool:
 
 def _unused(columns: Columns) -> list[int]:
     used = {columns.path, columns.split, columns.group, *columns.labels}
-    return [place for place, heading in enumerate(columns.table.headings) if heading and place not in used]
+    return [index for index, heading in enumerate(columns.table.headings) if heading and index not in used]
 
 
 def check_columns(columns: Columns, records: Sequence[Record], findings: Findings) -> None:
-    """`records` are those of all rows."""
+    """Stop at an unused column that may be the label or a group. `records` are those of all rows."""
     table = columns.table
     layout = columns.layout
     labels = [record.label for record in records]
     groups = [record.group or row for row, record in enumerate(records)]
     label_is_open = len(columns.labels) == 1 and "label" not in layout.headings
     groups_are_open = "group" not in layout.headings and not layout.group_by
-    for place in _unused(columns):
-        heading = table.headings[place]
-        cells = table.column(place)
+    for index in _unused(columns):
+        heading = table.headings[index]
+        cells = table.column(index)
         if _decides(cells, labels) and _decides(labels, cells):  # the labels again, by other names
             continue
         if label_is_open and plain(heading) in HEADINGS["label"] and any(cells):
             rivals = (table.headings[columns.labels[0]], heading)
             flags = (layout.flag_with("columns", {"label": rival}) for rival in rivals)
-            findings.doubt(
+            findings.ambiguous(
                 "classes",
                 f"{table.origin} has both {' and '.join(rivals)}, and either could be the label. "
                 f"Pass {' or '.join(flags)}.",
             )
         if groups_are_open and _names_groups(heading, cells) and not _decides(cells, groups):
-            findings.doubt(
+            findings.ambiguous(
                 "groups",
                 f"In {table.origin}, images share a {heading}, and a split that parts those flatters the score. Pass "
                 f"{layout.flag_with('columns', {'group': heading})} to keep them together, or "
                 f"{layout.flag_with('columns', {'group': ''})} if they are unrelated.",
             )
     first = next(iter(table.rows.values()))
-    unused = [(table.headings[place], first[place]) for place in _unused(columns)]
+    unused = [(table.headings[index], first[index]) for index in _unused(columns)]
     if names := [f"number {heading} ({cell!r})" if heading.isdecimal() else heading for heading, cell in unused]:
         findings.note(f"Unused columns: {listed(names, 12)}.")
     _check_labels(columns, set(labels), findings)
@@ -95,11 +95,11 @@ def _names_groups(heading: str, cells: list[str]) -> bool:
 
 
 def _check_labels(columns: Columns, labels: set[str], findings: Findings) -> None:
-    """A cell may stand for no label, or list several. Either would become a class."""
+    """Stop at a cell that stands for no label or lists several, since either would become a class."""
     layout = columns.layout
     unsettled = sorted(labels - layout.new_labels.keys())
     if missing := [label for label in unsettled if label in ("nan", "#N/A") or plain(label) in NO_LABEL]:
-        findings.doubt(
+        findings.ambiguous(
             "classes",
             f"In {columns.table.origin}, the label {missing[0]!r} seems to mark images that have none. To leave them "
             f"out, pass {layout.flag_with('relabel', {missing[0]: ''})}. "
@@ -113,7 +113,7 @@ def _check_labels(columns: Columns, labels: set[str], findings: Findings) -> Non
         findings.note(f"{found} Each such cell is a class of its own.")
     else:
         flag = layout.flag_with("columns", {"label": columns.table.headings[columns.labels[0]]})
-        findings.doubt("classes", f"{found} Keep one. If each such cell is a class of its own, pass {flag}.")
+        findings.ambiguous("classes", f"{found} Keep one. If each such cell is a class of its own, pass {flag}.")
 
 
 def _is_a_list(label: str, labels: set[str]) -> bool:

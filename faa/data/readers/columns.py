@@ -8,7 +8,7 @@ from faa.data.image_files import has_image_suffix
 from faa.data.images import Split
 from faa.data.labels import class_name
 from faa.data.readers.file_names import label_in
-from faa.data.readers.headings import HEADINGS, place_of
+from faa.data.readers.headings import HEADINGS, column_of
 from faa.data.readers.records import Record
 from faa.data.readers.table_file import Table
 from faa.data.readers.words import split_mentioned, words_of
@@ -33,17 +33,17 @@ class Columns:
 
     @classmethod
     def from_table(cls, table: Table, layout: LayoutSettings, path: int | None = None) -> Self:
-        places = {role: _place(role, table, layout) for role in HEADINGS if role != "path" or path is None}
-        path = _path_place(table, places["path"], layout) if path is None else path
+        indices = {role: _column_for(role, table, layout) for role in HEADINGS if role != "path" or path is None}
+        path = _path_column(table, indices["path"], layout) if path is None else path
         if not table.rows:
             raise InputError(f"{table.origin} has a header but no images under it. Add a row for each.")
         if layout.label_from:
             labels = []
-        elif places["label"] is not None:
-            labels = [places["label"]]
-        elif not (labels := _one_hot(table, {path, *places.values()})):
+        elif indices["label"] is not None:
+            labels = [indices["label"]]
+        elif not (labels := _one_hot(table, {path, *indices.values()})):
             raise NoLabelColumn(_missing("label", table))
-        return cls(table, layout, path, labels, places["split"], places["group"])
+        return cls(table, layout, path, labels, indices["split"], indices["group"])
 
     def record(self, number: int, cells: list[str], split: Split) -> Record:
         """Read one row. `split` is for a table that has no such column."""
@@ -52,28 +52,28 @@ class Columns:
         group = "" if self.group is None else class_name(cells[self.group])
         return Record(name, label, split if self.split is None else self._split(self.split, number, cells), group)
 
-    def _filled(self, role: Role, place: int, number: int, cells: list[str]) -> str:
-        if not cells[place]:
+    def _filled(self, role: Role, index: int, number: int, cells: list[str]) -> str:
+        if not cells[index]:
             raise InputError(f"{self.table.origin}, row {number}: the {role} is empty. Fill it in, or remove the row.")
-        return cells[place]
+        return cells[index]
 
     def _label(self, number: int, cells: list[str]) -> str:
         if len(self.labels) == 1:
             return class_name(self._filled("label", self.labels[0], number, cells))
         headings = self.table.headings
-        hot = [headings[place] for place in self.labels if TRUTH.get(cells[place].lower())]
+        hot = [headings[index] for index in self.labels if TRUTH.get(cells[index].lower())]
         if len(hot) != 1:
             raise InputError(
                 f"{self.table.origin}, row {number}: {len(hot)} of the one-hot columns "
-                f"{listed(headings[place] for place in self.labels)} are set, and faa learns one label for each image. "
+                f"{listed(headings[index] for index in self.labels)} are set, and faa learns one label for each image. "
                 "Add a label column, or pick one of these with --columns label=HEADING."
             )
         return class_name(hot[0])
 
-    def _split(self, place: int, number: int, cells: list[str]) -> Split:
-        """A cell names its split. Under a heading such as `is_valid`, it is true or false."""
-        cell = cells[place]
-        if_true = split_mentioned(self.table.headings[place])
+    def _split(self, index: int, number: int, cells: list[str]) -> Split:
+        """Read a row's split: its name or, under a heading such as `is_valid`, true or false."""
+        cell = cells[index]
+        if_true = split_mentioned(self.table.headings[index])
         if if_true and cell.lower() in TRUTH:
             return if_true if TRUTH[cell.lower()] else "test" if if_true == "train" else "train"
         if not (split := split_mentioned(cell)):
@@ -84,28 +84,28 @@ class Columns:
         return split
 
 
-def _place(role: Role, table: Table, layout: LayoutSettings) -> int | None:
+def _column_for(role: Role, table: Table, layout: LayoutSettings) -> int | None:
     headings = table.headings
-    place = place_of(role, headings, layout)
+    index = column_of(role, headings, layout)
     named = layout.headings.get(role)
-    if place is None and (named or (named == "" and role in ("path", "label"))):
+    if index is None and (named or (named == "" and role in ("path", "label"))):
         raise InputError(f"--columns {role}={named}: {table.origin} has no such column. It has {listed(headings, 12)}.")
-    if place is not None and [heading.lower() for heading in headings].count(headings[place].lower()) > 1:
-        raise InputError(f"{table.origin} has two columns called {headings[place]}. Rename or remove one.")
-    return place
+    if index is not None and [heading.lower() for heading in headings].count(headings[index].lower()) > 1:
+        raise InputError(f"{table.origin} has two columns called {headings[index]}. Rename or remove one.")
+    return index
 
 
-def _path_place(table: Table, by_heading: int | None, layout: LayoutSettings) -> int:
-    """A column of the names of image files comes before one with a usual heading, such as `id`."""
-    for place, heading in enumerate(table.headings):
+def _path_column(table: Table, by_heading: int | None, layout: LayoutSettings) -> int:
+    """Find the path column. One that names image files comes before a usual heading such as `id`."""
+    for index, heading in enumerate(table.headings):
         if has_image_suffix(heading):
-            by_position = f"path={place + 1},label={1 if place else 2}"
+            by_position = f"path={index + 1},label={1 if index else 2}"
             raise InputError(
                 f"{table.origin} has no header: it begins {listed(table.headings, 4)}. Name its columns by position, "
                 f"as in --columns {by_position}, or add a first row such as: path,label"
             )
     cells = next(iter(table.rows.values()), [])
-    files = [place for place, cell in enumerate(cells) if has_image_suffix(cell)]
+    files = [index for index, cell in enumerate(cells) if has_image_suffix(cell)]
     if len(files) == 1 and "path" not in layout.headings:
         return files[0]
     if by_heading is None:
@@ -125,11 +125,11 @@ def _missing(role: Role, table: Table) -> str:
 
 def _one_hot(table: Table, taken: set[int | None]) -> list[int]:
     """Return the columns of nothing but 0 and 1, if there are several. One such as `is_male` is no class."""
-    places = [
-        place
-        for place, heading in enumerate(table.headings)
-        if place not in taken
+    indices = [
+        index
+        for index, heading in enumerate(table.headings)
+        if index not in taken
         and words_of(heading)[:1] not in (["is"], ["has"])
-        and all(cell.lower() in TRUTH for cell in table.column(place))
+        and all(cell.lower() in TRUTH for cell in table.column(index))
     ]
-    return places if len(places) > 1 else []
+    return indices if len(indices) > 1 else []

@@ -14,7 +14,7 @@ from faa.errors import InputError
 
 
 def read_file_names(contents: Contents, request: Request) -> list[Record] | None:
-    """An image's split is that of its outermost folder with a split's name."""
+    """Label files by `--label-from`. An image's split is that of its outermost folder with a split's name."""
     pattern = request.layout.label_from
     if not pattern:
         return None
@@ -30,7 +30,7 @@ def read_file_names(contents: Contents, request: Request) -> list[Record] | None
 def label_in(name: str, pattern: str) -> str:
     if not (label := _part_of(name, pattern)):
         raise InputError(
-            f"--label-from {pattern} finds nothing in {name}. Mend it, or leave such files out with --only."
+            f"--label-from {pattern} finds nothing in {name}. Fix it, or leave such files out with --only."
         )
     return class_name(label)
 
@@ -38,7 +38,7 @@ def label_in(name: str, pattern: str) -> str:
 def group_in(name: str, pattern: str) -> str:
     if (group := _part_of(name, pattern)) is None:
         raise InputError(
-            f"--group-by {pattern} finds nothing in {name}. Mend it or, if such files have no group, end it with |$."
+            f"--group-by {pattern} finds nothing in {name}. Fix it or, if such files have no group, end it with |$."
         )
     return group
 

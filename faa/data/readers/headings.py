@@ -28,7 +28,7 @@ def plain(heading: str) -> str:
     return re.sub(r"[\W_]", "", heading.lower())
 
 
-def place_of(role: Role, headings: Sequence[str], layout: LayoutSettings) -> int | None:
+def column_of(role: Role, headings: Sequence[str], layout: LayoutSettings) -> int | None:
     """The column that the user named for `role`, else the first with a usual heading that has no other role."""
     named = layout.headings
     lowered = [heading.lower() for heading in headings]

@@ -35,7 +35,7 @@ def image_of(item: Any, layout: LayoutSettings) -> Any:
 
 
 def annotation_of(item: Any, layout: LayoutSettings, side: int) -> Annotation:
-    """Boxes come before a mask, since beside them a policy fills borders with grey."""
+    """Return an item's target. Boxes come before a mask, since beside them a policy fills borders with grey."""
     from torchvision import tv_tensors  # which takes seconds, and a search on classes needs none of it
 
     fields = _fields(item, layout)
@@ -59,7 +59,7 @@ def annotation_of(item: Any, layout: LayoutSettings, side: int) -> Annotation:
 
 
 def _fields(item: Any, layout: LayoutSettings) -> dict[str, Any]:
-    """All but the image, by their plain keys. A dict among them is opened."""
+    """Return all fields but the image, by their normalised keys, with nested dicts flattened."""
     if not isinstance(item, Mapping):
         fields = dict(zip(("", "labels"), item[1:], strict=False))
     elif "label" in layout.headings:
@@ -83,7 +83,7 @@ def targets_of(annotations: Sequence[Annotation], sizes: Sequence[Size], regress
 
 
 def _vectors(vectors: list[np.ndarray], regression: bool) -> Targets:
-    """Numbers count by their quantiles, so that neither their units nor an outlier matter."""
+    """Build vector targets. Numbers become quantiles, so that neither their units nor an outlier matter."""
     if len({len(vector) for vector in vectors}) > 1 or vectors[0].dtype.kind in "SU":  # lists of labels
         names = np.unique(np.concatenate([vector for vector in vectors if len(vector)]))
         table = pd.DataFrame([np.isin(names, vector) for vector in vectors], columns=names)
@@ -121,7 +121,7 @@ def _boxes(annotations: Sequence[Annotation], sizes: Sequence[Size]) -> Boxes:
 
 
 def _corners(boxes: Any, size: Size) -> np.ndarray:
-    """As shares of the sides. Plain ones are as torchvision's detectors take them: corners, in pixels."""
+    """Return corners as shares of the sides. Plain boxes are corners in pixels, as for torchvision's detectors."""
     from torchvision import tv_tensors
     from torchvision.transforms.v2.functional import convert_bounding_box_format
 

@@ -9,7 +9,7 @@ import torch
 from PIL import Image
 
 from faa.data.images import as_array
-from faa.data.readers.headings import HEADINGS, place_of, plain
+from faa.data.readers.headings import HEADINGS, column_of, plain
 from faa.data.settings import LayoutSettings
 from faa.errors import ONLY_CLASSIFIERS, InputError
 
@@ -50,10 +50,10 @@ def image_key(item: Mapping[Any, Any], layout: LayoutSettings) -> Any:
     keys = list(item)
     pictures = [key for key in keys if isinstance(item[key], Image.Image) or getattr(item[key], "ndim", 0) > 1]
     choices = keys if "path" in layout.headings else pictures or keys
-    place = 0 if len(choices) == 1 else place_of("path", list(map(str, choices)), layout)
-    if place is None:
+    index = 0 if len(choices) == 1 else column_of("path", list(map(str, choices)), layout)
+    if index is None:
         raise ValueError(f"can't tell the image among {', '.join(map(str, choices))}; pass columns='path=KEY'")
-    return choices[place]
+    return choices[index]
 
 
 def _from_dict(item: Mapping[Any, Any], layout: LayoutSettings) -> Item:

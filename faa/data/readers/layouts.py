@@ -11,7 +11,7 @@ from faa.data.readers.file_names import group_in, read_file_names
 from faa.data.readers.records import Listing, Record, Request
 from faa.data.readers.table import read_tables
 from faa.data.readers.table_folder import read_table_folder
-from faa.data.readers.walking import Contents, contents_of, others_in_words, selected
+from faa.data.readers.walking import Contents, contents_of, describe_other_files, selected
 from faa.errors import InputError
 
 # Each gives None for a folder that isn't its kind.
@@ -52,7 +52,7 @@ def _read_file(file: Path, request: Request) -> list[Record]:
 
 
 def _read_folder(folder: Path, request: Request) -> list[Record]:
-    """Every file that gets no record is counted."""
+    """Read a folder by the first layout that fits, and count every file that gets no record."""
     only = request.layout.only
     findings = request.findings
     everything = contents_of(folder)
@@ -61,8 +61,8 @@ def _read_folder(folder: Path, request: Request) -> list[Record]:
         findings.note(f"--only {only} leaves out {left_out:,} image file(s).")
     if others := selected(contents.others, only):
         if not contents.images:
-            raise InputError(f"{folder} has no image that faa reads. {others_in_words(others)}")
-        findings.note(others_in_words(others))
+            raise InputError(f"{folder} has no image that faa reads. {describe_other_files(others)}")
+        findings.note(describe_other_files(others))
     records = next(found for read in _LAYOUTS if (found := read(contents, request)) is not None)
     if unlabelled := sorted(set(contents.images).difference(record.name for record in records)):
         places = dict.fromkeys(name.rpartition("/")[0] or name for name in unlabelled)

@@ -27,7 +27,7 @@ _FLAT = 0.85  # the share of a mask's pixels that have one of four colours
 
 
 def check_masks(folder: Path, names: list[str], request: Request) -> None:
-    """Names find the suspects, and pixels decide: 1.jpg and 1.png may well be two photos."""
+    """Stop at masks among the photos. Names find candidates and pixels decide, since 1.png may be a photo too."""
     if request.layout.only == "*":
         return
     for glob, twins in _suspects(names):
@@ -37,7 +37,7 @@ def check_masks(folder: Path, names: list[str], request: Request) -> None:
             continue
         mask, photo = pairs[0]
         remedy = f"Pass --only {shlex.quote(glob)}" if _leaves_out_only(glob, twins, names) else "Move them away"
-        request.findings.doubt(
+        request.findings.ambiguous(
             "masks",
             f"About {len(twins):,} photos have a mask, such as {mask} beside {photo}, and faa would learn the masks "
             f"as photos. {remedy}. If they are no masks, pass --only '*'.",

@@ -87,7 +87,7 @@ def _from_torchvision(name: str, data_dir: Path) -> tuple[tuple[str, ...], dict[
 
 
 def _unpack(folder: Path) -> None:
-    """torchvision would download over repacked copies, such as Debian's, whose MD5 sums differ from the originals'."""
+    """Unpack Fashion-MNIST. torchvision would download over repacked files, such as Debian's, by their MD5 sums."""
     for packed in folder.glob("*-ubyte.gz"):
         if not packed.with_suffix("").exists():
             with suppress(EOFError, gzip.BadGzipFile):  # what a broken download left: torchvision fetches it again

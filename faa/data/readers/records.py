@@ -17,7 +17,7 @@ class Request(NamedTuple):
 
 
 class Record(NamedTuple):
-    name: str  # a file's path from the data set's folder, or an item's place
+    name: str  # a file's path from the data set's folder, or an item's index
     label: str
     split: Split = "train"
     group: str = ""
@@ -25,7 +25,7 @@ class Record(NamedTuple):
 
 
 class Records(Protocol):
-    """They can be iterated more than once. A list will do."""
+    """Records that can be iterated more than once, such as a list."""
 
     def __len__(self) -> int: ...
 

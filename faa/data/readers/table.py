@@ -11,7 +11,7 @@ from faa.data.image_files import has_image_suffix
 from faa.data.images import Split
 from faa.data.readers.column_checks import check_columns, with_likely_split
 from faa.data.readers.columns import Columns
-from faa.data.readers.headings import place_of
+from faa.data.readers.headings import column_of
 from faa.data.readers.masks import check_masks
 from faa.data.readers.records import Record, Request
 from faa.data.readers.table_file import read_table
@@ -47,7 +47,7 @@ class ImageFinder:
         return [name for name in names if _is_meant(name, cell)] or (names if cell.isdecimal() else [])
 
     def find(self, cell: str, table: str, split: Split, row: int) -> str | None:
-        """None if `--only` leaves the file out. One that isn't there keeps its name, and is reported as broken."""
+        """Return the cell's file, or None if `--only` leaves it out. A missing one is reported as broken later."""
         names = self.candidates(cell, table)
         if not names:
             missing = posixpath.join(posixpath.dirname(table), cell.replace("\\", "/"))
@@ -64,19 +64,19 @@ class ImageFinder:
 
 
 def _unpadded(stem: str) -> str:
-    """A spreadsheet writes the id 007 as 7."""
+    """Strip leading zeros, since a spreadsheet writes the id 007 as 7."""
     return stem.lstrip("0") if stem.isdecimal() else stem
 
 
 def _is_meant(name: str, cell: str) -> bool:
-    """The cell may lack the start of the path or, if it was written on another machine, have more of it."""
+    """Whether `cell` names this file, with less of the path or, from another machine, with more."""
     ends = (name, posixpath.splitext(name)[0])  # in any letter case, as on Windows
     from_elsewhere = PureWindowsPath(cell).root and cell.endswith(f"/{name}")
     return bool(from_elsewhere) or any(f"/{end}".lower().endswith(f"/{cell}".lower()) for end in ends)
 
 
 def open_table(finder: ImageFinder, name: str, layout: LayoutSettings) -> Columns:
-    """Rows above the header are titles. With columns by position, so are all above the first that names an image."""
+    """Read a table from its header on or, with columns by position, from the first row that names an image."""
     position = layout.headings.get("path", "")
     has_header = not (position.isdecimal() and int(position))
 
@@ -84,12 +84,12 @@ def open_table(finder: ImageFinder, name: str, layout: LayoutSettings) -> Column
         return has_image_suffix(cell) or bool(cell and finder.candidates(cell, name))
 
     def as_header(cells: list[str], below: list[str]) -> int:
-        usual = sum(place_of(role, cells, layout) is not None for role in ("path", "label"))
+        usual = sum(column_of(role, cells, layout) is not None for role in ("path", "label"))
         files = cells + below if len(below) == len(cells) and all(cells[1:]) else cells
         return (len(cells) > 1) * (1 + 2 * usual + any(map(has_image_suffix, files)))
 
     def as_first_row(cells: list[str], below: list[str]) -> int:
-        needed = max(int(place) for place in layout.headings.values() if place.isdecimal())
+        needed = max(int(index) for index in layout.headings.values() if index.isdecimal())
         has_path = len(cells) >= max(int(position), 2) and names_an_image(cells[int(position) - 1])
         return 2 * has_path + (len(cells) >= needed)
 
@@ -101,21 +101,21 @@ def open_table(finder: ImageFinder, name: str, layout: LayoutSettings) -> Column
 
 
 def _check_titles(columns: Columns) -> None:
-    """By position, a row that names no image may be a header that says otherwise, or a row whose file is gone."""
+    """Stop at a skipped row that is a contradicting header, or a row whose file is gone."""
     table = columns.table
-    place = columns.labels[0]
+    index = columns.labels[0]
     for number, cells in enumerate(table.titles, 1):
-        if len(cells) > max(place, columns.path) and cells[place] in table.column(place):
+        if len(cells) > max(index, columns.path) and cells[index] in table.column(index):
             raise InputError(f"{table.origin}, row {number}: there is no image {cells[columns.path]}. Remove the row.")
-        if len(cells) == len(table.headings) and place_of("label", cells, LayoutSettings()) not in (None, place):
+        if len(cells) == len(table.headings) and column_of("label", cells, LayoutSettings()) not in (None, index):
             raise InputError(
-                f"{table.origin} has a header, by which column {place + 1} is {cells[place]} and not the label. "
+                f"{table.origin} has a header, by which column {index + 1} is {cells[index]} and not the label. "
                 "Drop --columns, or give it headings."
             )
 
 
 def read_tables(root: Path, tables: dict[str, Split], request: Request) -> list[Record]:
-    """`tables` are paths from `root`, each with the split of its rows, unless it has a column for that."""
+    """Read `tables`: paths from `root`, each with the split of its rows unless it has a column for that."""
     finder = ImageFinder(root, request.layout.only)
     records = [record for name, split in tables.items() for record in _records(finder, name, split, request)]
     check_masks(root, [record.name for record in records], request)

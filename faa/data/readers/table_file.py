@@ -25,15 +25,15 @@ class Table:
     rows: dict[int, list[str]]  # those that aren't blank, by their number as a spreadsheet shows it
     titles: list[list[str]] = field(default_factory=list)  # the rows above it
 
-    def column(self, place: int) -> list[str]:
-        return [cells[place] for cells in self.rows.values()]
+    def column(self, index: int) -> list[str]:
+        return [cells[index] for cells in self.rows.values()]
 
 
-Rate = Callable[[list[str], list[str]], int]  # how well a row's cells, and those below, suit a table's first row
+RowScore = Callable[[list[str], list[str]], int]  # how well a row's cells, and those below, suit a table's first row
 
 
-def read_table(file: Path, rate: Rate, has_header: bool, names_an_image: Callable[[str], bool]) -> Table:
-    """The table begins at the row, and has the separator, that `rate` finds best. Up to 1 means no evidence.
+def read_table(file: Path, score_row: RowScore, has_header: bool, names_an_image: Callable[[str], bool]) -> Table:
+    """Read a table from the row, and with the separator, that `score_row` finds best. Up to 1 means no evidence.
 
     With no header, the columns are called 1, 2, 3 and so on.
     """
@@ -50,7 +50,7 @@ def read_table(file: Path, rate: Rate, has_header: bool, names_an_image: Callabl
         return _from_json_lines(file, lines)
 
     def rating(start: tuple[str, int]) -> tuple[bool, int]:
-        value = rate(*_first_rows(lines, *start))
+        value = score_row(*_first_rows(lines, *start))
         return value > 1 and start[0] != " ", value  # any title has spaces
 
     separator, above = max(product(_SEPARATORS, range(_TITLE_ROWS)), key=rating)
@@ -58,7 +58,7 @@ def read_table(file: Path, rate: Rate, has_header: bool, names_an_image: Callabl
     rows = _rows(file, lines, separator, above, width)
     _check_quotes(file, rows, separator, names_an_image)
     rows = {number: [cell.strip() for cell in cells] for number, cells in rows.items()}
-    headings = rows.pop(above + 1, []) if has_header else [str(place + 1) for place in range(width)]
+    headings = rows.pop(above + 1, []) if has_header else [str(index + 1) for index in range(width)]
     titles = [_first_rows(lines, separator, number)[0] for number in range(above)]
     return Table(str(file), headings, rows, titles)
 
@@ -97,7 +97,7 @@ def _rows(file: Path, lines: list[str], separator: str, above: int, width: int) 
 def _check_quotes(
     file: Path, rows: dict[int, list[str]], separator: str, names_an_image: Callable[[str], bool]
 ) -> None:
-    """A second stray quote closes the first, which is valid CSV. Then one row holds the lines of several images."""
+    """Stop at two stray quotes, which are valid CSV but make one row of several images' lines."""
     for number, cells in rows.items():
         if "\n" in (text := separator.join(cells)):
             lines = (line.split(separator) for line in text.split("\n") if separator in line)

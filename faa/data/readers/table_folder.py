@@ -37,7 +37,7 @@ def read_table_folder(contents: Contents, request: Request) -> list[Record] | No
         return read_tables(contents.folder, chosen, request)
     records = read_class_folders(contents, request)
     if disputed := _disputed(records, rows):
-        request.findings.doubt(
+        request.findings.ambiguous(
             "classes",
             f"{contents.folder / next(iter(chosen))} gives the images in {disputed[0]} other labels. Give that table "
             "as --dataset to learn its labels, or pass --class-level 1 to learn the folders' names.",
@@ -99,7 +99,7 @@ def _labels_beside(contents: Contents, tables: list[str], request: Request) -> t
         return chosen, read_tables(contents.folder, chosen, _quietly(request))
     except InputError as error:
         if any({"label", "labels"} & set(words_of(name)) for name in tables) and isinstance(error, NoLabelColumn):
-            request.findings.doubt("classes", f"{error} Or pass --class-level 1 to learn the folders' names.")
+            request.findings.ambiguous("classes", f"{error} Or pass --class-level 1 to learn the folders' names.")
         return {}, []
 
 
@@ -126,6 +126,6 @@ def _groups(root: Path, tables: list[str], request: Request) -> dict[str, str]:
             errors.append(error)
     if errors and not groups and request.layout.headings.get("group"):
         raise errors[0]
-    for doubt in quietly.findings.doubts["groups"]:
-        request.findings.doubt("groups", doubt)
+    for ambiguity in quietly.findings.ambiguities["groups"]:
+        request.findings.ambiguous("groups", ambiguity)
     return groups

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from faa.data.readers.walking import contents_of, others_in_words, selected
+from faa.data.readers.walking import contents_of, describe_other_files, selected
 from faa.errors import InputError
 from faa.progress import Progress
 from faa.settings import PathLike
@@ -18,7 +18,7 @@ def image_files(paths: Sequence[PathLike], only: str | None, progress: Progress)
             continue
         contents = contents_of(path)
         if others := selected(contents.others, only):
-            progress.warn(others_in_words([str(path / name) for name in others]))
+            progress.warn(describe_other_files([str(path / name) for name in others]))
         if not (found := selected(contents.images, only)):
             raise InputError(
                 f"{path} holds no image that faa reads{f' and that matches --only {only}' if only else ''}."

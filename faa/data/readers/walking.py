@@ -19,7 +19,7 @@ _OUR_PICTURE = re.compile(r"(show|inspect)-.*\.(png|csv)")
 
 @dataclass(frozen=True)
 class Contents:
-    """The files are paths from the folder, with forward slashes."""
+    """A folder's files, as paths from it with forward slashes."""
 
     folder: Path
     images: list[str] = field(default_factory=list)
@@ -42,13 +42,13 @@ def contents_of(folder: Path) -> Contents:
     return contents
 
 
-def others_in_words(names: list[str]) -> str:
+def describe_other_files(names: list[str]) -> str:
     """Count files that are no images by their folders, so that a class of them doesn't vanish unnoticed."""
     counts = Counter(posixpath.dirname(name) for name in names)
     examples = {posixpath.dirname(name): posixpath.basename(name) for name in reversed(names)}
     places = [f"{count:,} in {folder or '.'} ({examples[folder]})" for folder, count in counts.most_common(6)]
     more = f", and others in {len(counts) - len(places):,} more folder(s)" if len(counts) > len(places) else ""
-    return f"{len(names):,} file(s) are left out, as no images that faa reads: {', '.join(places)}{more}."
+    return f"{len(names):,} file(s) are left out, since they are not images that faa reads: {', '.join(places)}{more}."
 
 
 def holds_classes(folder: Path) -> bool:
@@ -83,6 +83,6 @@ def _is_folder(entry: os.DirEntry[str]) -> bool:
 
 
 def _is_a_programs(folder: Path) -> bool:
-    """One of our run folders, or a Python environment."""
+    """Whether it is one of our run folders, or a Python environment."""
     record = folder / "run.json"
     return (record.is_file() and b'"faa-' in record.read_bytes()) or (folder / "pyvenv.cfg").is_file()

@@ -35,7 +35,7 @@ def split_mentioned(name: str) -> Split | None:
 
 
 def split_named(name: str) -> Split | None:
-    """`test_set` is a split's name, and `test_tube` only mentions one."""
+    """Return the split that a name stands for: `test_set` does, and `test_tube` only mentions one."""
     return None if subject_of(name) else split_mentioned(name)
 
 

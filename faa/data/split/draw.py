@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from faa.data.decode.cache import cache_file
-from faa.data.decode.signatures import signatures_for
+from faa.data.decode.perceptual_hashes import phashes_for
 from faa.data.images import Images, Mask, first_equal
 from faa.data.split.sampling import hold_out
 from faa.errors import InputError
@@ -35,7 +35,7 @@ class _Record(BaseModel):
 
 
 def draw_test(images: Images, location: Path | None, new_labels: Mapping[str, str]) -> Mask:
-    """Which images are for testing. `location` is their folder or table."""
+    """Return which images are for testing. `location` is their folder or table."""
     held = _drawn(images)
     if location is not None:
         # Sides that were drawn with no regard to groups, or for other classes, can't be kept.
@@ -56,35 +56,40 @@ def draw_test_by_order(images: Images) -> Mask:
     """The draw for images that never change, which `digits` and run folders of format 1 rest on."""
     first = first_equal(images.hashes())
     distinct = np.unique(first)
-    lots = np.random.default_rng(0).random(len(images))
-    _, rows = hold_out(replace(images, clusters=first)[distinct], TEST_SHARE, lots[distinct])
+    priorities = np.random.default_rng(0).random(len(images))
+    _, rows = hold_out(replace(images, clusters=first)[distinct], TEST_SHARE, priorities[distinct])
     held = np.isin(first, distinct[rows])
     # A copy under another label goes where its twin goes, and may be all that its class has.
     return held & ~np.isin(first, first[~np.isin(images.labels, images.labels[~held])])
 
 
 def _drawn(images: Images) -> Mask:
-    """Identical images count once: many copies of one must not send the rest of its class to the test side."""
+    """Draw the split with identical images counted once, so that many of one don't take their class's quota."""
     assert images.clusters is not None
-    keys = signatures_for(images)["key"]
-    lots = keys % 2**32 / 2**32
+    keys = phashes_for(images)["key"]
+    priorities = keys % 2**32 / 2**32
     if images.groups is not None:
-        lots = np.array([_lot_of(group) if group else lot for group, lot in zip(images.groups, lots, strict=True)])
+        priorities = np.array(
+            [
+                _priority_of(group) if group else priority
+                for group, priority in zip(images.groups, priorities, strict=True)
+            ]
+        )
     order = np.lexsort((images.labels, keys))  # a cluster goes by its first image, which must not depend on names
     identities = zip(*(each[order].tolist() for each in (keys, images.labels, images.clusters)), strict=True)
     distinct = order[np.unique(first_equal(list(identities)))]
-    _, rows = hold_out(images[distinct], TEST_SHARE, lots[distinct])
+    _, rows = hold_out(images[distinct], TEST_SHARE, priorities[distinct])
     return np.isin(images.clusters, images.clusters[distinct[rows]])
 
 
-def _lot_of(group: str) -> float:
+def _priority_of(group: str) -> float:
     return int.from_bytes(hashlib.sha256(group.encode(errors="backslashreplace")).digest()[:4]) / 2**32
 
 
 def _recorded(images: Images, drawn: Mask, location: Path, suffix: str) -> Mask:
     assert images.names is not None
     file = cache_file(location, suffix)
-    keys = [f"{key:016x}" for key in signatures_for(images)["key"].tolist()]
+    keys = [f"{key:016x}" for key in phashes_for(images)["key"].tolist()]
     record = _read(file) if file.exists() else _from_before_a_move(file, suffix, set(keys))
     sides = [record.by_key.get(key) or record.sides.get(name, "") for key, name in zip(keys, images.names, strict=True)]
     held = _as_recorded(images, drawn, np.array(sides))
@@ -104,7 +109,7 @@ def _read(file: Path) -> _Record:
 
 
 def _from_before_a_move(file: Path, suffix: str, keys: set[str]) -> _Record:
-    """The latest record of a place that is gone, and had much the same images."""
+    """The latest record of a folder that is gone, and had much the same images."""
     others = file.parent.glob(f"{'?' * 16}-{suffix}")
     for other in sorted(others, key=lambda other: other.stat().st_mtime, reverse=True)[:20]:
         with suppress(InputError):  # its own data set will say so
@@ -116,7 +121,7 @@ def _from_before_a_move(file: Path, suffix: str, keys: set[str]) -> _Record:
 
 
 def _as_recorded(images: Images, drawn: Mask, sides: NDArray[np.str_]) -> Mask:
-    """A new image takes the side of its cluster, where training wins, and else the drawn one."""
+    """Keep recorded sides. A new image takes its cluster's, where training wins, and else the drawn one."""
     clusters = images.clusters
     assert clusters is not None
     learned = np.isin(clusters, clusters[sides == "train"])

@@ -13,19 +13,19 @@ from faa.data.settings import DataSettings
 from faa.errors import InputError
 
 
-def ranks_in_class(labels: Indices, lots: np.ndarray) -> Indices:
-    """Each image's place within its class, in the order of their lots."""
-    order = np.lexsort((lots, labels))
+def ranks_in_class(labels: Indices, priorities: np.ndarray) -> Indices:
+    """Return each image's rank within its class, by `priorities`."""
+    order = np.lexsort((priorities, labels))
     ranks = np.empty_like(labels)
     ranks[order] = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])
     return ranks
 
 
-def hold_out(images: Images, share: float, lots: np.ndarray, fewest: int = 2) -> tuple[Indices, Indices]:
+def hold_out(images: Images, share: float, priorities: np.ndarray, fewest: int = 2) -> tuple[Indices, Indices]:
     """Return the kept and the held-out rows: `share` of each class, and at least one where it has `fewest`.
 
-    A cluster stays together, and goes by the lot of its first image: the lowest are held out. First come those that
-    fit the quotas, then those that bring the classes nearer to them, and last the smallest that a class still needs.
+    A cluster stays together, with the priority of its first image: the lowest are held out. First come those that fit
+    the quotas, then those that bring the classes nearer to them, and last the smallest that a class still needs.
     """
     assert images.clusters is not None
     labels = images.labels
@@ -47,8 +47,8 @@ def hold_out(images: Images, share: float, lots: np.ndarray, fewest: int = 2) ->
         return not all(taken[label] for label in counts)
 
     sizes = np.bincount(clusters)[clusters]
-    for wanted, priorities in ((fits, ()), (comes_nearer, ()), (is_needed, (sizes,))):
-        for rows in _members(clusters, np.lexsort((clusters, lots[clusters], *priorities))):
+    for wanted, tiers in ((fits, ()), (comes_nearer, ()), (is_needed, (sizes,))):
+        for rows in _members(clusters, np.lexsort((clusters, priorities[clusters], *tiers))):
             if (taken >= quotas).all():
                 break
             counts = Counter(labels[rows].tolist())
@@ -64,14 +64,14 @@ def _members(clusters: Indices, order: Indices) -> Iterator[Indices]:
     return (order[start:end] for start, end in zip([0, *ends], ends, strict=False))
 
 
-def partition(images: Images, folds: int, lots: np.ndarray) -> Indices:
+def partition(images: Images, folds: int, priorities: np.ndarray) -> Indices:
     """Return each image's fold. Whole clusters are dealt out in turn: by their rarest class, and the largest first."""
     assert images.clusters is not None
-    _, first, places, sizes = np.unique(images.clusters, return_index=True, return_inverse=True, return_counts=True)
+    _, first, inverse, sizes = np.unique(images.clusters, return_index=True, return_inverse=True, return_counts=True)
     rarity = np.bincount(images.labels).argsort(kind="stable").argsort()
     rarest = np.full(len(sizes), len(rarity))
-    np.minimum.at(rarest, places, rarity[images.labels])
-    return np.lexsort((lots[first], -sizes, rarest)).argsort()[places] % folds
+    np.minimum.at(rarest, inverse, rarity[images.labels])
+    return np.lexsort((priorities[first], -sizes, rarest)).argsort()[inverse] % folds
 
 
 def kept_for_training(labels: Indices, classes: int, settings: DataSettings) -> Mask:
@@ -95,8 +95,8 @@ def proportional_subset(labels: Indices, size: int, rng: np.random.Generator, fl
 
 def even_subset(labels: Indices, size: int, rng: np.random.Generator) -> Indices:
     """At most `size` images, as nearly the same number from each class as their sizes allow."""
-    lots = rng.random(len(labels))
-    return np.sort(np.lexsort((lots, ranks_in_class(labels, lots)))[:size])
+    priorities = rng.random(len(labels))
+    return np.sort(np.lexsort((priorities, ranks_in_class(labels, priorities)))[:size])
 
 
 def thin(labels: Indices, imbalance: str, rng: np.random.Generator) -> Indices:

@@ -1,4 +1,4 @@
-"""What a kernel is told. Kernels are deterministic: all chance arrives in a draw."""
+"""The kernels' parameters. Kernels are deterministic: all randomness arrives in these."""
 
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
@@ -16,7 +16,7 @@ Batch = NDArray[Any]  # (n, C, H, W), contiguous: uint8, or float32 in [0, 1]
 Affine = Callable[[Any, int, int], tuple[Any, Any, Any, Any, Any, Any]]
 
 # One operation's chance for one image
-ACT = np.dtype(
+SAMPLED_OP = np.dtype(
     [
         ("image", np.int64),
         ("operation", np.int64),
@@ -28,16 +28,16 @@ ACT = np.dtype(
     ],
     align=True,
 )
-Acts = NDArray[np.void]
+SampledOps = NDArray[np.void]
 
 
 def quarter_turns(u: Any) -> Any:
-    """Of Rotate90: 1, 2 or 3, anticlockwise."""
+    """Return Rotate90's number of turns: 1, 2 or 3, anticlockwise."""
     return 1 + 3 * u // 1
 
 
-class Draws(NamedTuple):
-    """Acts for torch's kernels. The (n,) tensors stay on the CPU, so that reading them never stalls a GPU."""
+class OpParameters(NamedTuple):
+    """Sampled operations for torch's kernels. The (n,) tensors stay on the CPU, so reading them never stalls a GPU."""
 
     amount: Tensor
     u: Tensor

@@ -7,12 +7,12 @@ from typing import Self
 import torch
 from torch import Tensor
 
-STOPS = 9  # the values of β at which a model is scored
+GRID_POINTS = 9  # the values of β at which a model is scored
 
 
 @dataclass(frozen=True, kw_only=True)
-class Dial:
-    """Its ends are given as 1 − β, since β itself rounds to 1 in float32. The defaults are the reference's."""
+class BetaRange:
+    """A range of β, with its ends as 1 − β since β itself rounds to 1 in float32. The defaults are the reference's."""
 
     widest: float = 0.1
     narrowest: float = 1e-5
@@ -31,11 +31,11 @@ class Dial:
         return 1 - self.narrowest
 
     def nearest(self, beta: float) -> float:
-        """The β that acts when `beta` is asked for."""
+        """Clamp `beta` to the range."""
         return min(max(beta, round(1 - self.widest, 12)), round(self.largest, 12))
 
     def condition(self, gap: Tensor) -> Tensor:
-        """Scale log(1 − β) to [−1, 1]. Beyond the dial, that is its nearer end."""
+        """Scale log(1 − β) to [−1, 1], clamped at the ends of the range."""
         low = math.log(self.narrowest)
         high = math.log(self.widest)
         return (2 * (gap.log() - low) / (high - low) - 1).float().clamp(-1, 1)
@@ -44,11 +44,11 @@ class Dial:
         """1 − β at positions from 0 (the smallest β) to 1 (the largest), evenly spaced in its logarithm."""
         return self.widest * (self.narrowest / self.widest) ** position.double()
 
-    def stops(self, count: int = STOPS) -> list[float]:
-        """Values of β from end to end, rounded so that people can type them."""
+    def grid(self, count: int = GRID_POINTS) -> list[float]:
+        """Return the β grid: values from end to end, rounded so that people can type them."""
         return sorted({round(1 - _rounded(gap), 12) for gap in self.gap(torch.linspace(0, 1, count)).tolist()})
 
 
 def _rounded(value: float) -> float:
-    """To one significant digit."""
+    """Round to one significant digit."""
     return float(f"{value:.0e}")

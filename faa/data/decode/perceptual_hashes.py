@@ -1,8 +1,8 @@
-"""What faa knows an image by, whatever its name and whatever size it is decoded at.
+"""Perceptual hashes, which identify an image whatever its name and whatever size it is decoded at.
 
-A signature's *key* is a hash of the pixels. Its *spectrum* holds the low spatial frequencies of a grey thumbnail's
-detail, in which flips, turns and small shifts are cheap to undo. Run folders store both, so changing how they are
-computed needs a new run format.
+The *key* is an exact hash of the pixels. The *spectrum* holds the low spatial frequencies of a grey thumbnail's detail,
+in which flips, turns and small shifts are cheap to undo. Run folders store both, so changing how they are computed
+needs a new run format.
 """
 
 import hashlib
@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor
 
-from faa.data.decode.depth import Extent, Frame, Levels, extent_of, scaled
+from faa.data.decode.depth import Extent, Frame, IntensityWindow, extent_of, scaled
 from faa.data.images import Images, to_pillow
 
 THUMBNAIL = 32
@@ -29,7 +29,7 @@ FREQUENCIES = [
     for across in range(-_HIGHEST, _HIGHEST + 1)
     if (down, across) > (0, 0) and down**2 + across**2 <= _HIGHEST**2 + 1
 ]
-SIGNATURE = np.dtype(
+PHASH = np.dtype(
     [
         ("key", "<u8"),
         ("size", "<i4", 2),  # width and height, upright
@@ -39,14 +39,14 @@ SIGNATURE = np.dtype(
         ("spectrum", "i1", (len(FREQUENCIES), 2)),  # real and imaginary parts
     ]
 )
-Signatures = NDArray[Any]  # of dtype SIGNATURE
+PHashes = NDArray[Any]  # of dtype SIGNATURE
 
 LUMA = (0.299, 0.587, 0.114)
 _AT_ONCE = 128
 
 
 class Thumbnail(NamedTuple):
-    """The part of a signature that is taken image by image. Spectra are then computed in batches."""
+    """The part of a perceptual hash that is taken image by image. Spectra are then computed in batches."""
 
     key: int
     size: tuple[int, int]
@@ -65,7 +65,10 @@ def thumbnail_of(frame: Frame, size: tuple[int, int] | None = None) -> Thumbnail
         channels = frame.shape[2]
         extent = extent_of(frame)
         picture = scaled(
-            frame, Levels(extent.bulk_low, extent.bulk_high if extent.bulk_high > extent.bulk_low else extent.high + 1)
+            frame,
+            IntensityWindow(
+                extent.bulk_low, extent.bulk_high if extent.bulk_high > extent.bulk_low else extent.high + 1
+            ),
         )
     key = int.from_bytes(hashlib.sha256(frame.tobytes()).digest()[:8])
     thumbnail = picture.resize((THUMBNAIL, THUMBNAIL), Image.Resampling.BILINEAR)
@@ -73,10 +76,10 @@ def thumbnail_of(frame: Frame, size: tuple[int, int] | None = None) -> Thumbnail
     return Thumbnail(key, size or picture.size, channels, extent, rgb.tobytes())
 
 
-def signatures_of(thumbnails: Sequence[Thumbnail]) -> Signatures:
-    signatures = np.zeros(len(thumbnails), SIGNATURE)
+def phashes_of(thumbnails: Sequence[Thumbnail]) -> PHashes:
+    phashes = np.zeros(len(thumbnails), PHASH)
     for start in range(0, len(thumbnails), _AT_ONCE):
-        batch = signatures[start : start + _AT_ONCE]
+        batch = phashes[start : start + _AT_ONCE]
         keys, sizes, channels, extents, contents = zip(*thumbnails[start : start + _AT_ONCE], strict=True)
         batch["key"] = np.array(keys, np.uint64)
         batch["size"] = sizes
@@ -87,18 +90,18 @@ def signatures_of(thumbnails: Sequence[Thumbnail]) -> Signatures:
         grey = pixels.new_tensor(LUMA) @ pixels
         batch["colour"] = _colours(pixels).numpy()
         batch["spectrum"] = _spectra(grey.view(-1, THUMBNAIL, THUMBNAIL)).numpy()
-    return signatures
+    return phashes
 
 
-def signatures_for(images: Images) -> Signatures:
-    """Those of published data sets are computed only here, from the decoded pixels."""
-    if images.signatures is not None:
-        return images.signatures
-    return signatures_of([thumbnail_of(to_pillow(image)) for image in np.asarray(images.pixels)])
+def phashes_for(images: Images) -> PHashes:
+    """Return the images' perceptual hashes. Those of published data sets are computed only here."""
+    if images.phashes is not None:
+        return images.phashes
+    return phashes_of([thumbnail_of(to_pillow(image)) for image in np.asarray(images.pixels)])
 
 
 def _colours(pixels: Tensor) -> Tensor:
-    """From (n, 3, pixels). Neither brightness nor a flip changes them."""
+    """Return the normalised colour covariances of (n, 3, pixels), which neither brightness nor a flip changes."""
     weights = _window() / _window().sum()
     means = (pixels.flatten(0, 1) @ weights).view(-1, 3, 1)
     deviations = (pixels - means).mul_(weights.sqrt())
@@ -108,7 +111,7 @@ def _colours(pixels: Tensor) -> Tensor:
 
 
 def _spectra(thumbnails: Tensor) -> Tensor:
-    """Local contrast is evened out, so that faint texture counts beside a bold outline, which look-alikes share."""
+    """Return spectra after local contrast normalisation, so that faint texture counts beside a bold outline."""
     detail = thumbnails - _blurred(thumbnails, 3)
     energy = detail.square()
     noise = 1 + 0.1 * energy.mean((1, 2), keepdim=True)
@@ -125,7 +128,7 @@ def _blurred(images: Tensor, sigma: float) -> Tensor:
 
 
 def _centres() -> Tensor:
-    """Of a line's pixels, from its middle."""
+    """Return the coordinates of a line's pixels, from its middle."""
     return torch.arange(THUMBNAIL, dtype=torch.float32, device="cpu") - (THUMBNAIL - 1) / 2
 
 
@@ -139,7 +142,7 @@ def _window() -> Tensor:
 
 @cache
 def _windowed_waves() -> Tensor:
-    """(pixels, 2 × frequencies)."""
+    """Return the windowed Fourier basis, (pixels, 2 × frequencies)."""
     places = torch.cartesian_prod(_centres(), _centres())
     phases = 2 * torch.pi / THUMBNAIL * places @ places.new_tensor(FREQUENCIES).T
     return torch.stack([phases.cos(), phases.sin()], 2).flatten(1) * _window()[:, None]

@@ -1,4 +1,4 @@
-"""What a transform is given: which of its parts are images, which are their targets, and which rows they are of."""
+"""A transform's input, sorted into images, their targets and the rest."""
 
 import copy
 import re
@@ -41,7 +41,7 @@ class Sample:
 
     @classmethod
     def sorted_out(cls, given: Any) -> Self:
-        """Raises InputError if anything that should move with the images would be left behind."""
+        """Sort the input. Raises InputError if anything that should move with the images would be left behind."""
         parts = list(_parts(given, ()))
         images = _images_among(parts)
         count = _batch_size(given, images)
@@ -113,7 +113,7 @@ def _is_numbers(given: Any) -> bool:
 
 
 def _images_among(parts: list[Part]) -> list[Part]:
-    """As in torchvision, the first plain image stands in if none is wrapped. So do the others of its list."""
+    """Return the wrapped images or else, as torchvision does, the first plain one and the others of its list."""
     if wrapped := [part for part in parts if isinstance(part.value, _WRAPPED_IMAGE)]:
         return wrapped
     plain = [part for part in parts if isinstance(part.value, Image | Tensor | np.ndarray)]
@@ -127,7 +127,7 @@ def _images_among(parts: list[Part]) -> list[Part]:
 
 
 def _batch_size(given: Any, images: list[Part]) -> int | None:
-    """A batch has its images in one tensor or array, or in a list inside a dict or a tuple."""
+    """Return the batch size, or None. A batch is one tensor or array, or a list inside a dict or a tuple."""
     sizes = {_rows_of(given, image) for image in images}
     if len(sizes) > 1:
         raise InputError("PolicyTransform got images in batches of different sizes. Transform them one after another.")
@@ -145,7 +145,7 @@ def _rows_of(given: Any, image: Part) -> int | None:
 
 
 def _row(given: Any, path: Path, count: int) -> int | None:
-    """Its place in the first list on its way that has an entry for each image."""
+    """Return a part's index in the first enclosing list that has an entry for each image."""
     for depth, key in enumerate(path):
         if depth and isinstance(given, list | tuple) and len(given) == count:
             return key
@@ -154,7 +154,7 @@ def _row(given: Any, path: Path, count: int) -> int | None:
 
 
 def _could_be_a_target(part: Part, has_rows: bool, has_boxes: bool) -> bool:
-    """An image's label or metadata is a number or a vector. But four numbers may be a box, and two a key point."""
+    """Whether a plain value may be a mask, a box or a key point, and not a label or metadata."""
     value = part.value
     if isinstance(value, Image):
         return True

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import ExifTags, Image
 from PIL.ImageFile import ImageFile
 
-from faa.data.decode.depth import Deep, as_deep
+from faa.data.decode.depth import HighDepth, as_high_depth
 from faa.data.image_files import turn_of
 
 _PAGED = {"AVIF", "DCX", "FLI", "GIF", "PNG", "TIFF", "WEBP"}  # in the others, further frames are previews or layers
@@ -40,7 +40,7 @@ def check_whole(image: ImageFile) -> None:
 
 
 def _full_pages(image: ImageFile) -> int:
-    """A TIFF may also hold smaller versions of its picture."""
+    """Count the pages, less a TIFF's smaller versions of its picture."""
     count: int = image.n_frames  # type: ignore[attr-defined]
     if image.format != "TIFF":
         return count
@@ -53,18 +53,18 @@ def _full_pages(image: ImageFile) -> int:
 
 
 def _header(image: ImageFile) -> bytes:
-    """From the file that is open already. Pillow's HEIF and AVIF readers hold none."""
+    """Return the first bytes, from the open file if the reader holds one."""
     if not image.fp:
         with Path(os.fsdecode(image.filename)).open("rb") as file:
             return file.read(_HEADER)
-    place = image.fp.tell()
+    position = image.fp.tell()
     image.fp.seek(0)
     header = image.fp.read(_HEADER)
-    image.fp.seek(place)
+    image.fp.seek(position)
     return header
 
 
-def read_deep(path: str, image: ImageFile) -> Deep | None:
+def read_high_depth(path: str, image: ImageFile) -> HighDepth | None:
     """Return the upright values of a file that Pillow would cut to 8 bits or misread, and else None."""
     if (values := _stored_values(path, image)) is None:
         return None
@@ -72,7 +72,7 @@ def read_deep(path: str, image: ImageFile) -> Deep | None:
         if values[..., :-1].max() >= 2**14:  # then Pillow's high bytes will do
             return None
         raise ValueError(f"it uses few of its 16 bits; {_AS_PNG} without transparency")
-    deep = as_deep(values[..., :-1] if image.mode == "RGBA" else values)
+    deep = as_high_depth(values[..., :-1] if image.mode == "RGBA" else values)
     if (turn := turn_of(image)) is None:
         return deep
     return np.dstack([np.asarray(Image.fromarray(band).transpose(turn)) for band in np.moveaxis(deep, -1, 0)])
@@ -84,12 +84,12 @@ def _stored_values(path: str, image: ImageFile) -> np.ndarray | None:
         return _tiff_values(path, image)
     if is_colour and image.format == "PPM" and re.match(rb"P\d(\s+\d+){2}\s+\d{4}", _header(image)):
         raise ValueError(f"faa can't read a PPM file of over 8 bits; {_AS_PNG}")
-    is_deep_png = is_colour and image.format == "PNG" and _header(image)[24] == 16
-    if not (is_deep_png or (is_colour and image.format == "JPEG2000")):
+    is_16_bit_png = is_colour and image.format == "PNG" and _header(image)[24] == 16
+    if not (is_16_bit_png or (is_colour and image.format == "JPEG2000")):
         return None
     import imagecodecs
 
-    decode = imagecodecs.png_decode if is_deep_png else imagecodecs.jpeg2k_decode
+    decode = imagecodecs.png_decode if is_16_bit_png else imagecodecs.jpeg2k_decode
     values = decode(Path(path).read_bytes())
     return None if values.dtype == np.uint8 else values
 
@@ -100,7 +100,7 @@ def _tiff_values(path: str, image: ImageFile) -> np.ndarray | None:
     if (max(tags.get(_TAG.BitsPerSample, (1,))) <= 8 and not is_signed) or image.mode == "CMYK":
         return None
     if tags.get(_TAG.PhotometricInterpretation) == 0:
-        raise ValueError(f"faa can't read a TIFF of deep values with white as 0; {_AS_PNG}")
+        raise ValueError(f"faa can't read a high-bit-depth TIFF with white as 0; {_AS_PNG}")
     import tifffile
 
     with tifffile.TiffFile(path) as file:

@@ -1,4 +1,4 @@
-"""Small pieces of text for people."""
+"""Text helpers for messages."""
 
 import unicodedata
 
