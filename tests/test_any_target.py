@@ -275,6 +275,13 @@ def test_a_hugging_face_segmentation_set_gives_its_training_split():
     assert np.array_equal(load({"train": rows[:6], "test": rows[6:]}).train.targets.values, [m for _, m in shadows(6)])
 
 
+def test_boxes_of_one_size_and_number_differ_by_their_positions():
+    image = squares(1)[0][0]
+    corners = [[left, 4, left + 8, 12] for left in range(0, 24, 4)]
+    targets = load([(image, {"boxes": [box]}) for box in corners]).train.targets
+    assert (32 * targets.values[:, 0, :4]).tolist() == corners
+
+
 def test_wrapped_boxes_of_any_format_equal_plain_corners():
     items = squares(8)
 

@@ -206,3 +206,16 @@ def test_the_compiled_blur_is_exactly_pillows(size, mode):
         blurred = PolicyTransform(Policy(sub_policies=[[Step(op="Blur", p=1, magnitude=magnitude)]]))(image)
         deviation = float(np.float32(0.04 * magnitude)) * min(size)
         np.testing.assert_array_equal(blurred, image.filter(ImageFilter.GaussianBlur(deviation)))
+
+
+def test_threads_share_a_large_batch_and_change_no_pixel(monkeypatch):
+    rows = [[Instruction.from_amount(op, 1, kind.limit / 2)] for op, kind in OPERATIONS.items()]
+    program = Program([[*first, *second] for first, second in zip(rows, reversed(rows), strict=True)])
+    images = torch.randint(256, (90, 3, 112, 112), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
+    uniforms = program.draw(len(images), torch.Generator().manual_seed(0))
+    results = []
+    for threads in (1, 3):
+        monkeypatch.setattr(torch, "get_num_threads", lambda threads=threads: threads)
+        results.append(program.on_batch(images, uniforms))
+    assert torch.equal(*results)
+    assert not torch.equal(results[0], images)

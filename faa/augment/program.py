@@ -3,6 +3,7 @@
 import copy
 import hashlib
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import pairwise
 from typing import NamedTuple, Self
@@ -14,7 +15,7 @@ from PIL.Image import Image
 from torch import Tensor
 
 from faa.augment.geometry import Geometry
-from faa.augment.kernels.parameters import SAMPLED_OP, Fill, OpParameters, SampledOps
+from faa.augment.kernels.parameters import SAMPLED_OP, Batch, Fill, OpParameters, SampledOps
 from faa.augment.kernels.pillow import from_pillow, to_pillow
 from faa.augment.operations import OPERATIONS, Operation
 from faa.augment.policy import Limits, Policy, Step, SubPolicy
@@ -22,6 +23,9 @@ from faa.augment.sampling import sample_operations
 from faa.augment.uses import Use, uses_of
 from faa.devices import send
 
+Groups = list[tuple[Operation, SampledOps]]  # kernel calls, in their order
+
+_VALUES_FOR_A_THREAD = 2**20  # with fewer, starting one costs more than it saves
 UNKNOWN = -1  # as a label
 _P = 1  # its index in an instruction
 _OPERATIONS = tuple(OPERATIONS.values())
@@ -133,15 +137,16 @@ class Program:
             return self.on_batch(images / 255, uniforms, labels).mul_(255).round_().byte()
         if not images.numel():  # compiled code checks no bounds
             return images.clone()
-        is_8_bit = images.dtype == torch.uint8
-        is_plain = is_8_bit or (images.is_cpu and images.dtype == torch.float32 and not images.requires_grad)
         images = images.contiguous()
+        groups = self._groups(uniforms, labels, images.shape[1])
+        if images.dtype == torch.uint8:
+            return torch.from_numpy(_on_threads(groups, images.numpy()))
+        is_plain = images.is_cpu and images.dtype == torch.float32 and not images.requires_grad
         # NumPy asks for huge pages, which makes a large copy several times faster.
-        arrays = (images.numpy().copy(), images.numpy()) if is_plain else None
-        result = torch.from_numpy(arrays[0]) if arrays else images.clone()
-        for operation, sampled in self._groups(uniforms, labels, images.shape[1]):
-            if arrays and (is_8_bit or not operation.needs_8_bits):
-                operation.on_arrays(arrays[0], sampled, arrays[1])
+        result = torch.from_numpy(images.numpy().copy()) if is_plain else images.clone()
+        for operation, sampled in groups:
+            if is_plain and not operation.needs_8_bits:
+                operation.on_arrays(result.numpy(), sampled, images.numpy())
             else:
                 self._with_torch(operation, result, sampled, images)
         return result
@@ -172,7 +177,7 @@ class Program:
                 counts[rows] += 1
         return [Geometry(each[:count], width, height, self.fill) for each, count in zip(steps, counts, strict=True)]
 
-    def _groups(self, uniforms: Tensor, labels: ArrayLike, channels: int) -> list[tuple[Operation, SampledOps]]:
+    def _groups(self, uniforms: Tensor, labels: ArrayLike, channels: int) -> Groups:
         """Sample the operations, and group them into kernel calls in the order in which they apply."""
         numbers = uniforms.numpy()
         sampled = np.empty(len(numbers) * self.depth, SAMPLED_OP)
@@ -189,6 +194,25 @@ class Program:
         draws = OpParameters(amount.float(), u, v, self.fill, partial(_pick, originals, partners))
         rows = send(rows, images.device)
         images[rows] = operation.on_tensors(images.index_select(0, rows), draws)
+
+
+def _on_threads(groups: Groups, originals: Batch) -> Batch:
+    """Augment a copy of a uint8 batch. A large one is shared among torch's threads, since the kernels free the GIL."""
+    images = np.empty_like(originals)
+    threads = max(min(torch.get_num_threads(), images.size // _VALUES_FOR_A_THREAD, len(images)), 1)
+
+    def augment_share(thread: int) -> None:
+        images[thread::threads] = originals[thread::threads]
+        for operation, sampled in groups:
+            own = sampled[sampled["image"] % threads == thread] if threads > 1 else sampled
+            operation.on_arrays(images, own, originals)
+
+    if threads == 1:
+        augment_share(0)
+    else:
+        with ThreadPoolExecutor(threads) as pool:
+            list(pool.map(augment_share, range(threads)))
+    return images
 
 
 def _pick(images: Tensor, rows: Tensor) -> Tensor:

@@ -27,10 +27,8 @@ def load_folded(settings: UsesModel, beta: float | None, device: str) -> FoldedM
     if beta is not None:
         betas_to_score(model, [beta])
     if beta is not None and model.beta_range and model.beta_range.nearest(beta) != beta:
-        progress.say(
-            f"β = {beta:g} is beyond this model's range, so it is set to {model.beta_range.nearest(beta):.12g}."
-        )
-        beta = model.beta_range.nearest(beta)
+        asked, beta = beta, model.beta_range.nearest(beta)
+        progress.say(f"β = {asked:g} is beyond this model's range, so it is set to {beta:.12g}.")
     target = set_recall_target(model, record, settings, model.chosen_beta if beta is None else beta)
     return FoldedModel(fold_film(model, beta), record.classes, record.decoding, target, record.licence)
 

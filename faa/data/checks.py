@@ -39,9 +39,7 @@ def note_duplicates(source: Source, findings: Findings) -> None:
     parts = source.splits.values()
     labels, duplicates = (np.concatenate([getattr(part, name) for part in parts]) for name in ("labels", "duplicates"))
     if extra := len(labels) - len(np.unique(duplicates)):
-        note = (
-            f"{extra:,} image(s) are duplicates or near-duplicates of others. Splits that faa draws keep them together."
-        )
+        note = f"{extra:,} image(s) are near-duplicates of others. Splits that faa draws keep them together."
         sets, _ = np.unique(np.stack([duplicates, labels]), axis=1)
         if disputed := np.count_nonzero(np.bincount(sets) > 1):
             note += f" {disputed:,} set(s) of them have different labels, which `faa inspect` lists."

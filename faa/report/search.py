@@ -36,7 +36,7 @@ def findings(evidence: Evidence, context: SearchContext, classes: Sequence[str],
         remedy = "More or larger images" if context.is_pretrained else "--pretrained, more --epochs or more images"
         return [
             f"{opening} is not clearly better than chance on held-out images, so no operation can be judged.",
-            f"The policy has no sub-policies. {remedy} may help, and --always adds the flips that you know keep the labels.",
+            f"The policy has no sub-policies. {remedy} may help, and --always adds flips that you know are safe.",
         ]
     return [
         f"{opening} has an R² of {evidence.r2:.0f}% on held-out images, clearly above chance.",

@@ -84,7 +84,7 @@ def find_test_images(
     learned = learned | record.in_learned_groups(test)
     if learned.all():
         raise InputError(
-            f"The model has learned from all {len(test):,} of these images, their duplicates or their groups. Give others."
+            f"The model has learned from all {len(test):,} images, their duplicates or their groups. Give others."
         )
     not_listed = 0 if rows is None else len(record.hashes.left_out)
     return TestImages(test[~learned], int(learned.sum()) + not_listed, suspects[~learned])

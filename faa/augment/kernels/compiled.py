@@ -192,8 +192,9 @@ def _multiply_powers(images: Batch, ops: SampledOps, powers: NDArray[float32]) -
             for colour in range(3):
                 transmitted[colour, pixel] = of[colour, 0, r] * of[colour, 1, g] * of[colour, 2, b]
         values = image.ravel()
-        for pixel, share in enumerate(transmitted.ravel()):
-            values[pixel] = value_of(float32(256) * share - float32(1), values[pixel])
+        shares = transmitted.ravel()
+        for pixel in range(len(values)):
+            values[pixel] = value_of(float32(256) * shares[pixel] - float32(1), values[pixel])
 
 
 def gamma(images: Batch, ops: SampledOps, originals: Batch) -> None:
@@ -219,17 +220,26 @@ def noise(images: Batch, ops: SampledOps, originals: Batch) -> None:
 @jit
 def _add_grain(images: Batch, ops: SampledOps, pattern: NDArray[float32]) -> None:
     side = len(pattern)
-    grain = np.empty_like(images[0, 0], float32)
+    rows = np.empty_like(images[0, 0], float32)
+    grain = rows.ravel()
     for op in ops:
-        columns = (int(op["u"] * side) + np.arange(grain.shape[1])) % side
-        for y in range(len(grain)):
-            row = pattern[(int(op["v"] * side) + y) % side]
-            for x, column in enumerate(columns):
-                grain[y, x] = row[np.uint64(column)] * float32(255 * op["amount"])
+        for y in range(len(rows)):
+            _repeat(pattern[(int(op["v"] * side) + y) % side], int(op["u"] * side), rows[y])
+        deviation = float32(255 * op["amount"])
         for colour in range(images.shape[1]):
             values = images[op["image"], colour].ravel()
-            for pixel, added in enumerate(grain.ravel()):
-                values[pixel] = value_of(level_of(values[pixel]) + added, values[pixel])
+            for pixel in range(len(values)):
+                values[pixel] = value_of(level_of(values[pixel]) + grain[pixel] * deviation, values[pixel])
+
+
+@jit
+def _repeat(source: Values, start: int, target: Values) -> None:
+    """Fill `target` with `source` from `start` on, wrapping around."""
+    for offset in range(-start, len(target), len(source)):
+        part = target[max(offset, 0) : offset + len(source)]
+        rest = source[max(-offset, 0) :]
+        for x in range(len(part)):
+            part[x] = rest[x]
 
 
 @jit
