@@ -18,7 +18,7 @@ from pathlib import Path
 
 import pandas as pd
 import torch
-from yoto_table import ARMS, CASES
+from yoto_table import CASES
 
 HERE = Path(__file__).resolve().parent
 LIMIT = 520  # seconds, for one part
@@ -31,7 +31,7 @@ TIMED = {
 TINY = {
     "search": "--subset 200 --folds 1 --rounds 1 --trials 2 --top 1 --epochs 1 --width 4",
     "train": "--subset 200 --epochs 1 --width 4",
-    "case": "--size scaled --epochs 1 --width 4 --seeds 0",
+    "case": "--size scaled --epochs 1 --width 4",
 }
 PARTS = ("tests", *TIMED, *CASES)
 
@@ -70,7 +70,7 @@ def run_part(part: str, results: Path, folder: Path, rehearse: bool) -> bool:
     if part in TIMED:
         return time_command(part, results, rehearse)
     size = TINY["case"] if rehearse else "--size full"
-    options = ["--cases", part, "--arms", *ARMS, "--workers", "1", *size.split()]
+    options = ["--cases", part, "--arms", "YOTO", "post-hoc", "--seeds", "0", "--workers", "1", *size.split()]
     return finishes(HERE / "yoto_table.py", *options, "--results", results / "yoto_full.csv", folder=folder)
 
 

@@ -33,7 +33,7 @@ def draw_policy(axes: Axes) -> None:
     axes.tick_params(length=0, labeltop=True, labelbottom=False)
 
 
-def draw_dial(axes: Axes) -> None:
+def draw_betas(axes: Axes) -> None:
     rows = pd.read_csv(HERE / "results" / "yoto_scaled.csv").query("case == 'case1' and arm == 'YOTO, policy'")
     means = rows.groupby("setting")[["major", "all", "minor"]].mean()
     places = -np.log10(1 - means.index.to_numpy())
@@ -53,5 +53,5 @@ if __name__ == "__main__":
     figure = Figure(figsize=(10.5, 3.5), layout="constrained")
     left, right = figure.subplots(1, 2, width_ratios=[2, 1.1])
     draw_policy(left)
-    draw_dial(right)
+    draw_betas(right)
     figure.savefig(HERE.parent / "docs" / "overview.jpg", dpi=130, pil_kwargs={"quality": 90})

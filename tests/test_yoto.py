@@ -82,7 +82,7 @@ def test_the_beta_range_is_log_uniform_and_scaled_to_plus_and_minus_one():
 
 @pytest.mark.parametrize("counts", [(20, 200), (250, 5000), (1, 40)])
 def test_the_default_beta_range_spans_the_whole_change_in_weights_and_wastes_little(counts):
-    weights = class_weights(torch.tensor(counts), beta(*BetaRange.spanning(*counts).stops(9)))
+    weights = class_weights(torch.tensor(counts), beta(*BetaRange.spanning(*counts).grid(9)))
     share = (weights[:, 0] / weights[:, 1]).log() / math.log(counts[1] / counts[0])
     assert share[0] < 0.06
     assert share[-1] > 0.95

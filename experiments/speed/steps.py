@@ -1,4 +1,4 @@
-"""Training with a policy and YOTO, and scoring all along the dial, against the bare network."""
+"""Training with a policy and YOTO, and scoring over the β grid, against the bare network."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace

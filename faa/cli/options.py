@@ -24,6 +24,7 @@ def with_flags(settings: type[Settings]) -> Callable[[Command], Callable[..., No
             from faa.cli.terminal import TerminalProgress
 
             given = {name: value for name, value in flags.items() if value is not None}
+            settings(**given)  # fails on a bad flag before the command imports torch
             command(given | {"progress": TerminalProgress(began=context.obj)}, as_json)
 
         fields = {name: field for name, field in settings.model_fields.items() if PYTHON_ONLY not in field.metadata}

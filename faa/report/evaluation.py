@@ -13,7 +13,6 @@ def evaluation_plot(evaluation: Evaluation) -> Figure:
     figure = Figure(figsize=(11, 8.5), layout="constrained")
     for draw, axes in zip((_trade_off, _against_beta, _recalls, _confusion), figure.subplots(2, 2).flat, strict=True):
         draw(axes, evaluation)
-        axes.spines[["top", "right"]].set_visible(False)
     return figure
 
 

@@ -24,6 +24,8 @@ _PANELS_IN_A_ROW = 6
 def png(figure: Figure) -> bytes:
     buffer = io.BytesIO()
     use_fitting_fonts(figure)
+    for axes in figure.axes:
+        axes.spines[["top", "right"]].set_visible(False)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # which has been said once, with a remedy
         figure.savefig(buffer, format="png", dpi=110)
@@ -54,7 +56,6 @@ def history_plot(history: pd.DataFrame) -> Figure:
         axes.plot(history.epoch, values, ".-")
         axes.set(xlabel="Epoch", title=label)
         axes.locator_params("x", integer=True)
-        axes.spines[["top", "right"]].set_visible(False)
     return figure
 
 
@@ -73,7 +74,6 @@ def gains_plot(gains: pd.DataFrame) -> Figure:
         axes.plot(curve.index, curve["mean"], ".-" if has_magnitude else "-")
         axes.axhline(-gains.tolerance.mean(), color="C1", linestyle="--", linewidth=1)
         axes.set_title(op, fontsize="medium")
-        axes.spines[["top", "right"]].set_visible(False)
     for axes in panels[len(operations) :]:
         axes.set_visible(False)
     figure.supxlabel("Magnitude", fontsize="medium")
@@ -88,7 +88,6 @@ def trials_plot(trials: pd.DataFrame) -> Figure:
         axes.plot(study.trial + 1, study.score.cummin(), color="C0", alpha=0.5)
     axes.set(xlabel="Trial", title="Each study's best score so far (lower is better)")
     axes.locator_params("x", integer=True)
-    axes.spines[["top", "right"]].set_visible(False)
     return figure
 
 
@@ -107,6 +106,4 @@ def comparison_plot(comparison: Comparison) -> Figure:
     accuracies.set_yticks(range(len(comparison.arms)), [arm.name for arm in comparison.arms])
     accuracies.set(xlabel="Balanced test accuracy of each seed, %", ylim=(len(comparison.arms) - 0.5, -0.5))
     gains.set(xlabel="The policy's gain in points, with 95% interval")
-    for axes in (accuracies, gains):
-        axes.spines[["top", "right"]].set_visible(False)
     return figure

@@ -100,6 +100,5 @@ def policy_plot(augmentation: Augmentation, data: Data, seed: int) -> Figure:
     hard.set_xlim(0, max([1, *(use.largest or 0 for use in uses)]))
     for axes in (often, hard):
         axes.set_ylim(max(len(uses), 1) - 0.5, -0.5)
-        axes.spines[["top", "right"]].set_visible(False)
         axes.set_visible(bool(uses))
     return figure
