@@ -31,13 +31,13 @@ def weights(isolated):
 @pytest.fixture
 def passes(monkeypatch):
     """The sizes of the batches that go through a frozen network."""
-    sizes, of_pixels = [], Extractor.of_pixels
+    sizes, from_pixels = [], Extractor.from_pixels
 
     def counted(self, pixels):
         sizes.append(len(pixels))
-        return of_pixels(self, pixels)
+        return from_pixels(self, pixels)
 
-    monkeypatch.setattr(Extractor, "of_pixels", counted)
+    monkeypatch.setattr(Extractor, "from_pixels", counted)
     return sizes
 
 
