@@ -51,7 +51,7 @@ def test_the_drawn_test_split_is_the_same_at_every_size_and_keeps_copies_togethe
     data = load(root, heard)
     assert data.test.counts(2).tolist() == [8, 4]
     assert not set(data.train.hashes()) & set(data.test.hashes())
-    assert "20 image(s) are copies" in heard.text
+    assert "20 image(s) are near-duplicates" in heard.text
     larger = np.asarray(load(root, image_size=24).test.pixels)
     np.testing.assert_allclose(larger.mean((2, 3)), np.asarray(data.test.pixels).mean((2, 3)), atol=0.3)
 
