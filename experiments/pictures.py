@@ -1,5 +1,6 @@
 """The README's picture: a policy on the two photos that come with scikit-learn, and Case 1's accuracy along β.
 
+python experiments/yoto_table.py --size scaled --cases case1 --arms YOTO
 python experiments/pictures.py
 """
 
@@ -34,8 +35,8 @@ def draw_policy(axes: Axes) -> None:
 
 
 def draw_betas(axes: Axes) -> None:
-    rows = pd.read_csv(HERE / "results" / "yoto_scaled.csv").query("case == 'case1' and arm == 'YOTO, policy'")
-    means = rows.groupby("setting")[["major", "all", "minor"]].mean()
+    rows = pd.read_csv(HERE / "results" / "yoto_scaled.csv").query("case == 'case1' and arm == 'YOTO'")
+    means = rows.groupby("beta")[["major", "all", "minor"]].mean()
     places = -np.log10(1 - means.index.to_numpy())
     for column, label, colour in (
         ("major", "Common classes", "C0"),

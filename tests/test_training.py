@@ -91,14 +91,6 @@ def test_an_epoch_keeps_labels_with_their_images_and_pairs_the_order_across_poli
     assert not torch.equal(epoch("crop-flip", 1)[1], labels)
 
 
-def test_a_weighted_epoch_gives_each_image_its_due():
-    images = Images(np.zeros((120, 1, 1, 1), np.uint8), np.repeat([0, 1], [110, 10]))
-    rows = DeviceDataset(images, CPU, torch.tensor([1.0, 5.5], dtype=torch.float64)).shuffled(generator(0))
-    copies = rows.bincount(minlength=120)
-    assert (len(rows), set(copies[:110].tolist()), set(copies[110:].tolist())) == (120, {0, 1}, {4})
-    assert 10 < (rows[:60] >= 110).sum() < 30
-
-
 @pytest.mark.parametrize("shape", [(8, 72), (40, 10)])
 def test_orthogonalising_keeps_the_directions_and_evens_out_their_sizes(shape):
     left, _, right = torch.linalg.svd(torch.randn(shape), full_matrices=False)

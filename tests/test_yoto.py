@@ -199,15 +199,22 @@ def test_before_its_first_step_beta_already_moves_the_prior():
     torch.testing.assert_close(lead - lead[0], expected - expected[0], atol=0.1, rtol=0)
 
 
-@pytest.mark.parametrize(("value", "odds"), [(0, 31), (1, 0.25)])
-def test_oversampling_leaves_the_plain_end_plain_and_tilts_the_other(value, odds):
-    loss = BalancedLoss("offset", torch.tensor([310, 10]), oversampling=0.5)
-    drawn = loss.sampling_weights * loss.counts
-    assert drawn[0] / drawn[1] == pytest.approx(31 / 4)
+@pytest.mark.parametrize(("value", "odds"), [(0, 31), (1, 1)])
+def test_the_loss_is_least_at_the_plain_prior_for_beta_zero_and_at_equal_classes_for_one(value, odds):
+    loss = BalancedLoss("offset", torch.tensor([310, 10]), smoothing=0.1)
     best = loss.log_prior(beta(value)).requires_grad_()
-    loss(best, (drawn / drawn.sum()).float()[None], beta(value)).backward()
+    loss(best, (loss.counts / 320)[None], beta(value)).backward()
     assert best.grad.abs().max() < 1e-6
     assert (best[0, 0] - best[0, 1]).exp().item() == pytest.approx(odds, rel=1e-4)
+
+
+@pytest.mark.parametrize("options", [{"beta": 1}, {"yoto": True}])
+def test_at_beta_one_a_default_training_finds_all_classes_equally_likely_in_images_that_show_nothing(options):
+    images, labels = np.full((660, 8, 8, 3), 128, np.uint8), np.repeat([0, 1], [600, 60])
+    blank = {"train": (images, labels), "test": (images[:2] // 2, [0, 1])}
+    model = train_model(blank, "none", model="small", width=4, epochs=20, device="cpu", **options).model
+    probabilities = model(torch.full((1, 3, 8, 8), 128 / 255), 1).softmax(1)
+    assert probabilities[0].tolist() == pytest.approx([0.5, 0.5], abs=0.08)
 
 
 @pytest.mark.parametrize("loss", ["offset", "weights"])
@@ -267,7 +274,7 @@ def test_the_paper_preset_is_the_reference_recipe(tmp_path, heard):
     }
     assert expected.items() <= settings["recipe"].items()
     assert (settings["architecture"]["film"], settings["views"]) == ("blocks", ["Original"])
-    assert (settings["recipe"]["muon"], settings["recipe"]["oversampling"]) == (0, 0)
+    assert settings["recipe"]["muon"] == 0
     assert "on 32 images" in heard.text
 
 

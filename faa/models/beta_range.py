@@ -26,13 +26,9 @@ class BetaRange:
         """
         return cls(widest=min(_rounded(3 / fewest), 1), narrowest=_rounded(0.2 / most))
 
-    @property
-    def largest(self) -> float:
-        return 1 - self.narrowest
-
     def nearest(self, beta: float) -> float:
         """Clamp `beta` to the range."""
-        return min(max(beta, round(1 - self.widest, 12)), round(self.largest, 12))
+        return min(max(beta, round(1 - self.widest, 12)), round(1 - self.narrowest, 12))
 
     def condition(self, gap: Tensor) -> Tensor:
         """Scale log(1 − β) to [−1, 1], clamped at the ends of the range."""

@@ -26,25 +26,12 @@ _PIXELS_AT_ONCE_ON_A_GPU = 2**23
 class DeviceDataset:
     """Training images. Those that are held in memory move to a GPU once, and others batch by batch."""
 
-    def __init__(self, images: Images, device: torch.device, class_weights: Tensor | None = None) -> None:
+    def __init__(self, images: Images, device: torch.device) -> None:
         self.images = images
         self.device = device
         self._labels = torch.tensor(images.labels)
-        self._weights = None
-        if class_weights is not None and class_weights.min() < class_weights.max():
-            self._weights = class_weights[self._labels]
         movable = device.type != "cpu" and isinstance(images.pixels, np.ndarray)
         self._moved = images.uint8_tensors(device)[0] if movable else None
-
-    def shuffled(self, rng: torch.Generator) -> Tensor:
-        """Return an epoch's rows. With class weights, that is a systematic sample in proportion to them."""
-        count = len(self.images)
-        order = torch.randperm(count, generator=rng)
-        if self._weights is None:
-            return order
-        ends = self._weights[order].cumsum(0)
-        positions = (torch.randperm(count, generator=rng) + torch.rand(1, generator=rng).double()) / count
-        return order[torch.searchsorted(ends, positions * ends[-1])]
 
     def take(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         """Return images on the device, and their labels on the CPU, where a policy samples."""
@@ -88,7 +75,7 @@ def epoch_batches(
     count = len(dataset.images)
     share = min(stage.recipe.batch_size, count) // group.size
     whole_batches = count - count % (share * group.size)
-    order = dataset.shuffled(generators.layout)[:whole_batches]
+    order = torch.randperm(count, generator=generators.layout)[:whole_batches]
     if group.rank:  # all processes share the order, but not the crops
         generators = generators._replace(layout=generator(seed, stage.epoch, 2, group.rank))
     at_once = _PIXELS_AT_ONCE if dataset.device.type == "cpu" else _PIXELS_AT_ONCE_ON_A_GPU

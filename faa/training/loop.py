@@ -104,14 +104,11 @@ class Trainer:
         self.device = device
         self.group = group
         self.history: list[Epoch] = []
-        beta_range = architecture.beta_range
         counts = torch.from_numpy(images.counts(architecture.classes)).clamp(min=1)
-        loss = BalancedLoss(
-            form, counts, recipe.label_smoothing, recipe.oversampling, beta_range.largest if beta_range else beta
-        )
+        loss = BalancedLoss(form, counts, recipe.label_smoothing)
         with self._seeded(seed):
             self.model = moved_for_training(untrained(architecture, self.images, loss), device, architecture.image_size)
-        self.model.chosen_beta = None if beta_range else beta
+        self.model.chosen_beta = None if architecture.beta_range else beta
         self.model.views = augmentation.views
         self._whitening = whiten_stem(self.model, self.images) if recipe.whitens else None
         if recipe.fine_tunes:
@@ -123,7 +120,7 @@ class Trainer:
         self._loss = replace(loss, counts=counts.to(exact))
         self._beta = torch.tensor(beta, dtype=torch.float64, device=exact)
         with enough_memory():
-            self._dataset = DeviceDataset(self.images, device, loss.sampling_weights)
+            self._dataset = DeviceDataset(self.images, device)
         step = ForwardBackward(group.data_parallel(self.model), self._loss, self.optimisers, self._bfloat16)
         graphed = device.type == "cuda" and static and group.size == 1
         self._forward_backward = CudaGraphStep(step, device) if graphed else step

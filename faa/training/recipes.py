@@ -22,7 +22,6 @@ class Recipe:
     muon: float = 0  # if not 0, Muon moves the inner convolutions, at this multiple of the rate
     head_lr_scale: float = 1  # the last layer's, as a multiple of the rate
     label_smoothing: float = 0
-    oversampling: float = 0  # of rare classes; see `BalancedLoss`
     crop: Crop = "crop"
     whitens: bool = False  # the first layer learns as if its patches were whitened
     frozen: float = 0  # the share of a pretrained network's blocks that stay as they are, beside its stem
@@ -39,7 +38,7 @@ class Recipe:
         return self.frozen == 1
 
     def only_the_head(self) -> Self:
-        return replace(self, epochs=1, batch_size=1, frozen=1, oversampling=0)
+        return replace(self, epochs=1, batch_size=1, frozen=1)
 
     def lasting(self, epochs: int | None) -> Self:
         return replace(self, epochs=epochs or self.epochs)
@@ -85,7 +84,7 @@ SGD = Recipe(
     warm_up=0.2,
     label_smoothing=0.1,
 )
-FROM_SCRATCH = replace(SGD, learning_rate=0.04, warm_up=0.03, muon=1.25, oversampling=0.5, whitens=True)
+FROM_SCRATCH = replace(SGD, learning_rate=0.04, warm_up=0.03, muon=1.25, whitens=True)
 ADAMW = Recipe(
     optimiser="adamw",
     epochs=100,
@@ -95,7 +94,6 @@ ADAMW = Recipe(
     schedule="cosine",
     warm_up=0.25,
     label_smoothing=0.1,
-    oversampling=0.5,
 )
 FINE_TUNE = replace(
     ADAMW,

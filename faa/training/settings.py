@@ -191,8 +191,7 @@ class TrainingSettings(ModelSettings, RecallSettings):
         return TRAINING_PRESETS[self.preset]
 
     def recipe(self, images: int) -> Recipe:
-        recipe = self.applied_to(self.method.recipe) if self.method.recipe else super().recipe(images)
-        return recipe if self.loss == "offset" else replace(recipe, oversampling=0)
+        return self.applied_to(self.method.recipe) if self.method.recipe else super().recipe(images)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
