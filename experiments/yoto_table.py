@@ -98,10 +98,13 @@ def measure(name: str, arm: str, seed: int, is_scaled: bool, options: dict[str, 
         **size | options,
     )
     result = evaluate(train(settings), progress=progress)
-    sweep = {1: result.post_hoc[1]} if arm == "post-hoc" else result.sweep
-    names = {} if arm == "post-hoc" else {beta: setting for setting, beta in grid.items()}
-    for beta, scores in sweep.items():
-        yield {"case": name, "arm": arm, "seed": seed, "beta": beta, "setting": names.get(beta)} | in_percent(scores)
+    row = {"case": name, "arm": arm, "seed": seed}
+    if arm == "post-hoc":
+        yield row | {"beta": 0, "setting": None} | in_percent(result.post_hoc[1])
+        return
+    names = {beta: setting for setting, beta in grid.items()}
+    for beta, scores in result.sweep.items():
+        yield row | {"beta": beta, "setting": names.get(beta)} | in_percent(scores)
 
 
 def in_percent(scores: Scores) -> dict[str, float]:

@@ -235,8 +235,8 @@ def test_every_file_that_is_left_out_is_counted_whatever_its_name(heard):
     for name in ("scans/IM0001", "scans/1.2.840.113619.2", "scans/a.dcm", "cat/IM0002", "cat/Thumbs.db"):
         (root / name).write_bytes(bytes(128) + b"DICM")
     load(root, heard)
-    assert "4 file(s) are left out" in heard.text
-    assert "3 in scans (1.2.840.113619.2), 1 in cat" in heard.text
+    left_out = "4 file(s) are left out, since they are not images that faa reads"
+    assert f"{left_out}: 3 in scans (1.2.840.113619.2), 1 in cat" in heard.text
 
 
 def test_renamed_files_give_the_same_run():

@@ -143,10 +143,11 @@ class Program:
             return torch.from_numpy(_on_threads(groups, images.numpy()))
         is_plain = images.is_cpu and images.dtype == torch.float32 and not images.requires_grad
         # NumPy asks for huge pages, which makes a large copy several times faster.
-        result = torch.from_numpy(images.numpy().copy()) if is_plain else images.clone()
+        arrays = (images.numpy().copy(), images.numpy()) if is_plain else None
+        result = torch.from_numpy(arrays[0]) if arrays else images.clone()
         for operation, sampled in groups:
-            if is_plain and not operation.needs_8_bits:
-                operation.on_arrays(result.numpy(), sampled, images.numpy())
+            if arrays and not operation.needs_8_bits:
+                operation.on_arrays(arrays[0], sampled, arrays[1])
             else:
                 self._with_torch(operation, result, sampled, images)
         return result
@@ -191,9 +192,9 @@ class Program:
         rows, amount, u, v, partners = (
             torch.from_numpy(sampled[field].copy()) for field in ("image", "amount", "u", "v", "partner")
         )
-        draws = OpParameters(amount.float(), u, v, self.fill, partial(_pick, originals, partners))
+        params = OpParameters(amount.float(), u, v, self.fill, partial(_pick, originals, partners))
         rows = send(rows, images.device)
-        images[rows] = operation.on_tensors(images.index_select(0, rows), draws)
+        images[rows] = operation.on_tensors(images.index_select(0, rows), params)
 
 
 def _on_threads(groups: Groups, originals: Batch) -> Batch:

@@ -85,8 +85,8 @@ def _as_maps(layer: nn.Module, features: Tensor) -> Tensor:
 def _layer_at(depth: Depth, model: nn.Module, example: Tensor) -> nn.Module:
     """Return the middle or the last of the convolutions, the LayerNorms and the head, in the order in which they run.
 
-    In a transformer, a LayerNorm's input is the residual stream. A layer with a pooled input, as in squeeze-and-
-    excitation, gives way to the last spatial one before it.
+    In a transformer, a LayerNorm's input is the residual stream. A layer with a pooled input, as in
+    squeeze-and-excitation, gives way to the last spatial one before it.
     """
     called = list[nn.Module]()
     is_spatial = set[nn.Module]()

@@ -27,8 +27,8 @@ def build_optimisers(model: Classifier, recipe: Recipe, *, fused_sgd: bool, bflo
         {"params": in_heads, "lr_scale": recipe.head_lr_scale},
     ]
     if isinstance(model.film, HeadFilm):
-        lr = _HEAD_FILM_LR_SCALE * recipe.head_lr_scale
-        groups.append({"params": list(model.film.parameters()), "lr_scale": lr, "weight_decay": 0})
+        scale = _HEAD_FILM_LR_SCALE * recipe.head_lr_scale
+        groups.append({"params": list(model.film.parameters()), "lr_scale": scale, "weight_decay": 0})
     elif model.film:
         groups.append({"params": list(model.film.parameters()), "lr_scale": 1.0})
 

@@ -102,7 +102,8 @@ class Plan:
     def record(self) -> dict[str, Any]:
         architecture = self.architecture
         fields = dict(vars(architecture))
-        fields["dial"] = (beta_range := fields.pop("beta_range")) and asdict(beta_range)  # its released key
+        beta_range = fields.pop("beta_range")
+        fields["dial"] = beta_range and asdict(beta_range)  # its released key
         if callable(architecture.model):
             # We can't see whether a user's function has changed, so work done with one is never reused.
             fields["model"] = f"custom-{secrets.token_hex(4)}"

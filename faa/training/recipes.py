@@ -115,7 +115,7 @@ Overrides = Callable[[Recipe], Recipe]  # puts in what the user has asked for
 
 
 def _from_scratch(images: int, overrides: Overrides) -> Recipe:
-    """Size the recipe. A long run gets larger batches, and less weight decay so that its total stays the same."""
+    """Size the recipe. A long run gets larger batches, and less weight decay: in total, about the reference's."""
     seen = overrides(FROM_SCRATCH).epochs * images
     batch_size = next((size for size in (64, 128, 256) if seen / size <= _ENOUGH_STEPS), 512)
     recipe = overrides(replace(FROM_SCRATCH, batch_size=batch_size))

@@ -39,7 +39,7 @@ PHASH = np.dtype(
         ("spectrum", "i1", (len(FREQUENCIES), 2)),  # real and imaginary parts
     ]
 )
-PHashes = NDArray[Any]  # of dtype SIGNATURE
+PHashes = NDArray[Any]  # of dtype PHASH
 
 LUMA = (0.299, 0.587, 0.114)
 _AT_ONCE = 128
