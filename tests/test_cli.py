@@ -118,8 +118,18 @@ def test_long_work_says_so_in_its_first_minute(monkeypatch, capsys, later, warni
     assert warning in err if warning else "--less" not in err
 
 
-def test_help_needs_no_torch():
+@pytest.mark.parametrize(
+    ("command", "said"),
+    [
+        ("search --help", "--folds"),
+        ("search --dataset digits --folds 0", "--folds 0"),
+        ("search --dataset digits --exclude Invret", "did you mean Invert"),
+        ("search --dataset digits --trials 5", "Lower --top"),
+        ("train --dataset digits --pretrained --yoto --beta 1", "only one of them"),
+    ],
+)
+def test_help_and_errors_in_flags_need_no_torch(command, said):
     code = "import sys, atexit; atexit.register(lambda: print('torch' in sys.modules)); import faa.__main__"
-    out = subprocess.run([sys.executable, "-c", code, "search", "--help"], capture_output=True, text=True).stdout
-    assert "--folds" in out
-    assert out.endswith("False\n")
+    done = subprocess.run([sys.executable, "-c", code, *command.split()], capture_output=True, text=True)
+    assert said in done.stdout + done.stderr
+    assert done.stdout.endswith("False\n")

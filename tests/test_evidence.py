@@ -12,7 +12,7 @@ from torch.utils.data import TensorDataset
 from faa import InputError, search_policy
 from faa.augment.baselines import resolve
 from faa.augment.crop_names import choose_crop
-from faa.augment.operations import PAPER_OPERATIONS, SEARCHED_OPERATIONS
+from faa.augment.operation_names import PAPER_OPERATIONS, SEARCHED_OPERATIONS
 from faa.search.evidence import swapped_classes, z_above_chance
 from faa.seeds import generator
 from faa.training.batches import BatchStage, Generators

@@ -11,7 +11,8 @@ from PIL import Image, ImageEnhance, ImageFilter, ImageOps
 from torchvision.transforms.v2.functional import pil_to_tensor
 
 from faa import Policy, PolicyTransform, Step
-from faa.augment.operations import OPERATIONS, PAPER_OPERATIONS
+from faa.augment.operation_names import OPERATION_NAMES, PAPER_OPERATIONS
+from faa.augment.operations import OPERATIONS
 from faa.augment.program import Instruction, Program
 
 # The largest difference between our kernels and Pillow's, in levels of 255. Pillow truncates where we round.
@@ -36,6 +37,8 @@ def on_tensor(program, image, chance=None, by_torch=False):
 
 def test_the_operations_are_the_papers_sixteen_and_twelve_more():
     assert len(PAPER_OPERATIONS) == 16
+    assert list(PAPER_OPERATIONS) == [name for name, operation in OPERATIONS.items() if operation.from_level]
+    assert sorted(OPERATION_NAMES) == sorted(OPERATIONS)
     assert set(OPERATIONS) - set(PAPER_OPERATIONS) == {"FlipX", "FlipY", "Rotate90", "Zoom", *CAMERA}
 
 

@@ -10,7 +10,7 @@ from conftest import write_folder
 from torch import nn
 
 from faa import RunError, Step, load_policy, search_policy
-from faa.augment.operations import PAPER_OPERATIONS
+from faa.augment.operation_names import PAPER_OPERATIONS
 from faa.data.images import Images
 from faa.parallel.units import unwatched
 from faa.search.algorithm import run_study

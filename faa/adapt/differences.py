@@ -1,8 +1,8 @@
 """How a target's images differ from the training images, measured on their pixels."""
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy import stats
 
 from faa.augment.operations import OPERATIONS
 from faa.augment.policy import Policy, SubPolicy
@@ -50,7 +50,7 @@ def differences(train: Images, target: Images) -> dict[str, float]:
     found = {}
     for op, least in _NOTICEABLE.items():
         gap = float(theirs[op].mean() - ours[op].mean())
-        if abs(gap) >= least and stats.mannwhitneyu(ours[op], theirs[op]).pvalue < _CHANCE:
+        if abs(gap) >= least and scipy.stats.mannwhitneyu(ours[op], theirs[op]).pvalue < _CHANCE:
             found[op] = gap
     return found
 

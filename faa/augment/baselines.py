@@ -9,7 +9,7 @@ import numpy as np
 
 from faa.augment.crop_names import Crop
 from faa.augment.files import find_policy, load_policy
-from faa.augment.operations import PAPER_OPERATIONS
+from faa.augment.operation_names import PAPER_OPERATIONS
 from faa.augment.policy import SYMMETRIES, Policy, Step, SubPolicy
 from faa.augment.program import Instruction, Program
 from faa.augment.settings import PolicyLike

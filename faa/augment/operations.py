@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from difflib import get_close_matches
 from functools import partial
 from typing import Any, Literal
 
@@ -116,18 +115,3 @@ OPERATIONS = {
         Operation("Noise", batched.noise, compiled.noise, 0.1, version=2),
     )
 }
-PAPER_OPERATIONS = tuple(name for name, operation in OPERATIONS.items() if operation.from_level)
-# Symmetries are decided apart, SamplePairing does nothing to single images, and Scale is a Zoom for another camera.
-SEARCHED_OPERATIONS = tuple(
-    name for name in OPERATIONS if name not in ("FlipX", "FlipY", "Rotate90", "SamplePairing", "Scale")
-)
-
-
-def canonical_name(name: str) -> str:
-    """Return an operation's name as we spell it, given it in any letter case."""
-    names = {known.lower(): known for known in OPERATIONS}
-    if (lowered := name.strip().lower()) in names:
-        return names[lowered]
-    close = get_close_matches(lowered, names, n=1)
-    advice = f"did you mean {names[close[0]]}?" if close else f"choose from {', '.join(OPERATIONS)}"
-    raise ValueError(f"unknown operation {name!r}; {advice}")

@@ -7,7 +7,8 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validat
 
 from faa.augment.crop_names import Crop
 from faa.augment.kernels.parameters import Fill
-from faa.augment.operations import OPERATIONS, Sign, canonical_name
+from faa.augment.operation_names import canonical_name
+from faa.augment.operations import OPERATIONS, Sign
 from faa.augment.uses import uses_of
 from faa.notebook import render
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import PlainSerializer, PlainValidator
 
+from faa.augment.operation_names import canonical_name
 from faa.settings import PathLike, Settings
 
 if TYPE_CHECKING:
@@ -16,8 +17,6 @@ else:
 
 
 def _operation_names(names: Any) -> tuple[str, ...]:
-    from faa.augment.operations import canonical_name
-
     if names is None:
         return ()
     if not isinstance(names, Iterable):

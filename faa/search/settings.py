@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from faa.augment.operation_names import FLIPS_AND_TURNS, PAPER_OPERATIONS, SEARCHED_OPERATIONS
 from faa.augment.settings import AugmentSettings, OperationNames
 from faa.budget import BudgetSettings
 from faa.settings import Few, Length
@@ -100,18 +101,15 @@ class AlgorithmSettings(ModelSettings, AugmentSettings, BudgetSettings):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        from faa.augment.operations import PAPER_OPERATIONS, SEARCHED_OPERATIONS
-        from faa.augment.policy import SYMMETRIES
-
         if self.top > self.trials:
             raise ValueError(f"--top {self.top} can't keep more than the {self.trials} of --trials. Lower --top.")
         if set(self.exclude) >= set(PAPER_OPERATIONS if self.preset == "paper" else SEARCHED_OPERATIONS):
             raise ValueError("--exclude leaves no operation to search. Allow at least one.")
-        if others := sorted(set(self.always) - set(SYMMETRIES)):
-            raise ValueError(f"--always takes {', '.join(SYMMETRIES)}, and not {others[0]}.")
+        if others := sorted(set(self.always) - set(FLIPS_AND_TURNS)):
+            raise ValueError(f"--always takes {', '.join(FLIPS_AND_TURNS)}, and not {others[0]}.")
         if both := sorted(set(self.always) & set(self.exclude)):
             raise ValueError(f"{both[0]} is in both --always and --exclude. Keep it in one.")
-        if self.network.pretrained and any(getattr(self, name) is not None for name in RecipeSettings.model_fields):
+        if any(getattr(self, name) is not None for name in RecipeSettings.model_fields) and self.network.pretrained:
             raise ValueError(
                 "A search doesn't train a pretrained network, so it has no recipe. "
                 "Drop --epochs, --lr, --batch-size and --weight-decay."

@@ -6,7 +6,8 @@ from typing import Protocol
 
 import numpy as np
 
-from faa.augment.operations import OPERATIONS, PAPER_OPERATIONS, SEARCHED_OPERATIONS
+from faa.augment.operation_names import PAPER_OPERATIONS, SEARCHED_OPERATIONS
+from faa.augment.operations import OPERATIONS
 from faa.augment.policy import Step, SubPolicy
 from faa.data.images import Images
 from faa.search.settings import AlgorithmSettings

@@ -105,6 +105,8 @@ class ModelSettings(RecipeSettings):
 
     @model_validator(mode="after")
     def _fit_the_network(self) -> Self:
+        if not (self.model or self.weights or self.width or self.epochs == 0):
+            return self  # without importing torch, so that another flag's error comes at once
         if self.weights and Path(self.weights).is_dir():
             self._check_earlier_run()
         if self.epochs == 0 and not self.network.pretrained:
