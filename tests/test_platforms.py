@@ -37,7 +37,7 @@ def large_host(monkeypatch, tmp_path):
     monkeypatch.setattr("joblib.externals.loky.backend.context._cpu_count_cgroup", lambda count: count)
     monkeypatch.setattr(machine, "_CGROUP", tmp_path)
     monkeypatch.setattr(machine, "_OWN_CGROUP", tmp_path / "own")
-    assert local_workers(CPU, 1, 1) == 96
+    assert local_workers(CPU, 1) == 96
     return tmp_path
 
 
@@ -52,7 +52,7 @@ def test_workers_torch_and_onnxruntime_get_the_cores_that_were_granted(large_hos
     monkeypatch.setattr(torch, "set_num_threads", threads.append)
     monkeypatch.setattr("onnxruntime.InferenceSession", lambda model, options, providers: options)
     pick_device("cpu")
-    assert (local_workers(CPU, 1, 1), threads[-1], onnx_session(b"").intra_op_num_threads) == (2, 2, 2)
+    assert (local_workers(CPU, 1), threads[-1], onnx_session(b"").intra_op_num_threads) == (2, 2, 2)
 
 
 @pytest.mark.parametrize(
@@ -67,7 +67,7 @@ def test_workers_fit_into_the_memory_that_was_granted(large_host, monkeypatch, l
     else:
         (large_host / limit).parent.mkdir(exist_ok=True)
         (large_host / limit).write_text(f"{2**32}\n")
-    assert local_workers(CPU, 1, 1) == 3
+    assert local_workers(CPU, 1) == 3
 
 
 def test_a_kernel_is_compiled_again_when_another_file_that_it_uses_changes():

@@ -17,7 +17,7 @@ import torch
 from conftest import write_folder
 
 from faa import load_policy, search_policy
-from faa.parallel.cluster import tune_environment
+from faa.parallel.cluster import _gpu_share, tune_environment
 from faa.parallel.pool import local_workers
 
 SEARCH = {"folds": 2, "rounds": 2, "trials": 150, "top": 2, "epochs": 4, "width": 8, "slice": 32, "device": "cpu"}
@@ -94,7 +94,7 @@ def unit(folder, job, advance):
 for job in ("raising", "dying"):
     try:
         with open_pool(WorkerSettings(workers=2), "cpu", 2) as pool:
-            pool.run(unit, Path.cwd(), {0: "endless", 1: job}, print, lambda amount: None)
+            pool.run(unit, Path.cwd(), {0: job, 1: "endless"}, print, lambda amount: None)
     except RunError as error:
         print(error)
 assert not sys.modules["ray"].is_initialized()
@@ -115,7 +115,8 @@ from faa.parallel.pool import open_pool
 
 def kill_its_worker(key, pid):
     print(key, file=sys.__stdout__)
-    os.kill(pid, signal.SIGKILL)
+    if pid != os.getpid():
+        os.kill(pid, signal.SIGKILL)
 
 def unit(shared, job, advance):
     return os.getpid()
@@ -124,7 +125,7 @@ with open_pool(WorkerSettings(workers=2), "cpu", 2) as pool:
     pids = set()
     for stage in range(4):
         pool.run(unit, None, {0: 0, 1: 1}, lambda key, pid: pids.add(pid), print)
-    assert len(pids) <= 2
+    assert len(pids) == 2 and os.getpid() in pids
     pool.run(unit, None, dict.fromkeys(range(3)), kill_its_worker, print)
 """
 
@@ -245,7 +246,7 @@ pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
 with subprocess.Popen([sys.executable, "-c", sys.argv[1]], env=environment, **pipes) as head:
     from faa.parallel.cluster import joined
 
-    with joined(WorkerSettings(ray_address=head.stdout.readline().strip()), "cpu", 4, 1) as capacity:
+    with joined(WorkerSettings(ray_address=head.stdout.readline().strip()), "cpu", 4) as capacity:
         print(capacity.workers)
 """
 HEAD = """
@@ -308,9 +309,11 @@ def test_one_worker_needs_no_ray():
     assert python(f"{code}; print('ray' in sys.modules)") == "False\n"
 
 
-@pytest.mark.parametrize(("gpus", "sharing", "workers"), [(2, 1, 2), (2, 4, 8), (8, 4, 16)])
-def test_all_gpus_are_used_and_small_units_share_them(monkeypatch, gpus, sharing, workers):
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
+def test_a_gpu_has_one_worker_by_default(monkeypatch):
     monkeypatch.setattr("faa.parallel.pool.usable_cores", lambda: 16)
-    monkeypatch.setattr("faa.parallel.pool.usable_memory", lambda: 2**36)
-    assert local_workers(torch.device("cuda"), 1, sharing) == workers
+    assert local_workers(torch.device("cuda"), 1) == 1
+
+
+@pytest.mark.parametrize(("workers", "gpus", "share"), [(2, 2, 1), (8, 2, 0.25), (3, 2, 0.5), (1, 4, 1), (0, 0, 1)])
+def test_more_workers_than_gpus_share_them(workers, gpus, share):
+    assert _gpu_share(workers, gpus) == share

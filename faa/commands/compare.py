@@ -85,7 +85,7 @@ class Benchmark:
             total = len(missing) * self.plan.recipe.images_seen(len(self.data.train))
             advice = "Lower --epochs, --seeds or --subset. If you stop, finished trainings are kept."
             with (
-                open_pool(settings, settings.device, len(missing), settings.network.per_gpu, self.run.path) as pool,
+                open_pool(settings, settings.device, len(missing), self.run.path) as pool,
                 progress.stage(f"{len(missing)} training(s)", total, advice=advice) as advance,
             ):
                 shared = _Shared(

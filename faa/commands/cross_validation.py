@@ -68,7 +68,7 @@ def out_of_fold_logits(
     if missing:
         total = sum(plan.recipe.images_seen(int(np.sum(parts.folds != fold))) for fold in missing.values())
         with (
-            open_pool(settings, settings.device, len(missing), settings.network.per_gpu, folder) as pool,
+            open_pool(settings, settings.device, len(missing), folder) as pool,
             progress.stage(f"Cross-validating in {len(files)} folds", total, advice=_ADVICE) as advance,
         ):
             shared = _Shared(

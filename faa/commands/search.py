@@ -115,7 +115,7 @@ def _find(settings: SearchSettings, loaded: Loaded, plan: Plan, folder: Path, be
     settings = _with_workers(settings, budget)
     algorithm = settings.narrowed_to(AlgorithmSettings)
     units = settings.folds * settings.rounds
-    with open_pool(settings, settings.device, units, settings.network.per_gpu, folder) as pool:
+    with open_pool(settings, settings.device, units, folder) as pool:
         context = SearchContext(
             pool.shareable(in_clusters(data.train, settings.ignore_copies)), plan, algorithm, pool.device
         )

@@ -77,7 +77,7 @@ def train(settings: TrainSettings) -> TrainResult:
     if group.size > 1 and budget:
         raise InputError("--time-budget doesn't work under torchrun. Pass --epochs.")
     if group.size > 1 and settings.folds:
-        raise InputError("--folds gives each GPU a fold of its own. Start it without torchrun.")
+        raise InputError("--folds doesn't work under torchrun. Start it alone, with --workers for your GPUs.")
     check_run_folder(settings.run)
     augmentation = _augmentation(settings)
     dataset = settings.dataset

@@ -52,7 +52,6 @@ class Network:
     pooling: Pooling = "average"
     bfloat16_from: int | None = 24  # pixels. On tiny feature maps, oneDNN leaves garbage in a 3×3 gradient
     static: bool = True  # every step runs the same operations on the same weights, as CUDA graphs and fused SGD need
-    per_gpu: int = 1  # trainings that may share one
 
 
 def _ours(name: str, module: Callable[[Shape], nn.Module], **facts: Any) -> Network:
@@ -74,7 +73,7 @@ def _small(shape: Shape) -> nn.Module:
 NETWORKS = {
     network.name: network
     for network in (
-        _ours("small", _small, width=32, per_gpu=4),
+        _ours("small", _small, width=32),
         _ours("resnet18", _sized(resnet18), width=64),
         _ours("resnet32", _sized(resnet32), width=16),
         _ours("wrn-40-2", _sized(WideResNet, depth=40), width=32, recipe="paper"),

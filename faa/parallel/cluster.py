@@ -167,12 +167,16 @@ def local(workers: int, threads: int, device: torch.device) -> Iterator[Capacity
             import ray
 
             ray.init(address="local", num_cpus=workers * threads, num_gpus=gpus, **NODE, **_QUIET)
-        gpu_share = 1 / math.ceil(workers / gpus) if gpus else 0
-        yield Capacity(workers, device, threads, gpu_share, is_private)
+        yield Capacity(workers, device, threads, _gpu_share(workers, gpus) if gpus else 0, is_private)
+
+
+def _gpu_share(workers: int, gpus: int) -> float:
+    """Return each worker's share of a GPU."""
+    return 1 / math.ceil(workers / gpus) if workers > gpus > 0 else 1
 
 
 @contextmanager
-def joined(settings: WorkerSettings, device: str, units: int, per_gpu: int) -> Iterator[Capacity]:
+def joined(settings: WorkerSettings, device: str, units: int) -> Iterator[Capacity]:
     """Join a running cluster. Units go to its GPUs if it has any, whatever this node has."""
     import ray
 
@@ -184,9 +188,11 @@ def joined(settings: WorkerSettings, device: str, units: int, per_gpu: int) -> I
         if device not in ("auto", "cpu", "cuda"):
             raise InputError(f"--device {device}: on a cluster, choose from auto, cpu and cuda.")
         on_gpus = device == "cuda" or (device == "auto" and "GPU" in total)
-        slots = min(total.get("CPU", 0) // settings.threads, total.get("GPU", 0) * per_gpu if on_gpus else units)
+        gpus = int(total.get("GPU", 0))
+        slots = min(total.get("CPU", 0) // settings.threads, gpus if on_gpus else units)
         workers = min(settings.workers or int(slots), units)
-        capacity = Capacity(workers, torch.device("cuda" if on_gpus else "cpu"), settings.threads, on_gpus / per_gpu)
+        gpu_share = _gpu_share(workers, gpus) if on_gpus else 0
+        capacity = Capacity(workers, torch.device("cuda" if on_gpus else "cpu"), settings.threads, gpu_share)
         if not capacity.has_room():
             raise InputError(
                 f"No node of the cluster has {settings.threads} CPU(s){' and a GPU' if on_gpus else ''}. "

@@ -54,38 +54,35 @@ def check_device(settings: WorkerSettings, name: str) -> None:
 
 
 @contextmanager
-def open_pool(
-    settings: WorkerSettings, device: str, units: int, per_gpu: int = 1, folder: Path | None = None
-) -> Iterator[Pool]:
+def open_pool(settings: WorkerSettings, device: str, units: int, folder: Path | None = None) -> Iterator[Pool]:
     """`units` is the most jobs that will be given at once. What Tune's loggers write is kept in `folder`.
 
     With one local worker and no callbacks, Ray is not even imported.
     """
+    takes_part = False
     if not settings.ray_address:
         here = pick_device(device)
-        workers = min(settings.workers or local_workers(here, settings.threads, per_gpu), units)
+        workers = min(settings.workers or local_workers(here, settings.threads), units)
         if workers == 1 and not settings.callbacks:
             yield _InProcess(here, settings.threads)
             return
+        takes_part = here.type == "cpu" and not settings.callbacks  # which would miss the units that Tune doesn't run
     from faa.parallel import cluster
 
     if settings.ray_address:
-        started = cluster.joined(settings, device, units, per_gpu)
+        started = cluster.joined(settings, device, units)
     else:
-        started = cluster.local(workers, settings.threads, here)
+        started = cluster.local(workers - takes_part, settings.threads, here)
     # Ray prints its complaints where our result belongs.
     with redirect_stdout(sys.stderr), cluster.tune_environment(), started as capacity:
         from faa.parallel.tune import TunePool  # only now that Ray is confined
 
-        with TunePool(capacity, settings.callbacks, folder) as pool:
+        with TunePool(capacity, settings.callbacks, folder, takes_part) as pool:
             yield pool
 
 
-def local_workers(device: torch.device, threads: int, per_gpu: int) -> int:
-    affordable = max(min(usable_cores() // threads, usable_memory() // _WORKER_MEMORY - 1), 1)  # less one for us
-    if device.type == "cpu":
-        return affordable
-    if device.type != "cuda" or device.index is not None:
+def local_workers(device: torch.device, threads: int) -> int:
+    """Return the default number of workers: as many as the cores and the memory allow, but one on a GPU."""
+    if device.type != "cpu":
         return 1
-    gpus = torch.cuda.device_count()
-    return gpus * max(min(per_gpu, affordable // gpus), 1)
+    return max(min(usable_cores() // threads, usable_memory() // _WORKER_MEMORY - 1), 1)  # less one for the data

@@ -20,7 +20,7 @@ class WorkerSettings(Settings):
     panel = "Run"
 
     workers: Annotated[Few | None, NOT_IDENTITY] = None
-    """Parallel workers; 1 needs no Ray. By default one for each core or GPU."""
+    """Parallel workers; 1 needs no Ray. By default one for each core, and one on a GPU."""
     threads: Few = 1
     """CPU threads of each worker, which can change rounding."""
     ray_address: Annotated[Annotated[str, AfterValidator(_check_address)] | None, NOT_IDENTITY] = None

@@ -9,7 +9,9 @@ import os
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import count
 from pathlib import Path
 from queue import Empty
@@ -25,19 +27,24 @@ from faa.errors import RunError
 from faa.parallel.cluster import Capacity
 from faa.parallel.trainable import UnitTrainable, Update
 from faa.parallel.tune_hooks import DeliverResults, Exchange, KeepLogs, StopWhenNeeded, UnitSearcher
-from faa.parallel.units import Receiver, Unit, drop
+from faa.parallel.units import Receiver, Unit, drop, run_unit
 from faa.progress import Advance
 
 _PATIENCE = 180  # seconds for which a cluster may have no node that fits a unit
 
 
 class TunePool:
-    def __init__(self, capacity: Capacity, callbacks: Sequence[Any], folder: Path | None) -> None:
-        self.workers = capacity.workers
+    """Tune's workers and, if it `takes_part`, this process, which has paid for torch's imports and memory already."""
+
+    def __init__(
+        self, capacity: Capacity, callbacks: Sequence[Any], folder: Path | None, takes_part: bool = False
+    ) -> None:
+        self.workers = capacity.workers + takes_part
+        self._takes_part = takes_part
         self.device = capacity.device
         self._capacity = capacity
         self._exchange = Exchange()
-        self._callbacks = [DeliverResults(self._exchange, self.workers), *callbacks]
+        self._callbacks = [DeliverResults(self._exchange, capacity.workers), *callbacks]
         if callbacks and folder:
             self._callbacks.append(KeepLogs(folder.absolute() / "tune"))
         self._numbers = count()
@@ -65,17 +72,16 @@ class TunePool:
         advance: Advance,
         noted: Receiver = drop,
     ) -> None:
-        shared = ray.put(shared)
-        unfinished = {}
-        for key, job in jobs.items():
-            number = next(self._numbers)
-            unfinished[number] = key
-            config = {"number": number, "name": _name(unit, key)}
-            self._exchange.waiting.append(config | {"job": ray.put((unit, shared, job, self._capacity.threads))})
+        threads = self._capacity.threads
+        stored = ray.put(shared)
+        unfinished = {next(self._numbers): key for key in jobs}
+        for number, key in unfinished.items():
+            job = ray.put((unit, stored, jobs[key], threads))
+            self._exchange.waiting.append({"number": number, "name": _name(unit, key), "job": job})
         if jobs and self._tuner.ident is None:
             self._tuner.start()
-        while unfinished:
-            number, update = self._next_update()
+
+        def deliver(number: int, update: Update) -> None:
             for amount, note in update.reports:
                 if note is not None:
                     noted(unfinished[number], note)
@@ -84,6 +90,28 @@ class TunePool:
                 raise RunError(f"A worker failed: {update.failure}")
             if update.finished:
                 finished(unfinished.pop(number), update.result)
+
+        def report(number: int, amount: float, note: Any = None, **metrics: float) -> None:
+            deliver(number, Update([(amount, note)]))
+            while not self._exchange.events.empty():
+                deliver(*self._next_update())
+
+        while unfinished:
+            if (own := self._take_a_unit(len(unfinished))) is None:
+                deliver(*self._next_update())
+            else:
+                result = run_unit(unit, shared, jobs[unfinished[own]], partial(report, own), threads)
+                finished(unfinished.pop(own), result)
+
+    def _take_a_unit(self, unfinished: int) -> int | None:
+        """Take the last waiting unit for this process, if that leaves one for each of Tune's workers.
+
+        Tune would let an idle worker go. And a unit that has killed its worker waits first, so it never comes here.
+        """
+        if self._takes_part and unfinished > self._capacity.workers:
+            with suppress(IndexError):  # Tune's thread has taken it
+                return self._exchange.waiting.pop()["number"]
+        return None
 
     def _next_update(self) -> tuple[int, Update]:
         had_room = time.monotonic()
@@ -102,7 +130,7 @@ class TunePool:
             return number, event
 
     def _fit(self) -> None:
-        os.environ["TUNE_MAX_PENDING_TRIALS_PG"] = str(self.workers)  # see `cluster.tune_environment`
+        os.environ["TUNE_MAX_PENDING_TRIALS_PG"] = str(self._capacity.workers)  # see `cluster.tune_environment`
         logger = logging.getLogger("ray.tune")
         level = logger.level
         logger.setLevel(logging.CRITICAL)  # it prints a traceback for every worker that it then replaces
@@ -118,7 +146,7 @@ class TunePool:
         return tune.Tuner(
             tune.with_resources(UnitTrainable, self._capacity.needs),
             tune_config=tune.TuneConfig(
-                search_alg=UnitSearcher(self._exchange, self.workers),
+                search_alg=UnitSearcher(self._exchange, self._capacity.workers),
                 num_samples=-1,
                 reuse_actors=True,
                 trial_name_creator=lambda trial: trial.config["name"],

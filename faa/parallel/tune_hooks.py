@@ -42,10 +42,14 @@ class UnitSearcher(Searcher):
     def suggest(self, trial_id: str) -> dict[str, Any] | str | None:
         if self._exchange.closed or self._exchange.failed:
             return Searcher.FINISHED
-        if not self._exchange.waiting or len(self._live) >= self._workers:
+        if len(self._live) >= self._workers:
+            return None
+        try:
+            config = self._exchange.waiting.popleft()
+        except IndexError:
             return None
         self._live.add(trial_id)
-        return self._exchange.waiting.popleft()
+        return config
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         self._live.discard(trial_id)

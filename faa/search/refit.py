@@ -81,8 +81,10 @@ class Refit:
         inputs = self._standardised(examples.features).mul_(self._train_weights)
         targets = self._train_weights * ((examples.targets - self.mean_target) / self._spread)
         if len(inputs) > inputs.shape[1]:
-            return self._held_out @ _solve(inputs.T @ inputs, penalty, inputs.T @ targets)
-        return self._held_out @ (inputs.T @ _solve(inputs @ inputs.T, penalty, targets))  # the smaller, dual system
+            weights = _solve(inputs.T @ inputs, penalty, inputs.T @ targets).T
+        else:  # the smaller, dual system
+            weights = _solve(inputs @ inputs.T, penalty, targets).T @ inputs
+        return (weights @ self._held_out.T).T  # with the few classes as rows, MKL is several times faster
 
 
 def _solve(gram: Tensor, penalty: float, targets: Tensor) -> Tensor:
