@@ -3,7 +3,7 @@
     pip install -e '.[benchmarks]'
     python experiments/speed
 
-Needs a clone with its history, cifar10 in $FAA_DATA, Linux, and a quiet machine. It takes 45 minutes on two cores.
+Needs a clone with its history, Linux, and a quiet machine; and cifar10, clothing and camvid in $FAA_DATA.
 """
 
 import argparse
@@ -22,21 +22,21 @@ import scaling
 import steps
 import targets
 import torch
-import trials
 
 from faa.devices import has_fast_bfloat16
 
 PARTS = {
     "search": commands.search_rows,
-    "trial": trials.rows,
+    "pretrained": commands.pretrained_rows,
     "compare": commands.compare_rows,
     "eval": commands.eval_rows,
     "network": steps.rows,
     "policy": peers.rows,
     "targets": targets.rows,
     "predict": photos.rows,
-    "import": commands.start_rows,
+    "start": commands.start_rows,
     "scaling": scaling.rows,
+    "scaling-photos": scaling.photo_rows,
 }
 LIBRARIES = ("torch", "torchvision", "numba", "pillow", "timm", "kornia", "albumentations")
 
@@ -53,9 +53,9 @@ def main() -> None:
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     parts = parser.parse_args().parts
     if "FAA_DATA" not in os.environ:
-        sys.exit("Set FAA_DATA to the folder that holds cifar10.")
+        sys.exit("Set FAA_DATA to the folder that holds the data sets.")
     os.environ["FAA_DATA"] = str(Path(os.environ["FAA_DATA"]).resolve())
-    print(f"{machine()}\n\n| Work | Version 0.2.0 | Now |\n|---|---|---|")
+    print(f"{machine()}\n\n| Work | Measured |\n|---|---|")
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         os.environ["FAA_CACHE"] = str(Path(folder, "cache"))
         for part in parts:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import psutil
 
-RELEASE = "8ac9bbd"
+RELEASE = "c1211b7"
 _REPOSITORY = Path(__file__).resolve().parents[2]
 
 

@@ -1,18 +1,14 @@
 """Applying a policy on one thread, beside the libraries that offer AutoAugment."""
 
-import json
 import os
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import kornia
 import numpy as np
 import timm.data
 import torch
-from checkouts import both
 from PIL import Image
 from stopwatch import Ratio, Row, cifar, race
 from torchvision.transforms import v2
@@ -68,19 +64,19 @@ def each(transform: Callable[[Any], Any], inputs: Sequence[Any]) -> None:
         transform(item)
 
 
-def compared(inputs: Sequence[Any], count: int, peers: Peers) -> list[str]:
-    """Our lead on each peer with AutoAugment's policy, and on the first with our shipped one, which warps more."""
+def compared(work: str, inputs: Sequence[Any], peers: Peers) -> Iterator[Row]:
+    """Our lead on each peer with AutoAugment's policy, and on torchvision with our shipped one, which does more."""
     rivals = peers | {"shipped": (PolicyTransform("cifar10"), inputs), "same": (PolicyTransform(AUTOAUGMENT), inputs)}
     seconds = race({name: partial(each, *rival) for name, rival in rivals.items()})
-    first, *others = peers
-    same, shipped = (Ratio.from_rounds(seconds[first], seconds[name]) for name in ("same", "shipped"))
-    return [
-        f"{same:.1f}; shipped policy {shipped.median:.1f}×",
-        ", ".join(f"{Ratio.from_rounds(seconds[name], seconds['same']).median:.1f}× {name}" for name in others),
-    ]
+    leads = (f"{Ratio.from_rounds(seconds[name], seconds['same']).median:.1f}× {name}" for name in peers)
+    yield Row(f"AutoAugment on {work}", ", ".join(leads))
+    yield Row("The shipped policy", f"{Ratio.from_rounds(seconds['torchvision'], seconds['shipped']):.1f} torchvision")
+    seconds = race({name: partial(each, *rivals[name]) for name in ("torchvision", "shipped")}, threads=None)
+    yield Row("The same, with all cores", f"{Ratio.from_rounds(seconds['torchvision'], seconds['shipped']):.1f}")
 
 
-def measured(thumbnails: torch.Tensor) -> Iterator[tuple[str, list[str]]]:
+def rows() -> Iterator[Row]:
+    thumbnails = torch.tensor(np.asarray(cifar(16 * BATCH).pixels))
     torch.manual_seed(0)
     timms = timm.data.auto_augment_transform("original", {})
     albumentations = albumentations_autoaugment()
@@ -95,24 +91,11 @@ def measured(thumbnails: torch.Tensor) -> Iterator[tuple[str, list[str]]]:
             "kornia": (kornias, floats),
             "albumentations": (albumentations, [np.asarray(picture) for picture in pictures]),
         }
-        yield f"A policy on uint8 batches, {side} px", compared(levels.split(BATCH), count, peers)
+        yield from compared(f"uint8 batches, {side} px", levels.split(BATCH), peers)
         if side == 32:
-            yield f"A policy on float batches, {side} px", compared(floats, count, peers)
+            yield from compared(f"float batches, {side} px", floats, peers)
         peers = on_pillow | {
             "kornia": (lambda image: to_pil_image(kornias(pil_to_tensor(image)[None] / 255)[0]), pictures),
             "albumentations": (lambda image: Image.fromarray(albumentations(np.asarray(image))), pictures),
         }
-        yield f"A policy on single PIL images, {side} px", compared(pictures, count, peers)
-
-
-def rows() -> Iterator[Row]:
-    file = Path("thumbnails.npy").absolute()
-    np.save(file, np.asarray(cifar(16 * BATCH).pixels))
-    before, now = (json.loads(checkout.python(__file__, str(file)).output) for checkout in both())
-    for work, leads in now.items():
-        yield Row(f"{work}, against torchvision", before[work][0], leads[0])
-        yield Row("Against the others", "", leads[1])
-
-
-if __name__ == "__main__":
-    print(json.dumps(dict(measured(torch.from_numpy(np.load(sys.argv[1]))))))
+        yield from compared(f"single PIL images, {side} px", pictures, peers)

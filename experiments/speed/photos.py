@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import timm
 import torch
-from checkouts import Checkout, Cost, both, current
+from checkouts import Cost, current
 from PIL import Image
 from stopwatch import Row, cifar
 
@@ -52,7 +52,8 @@ def _for_all(on_few: Callable[[], object]) -> float:
     return (time.perf_counter() - began) * PHOTOS / _FEW
 
 
-def _predict(checkout: Checkout, folder: Path) -> Cost:
+def _predict(folder: Path) -> Cost:
+    checkout = current()
     if not (checkout.folder / "photos").exists():
         model = f"--model {_NETWORK} --image-size {_SIDE} --epochs 1"
         checkout.faa(f"train --dataset digits --subset 40 --policy crop {model} --device cpu --run photos")
@@ -62,8 +63,8 @@ def _predict(checkout: Checkout, folder: Path) -> Cost:
 @torch.no_grad()
 def rows() -> Iterator[Row]:
     files = _write_photos()
-    before, now = (_predict(each, files[0].parents[1]) for each in both())
-    few = _predict(current(), files[0].parent)
+    cost = _predict(files[0].parents[1])
+    few = _predict(files[0].parent)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as threads:
 
         def decode(draft: bool) -> None:
@@ -72,9 +73,5 @@ def rows() -> Iterator[Row]:
         whole, reduced = (_for_all(partial(decode, draft)) for draft in (False, True))
     network = timm.create_model(_NETWORK).to(memory_format=torch.channels_last).eval()
     bare = _for_all(lambda: [network(batch) for batch in torch.rand(_FEW, 3, _SIDE, _SIDE).split(10)])
-    yield Row(
-        f"`faa predict`, {PHOTOS:,} photos of 12 megapixels", str(before), f"{now}; {few.gigabytes:.1f} GB for {_FEW}"
-    )
-    yield Row(
-        "Bare: decoding; at a quarter of the side; the network", "", f"{whole:.0f} s; {reduced:.0f} s; {bare:.0f} s"
-    )
+    yield Row(f"`faa predict`, {PHOTOS:,} photos of 12 megapixels", f"{cost}; {few.gigabytes:.1f} GB for {_FEW}")
+    yield Row("Bare: decoding; at a quarter of the side; the network", f"{whole:.0f} s; {reduced:.0f} s; {bare:.0f} s")

@@ -52,8 +52,8 @@ def rows() -> Iterator[Row]:
         seconds = race({"ours": trainer.run_epoch, "bare": bare_epoch(plain, images)}, rounds=25, threads=None)
         ratio = Ratio.from_rounds(seconds["bare"], seconds["ours"])
         measured = f"{ratio:.0%} of the bare step: {len(images) / np.median(seconds['ours']):,.0f} images/s"
-        yield Row(f"Training ResNet18 at width {width}, with a policy and YOTO", "", measured)
+        yield Row(f"Training ResNet18 at width {width}, with a policy and YOTO", measured)
 
     sweep = partial(raw_logits, trainer.model, images)
     seconds = race({"nine": partial(sweep, BetaRange().grid()), "one": partial(sweep, [0.99])}, threads=None)
-    yield Row("Scoring at nine values of β", "", f"{Ratio.from_rounds(seconds['nine'], seconds['one']):.2f} one pass")
+    yield Row("Scoring at nine values of β", f"{Ratio.from_rounds(seconds['nine'], seconds['one']):.2f} one pass")

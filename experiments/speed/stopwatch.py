@@ -2,19 +2,20 @@
 
 import time
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
-if TYPE_CHECKING:
-    from faa.data.images import Images
+from faa.data.images import Images
+from faa.data.loading import load_data
+from faa.data.settings import DataSettings
+from faa.progress import Progress
 
 
 class Row(NamedTuple):
     work: str
-    release: str
-    now: str
+    measured: str
 
 
 class Ratio(NamedTuple):
@@ -34,10 +35,6 @@ class Ratio(NamedTuple):
 
 
 def cifar(count: int) -> Images:
-    from faa.data.loading import load_data  # not at the top, since the release imports this file too
-    from faa.data.settings import DataSettings
-    from faa.progress import Progress
-
     return load_data("cifar10", DataSettings(subset=count), Progress()).train.loaded()
 
 

@@ -78,4 +78,4 @@ def rows() -> Iterator[Row]:
             ("to_albumentations", "albumentations"),
         ):
             work = f"An image of {side} px with its mask and eight boxes: `{ours}` against {theirs}"
-            yield Row(work, "", f"{Ratio.from_rounds(seconds[theirs], seconds[ours]):.1f}")
+            yield Row(work, f"{Ratio.from_rounds(seconds[theirs], seconds[ours]):.1f}")
