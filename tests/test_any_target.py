@@ -21,7 +21,7 @@ from faa.commands.show import show_policy
 from faa.data.targets import Boxes, Masks
 from faa.models.classifier import save_weights
 from faa.models.trained import Trained
-from faa.report.policy import before_and_after
+from faa.report.policy import before_and_after, policy_plot
 from faa.search.features import Features
 
 SHORT = {"trials": 6, "top": 2}
@@ -235,3 +235,5 @@ def test_overlays_move_with_the_image(dataset):
     marked = [(rows[:, column] != image).any(1).float() for column, image in ((0, plain), (1, plain.flip(2)))]
     assert not marked[1][nn.functional.max_pool2d(marked[0], 3, 1, 1).flip(1) == 0].any()
     assert show_policy("cifar10", dataset(8)).picture.exists()
+    (legend,) = policy_plot(flip, data, seed=0).legends
+    assert [text.get_text() for text in legend.get_texts()] == list(data.classes[1:])

@@ -143,6 +143,9 @@ def test_exhausted_gpu_memory_says_what_to_do(monkeypatch):
     monkeypatch.setattr(torch.Tensor, "backward", exhaust)
     with pytest.raises(RunError, match=r"CUDA out of memory.*--width"):
         train_model("digits", model="small")
+    monkeypatch.setattr(torch.nn.Conv2d, "forward", exhaust)  # already when the network is tried out
+    with pytest.raises(RunError, match="Memory ran out"):
+        train_model("digits", model="small", yoto=True)
 
 
 class Trap:

@@ -4,11 +4,14 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from matplotlib import colormaps
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
 from PIL import ImageDraw
 from torch import Tensor
 
 from faa.data.images import to_pillow
 from faa.data.targets import Boxes, Masks, Targets
+from faa.report.text import printable
 
 _COLOURS = np.round(255 * np.r_[colormaps["tab10"](range(10)), colormaps["Set3"](range(12))][:, :3]).astype(np.uint8)
 _OPACITY = 0.15  # within an outline, where changes of colour must stay visible
@@ -25,6 +28,15 @@ def with_overlays(pixels: Tensor, targets: Targets | None) -> Tensor:
     if isinstance(targets, Boxes):
         return torch.stack([_with_boxes(image, boxes) for image, boxes in zip(coloured, targets.values, strict=True)])
     return pixels
+
+
+def add_legend(figure: Figure, targets: Targets) -> None:
+    """Name the classes' colours, as far as those differ. The first class has no outline."""
+    names = targets.classes[1 : len(_COLOURS)]
+    patches = [Patch(color=colour / 255) for colour in _COLOURS[1 : 1 + len(names)]]
+    legend = figure.legend(patches, list(map(printable, names)), loc="outside upper center", ncols=8, frameon=False)
+    for text in legend.get_texts():
+        text.set_parse_math(False)
 
 
 def _with_boxes(image: Tensor, boxes: np.ndarray) -> Tensor:

@@ -16,7 +16,7 @@ from faa.data.images import Images
 from faa.data.loading import Data
 from faa.data.split.sampling import even_subset
 from faa.data.targets import Boxes
-from faa.report.overlays import with_overlays
+from faa.report.overlays import add_legend, with_overlays
 from faa.report.pictures import THUMBNAIL
 from faa.seeds import generator
 
@@ -87,6 +87,8 @@ def policy_plot(augmentation: Augmentation, data: Data, seed: int) -> Figure:
             left = column + 0.1 * (column > 0)
             pixels = image.expand(3, -1, -1).permute(1, 2, 0).numpy()
             pictures.imshow(pixels, extent=(left, left + 0.96, row + 0.96, row), interpolation=interpolation)
+    if (targets := data.train.targets) and targets.is_dense:
+        add_legend(figure, targets)
     pictures.set(xlim=(0, columns + 0.1), ylim=(len(rows), 0), frame_on=False)
     pictures.set_xticks([0.47, 0.6 + columns / 2], ["Before", "After"])
     pictures.set_yticks(np.arange(len(rows)) + 0.47, labels, parse_math=False)

@@ -11,8 +11,8 @@ import torch
 from faa.data.decode.decoding import Decoding, Sides
 from faa.data.loading import THUMBNAILS, Data
 from faa.data.settings import Task
-from faa.devices import has_fast_bfloat16
-from faa.errors import InputError
+from faa.devices import enough_memory, has_fast_bfloat16
+from faa.errors import InputError, RunError
 from faa.models.architecture import Architecture, Film, stem_stride
 from faa.models.beta_range import BetaRange
 from faa.models.registry import Network
@@ -122,8 +122,11 @@ def _try_out(architecture: Architecture) -> None:
                 "The function given as model returns the same network every time. Have it build a new one."
             )
         try:
-            images = torch.zeros(2, architecture.channels, side, side)
-            shape = model.raw_logits(images, [0, 1], ["Original"]).shape[1:]
+            with enough_memory():
+                images = torch.zeros(2, architecture.channels, side, side)
+                shape = model.raw_logits(images, [0, 1], ["Original"]).shape[1:]
+        except RunError:
+            raise
         except (RuntimeError, AssertionError, AttributeError, IndexError) as error:
             raise InputError(
                 f"The network fails on images of {side} px with {architecture.channels} channel(s): {error}"
