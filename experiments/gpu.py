@@ -1,4 +1,4 @@
-"""All that needs a GPU, in parts of under nine minutes each. Only the part `search` needs Ray.
+"""All that needs a GPU, in parts of under nine minutes each. Only `four-worker-search` needs Ray.
 
     python experiments/gpu.py              # every part
     python experiments/gpu.py case1 case2
@@ -24,8 +24,8 @@ HERE = Path(__file__).resolve().parent
 LIMIT = 520  # seconds, for one part
 TIMED = {
     "search": "search --dataset cifar10 --folds 5",
-    "one-worker-search": "search --dataset cifar10 --folds 5 --workers 1",
-    "paper-search": "search --dataset cifar10 --preset paper --workers 1",
+    "four-worker-search": "search --dataset cifar10 --folds 5 --workers 4",
+    "paper-search": "search --dataset cifar10 --preset paper",
     "train": "train --policy cifar10 --yoto",
 }
 TINY = {
@@ -70,7 +70,7 @@ def run_part(part: str, results: Path, folder: Path, rehearse: bool) -> bool:
     if part in TIMED:
         return time_command(part, results, rehearse)
     size = TINY["case"] if rehearse else "--size full"
-    options = ["--cases", part, "--arms", "YOTO", "post-hoc", "--seeds", "0", "--workers", "1", *size.split()]
+    options = ["--cases", part, "--arms", "YOTO", "post-hoc", "--seeds", "0", *size.split()]
     return finishes(HERE / "yoto_table.py", *options, "--results", results / "yoto_full.csv", folder=folder)
 
 
