@@ -1,6 +1,7 @@
 """On a clock that only work moves, so that a busy machine can't fail these."""
 
 import json
+import re
 import time
 from pathlib import Path
 
@@ -77,3 +78,11 @@ def test_a_search_ends_on_time_with_a_whole_policy(clock):
     sizes = json.loads(Path("run/budget.json").read_text())
     assert len(policy.sub_policies) == sizes["folds"] * 2 * 10
     assert policy.provenance["trials"] > len(policy.sub_policies)
+
+
+def test_a_search_that_cannot_end_on_time_is_the_smallest_and_says_how_long_it_takes(clock, caplog):
+    search_policy("digits", width=8, subset=400, time_budget="5s", run="run")
+    sizes = json.loads(Path("run/budget.json").read_text())
+    assert sizes == {"folds": 1, "rounds": 1, "epochs": 1, "slice": 32}
+    (seconds,) = re.findall(r"The smallest search takes about (\d+) s", caplog.text)
+    assert int(seconds) == pytest.approx(clock["now"] - 1000 + 3, rel=0.25)  # with 3 s for the report

@@ -9,8 +9,9 @@ import torch
 from conftest import write_folder
 from PIL import Image, ImageDraw
 
-from faa import InputError, load_policy, predict_files, search_policy, train_model
+from faa import InputError, Policy, Step, load_policy, predict_files, search_policy, train_model
 from faa.adapt.batch_norm import moved_statistics
+from faa.adapt.differences import matching_sub_policies
 from faa.adapt.matching import energy_distance
 from faa.data.images import Images
 from faa.models.architecture import Architecture
@@ -132,3 +133,9 @@ def test_batch_norm_moves_by_the_stated_share_of_all_target_images_however_large
         model(target.tensors(torch.device("cpu"))[0])
     moved = moved_statistics(model, target, 0.5).get_submodule(first)
     torch.testing.assert_close(moved.running_mean, inputs[0].mean((0, 2, 3)) / 2, atol=1e-4, rtol=1e-3)
+
+
+def test_the_report_draws_the_matching_steps_without_those_that_follow():
+    match = (Step(op="Scale", p=1, magnitude=0.2, sign=1), Step(op="Blur", p=0.9, magnitude=0.3))
+    searched = (Step(op="Invert", p=1, magnitude=0), Step(op="Noise", p=1, magnitude=1))
+    assert matching_sub_policies(Policy(sub_policies=(match + searched, searched))) == (match,)

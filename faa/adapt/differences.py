@@ -1,11 +1,13 @@
 """How a target's images differ from the training images, measured on their pixels."""
 
+from itertools import takewhile
+
 import numpy as np
 import scipy
 from numpy.typing import NDArray
 
 from faa.augment.operations import OPERATIONS
-from faa.augment.policy import Policy, SubPolicy
+from faa.augment.policy import Policy, Step, SubPolicy
 from faa.data.images import Images
 
 Values = NDArray[np.float32]
@@ -40,7 +42,16 @@ def describe_differences(policy: Policy, train: Images, target: Images) -> str:
 
 
 def matching_sub_policies(policy: Policy) -> tuple[SubPolicy, ...]:
-    return tuple(steps for steps in policy.sub_policies if any(step.sign for step in steps))
+    """Return the steps that match the target, without the searched and the random ones that follow them.
+
+    Only matching steps have a sign. Blur and Noise can't have one, so they count where no other step comes between.
+    """
+
+    def is_matching(step: Step) -> bool:
+        return bool(step.sign) or step.op in ("Blur", "Noise")
+
+    matched = (steps for steps in policy.sub_policies if any(step.sign for step in steps))
+    return tuple(tuple(takewhile(is_matching, steps)) for steps in matched)
 
 
 def differences(train: Images, target: Images) -> dict[str, float]:

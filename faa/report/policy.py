@@ -61,13 +61,13 @@ def before_and_after(
 
 
 def beside_the_target(augmentation: Augmentation, data: Data, target: Images) -> dict[str, torch.Tensor]:
-    """Training images, the same after the policy's matching sub-policies, and target images, each (n, C, H, W)."""
+    """Training images, the same after the policy's matching steps, and target images, each (n, C, H, W)."""
     assert augmentation.policy
     policy = augmentation.policy
     matching = policy.model_copy(update={"always": (), "sub_policies": matching_sub_policies(policy)})
     _, versions = before_and_after(resolve(matching), data, seed=0, largest=0)
     shown, _ = target[:: max(len(target) // _ROWS, 1)][:_ROWS].tensors(torch.device("cpu"))
-    return {"Training images": versions[:, 0], "Augmented": versions[:, 1], "Again": versions[:, 2], "Target": shown}
+    return {"Training images": versions[:, 0], "Matched": versions[:, 1], "Again": versions[:, 2], "Target": shown}
 
 
 def policy_plot(augmentation: Augmentation, data: Data, seed: int) -> Figure:

@@ -63,7 +63,7 @@ def _symmetry(op: str, evidence: Evidence, settings: AlgorithmSettings, classes:
 def _crop(chosen: Crop, default: TrainingCrop, evidence: Evidence) -> str:
     gain = f"{evidence.crop_gains[default]:+.1f}"
     if chosen == "crop":
-        return f"Crop: the training's default, such as {CROP_DESCRIPTIONS[default]}. Its refit gain is {gain}."
+        return f"Crop: the training's default, here {CROP_DESCRIPTIONS[default]}. Its refit gain is {gain}."
     return f"Crop: {CROP_DESCRIPTIONS[chosen]}. The training's default has a refit gain of {gain}."
 
 

@@ -90,7 +90,8 @@ def class_table(evaluation: Evaluation) -> Table:
         ]
         for index in shown
     )
-    header = ["Class", "Train", "Test", *(f"{beta:.12g}" for beta in betas), "Precision", "AUC", "Most taken for"]
+    recall_columns = [f"{beta:.12g}" for beta in betas] if len(betas) > 1 else ["Recall"]
+    header = ["Class", "Train", "Test", *recall_columns, "Precision", "AUC", "Most taken for"]
     title = f"Recall of each class by β, and its precision and AUC at β = {evaluation.shown_beta:.12g}, %"
     return _table(title, header, rows, caption)
 

@@ -26,7 +26,7 @@ class BetaChoice:
     def describe(self) -> str:
         metric = self.metric.replace("_", " ")
         if not self.images:
-            return f"β = {self.beta:.12g}, the end of its range that suits {metric}."
+            return f"β = {self.beta:.12g}, the default for {metric}, since no validation images could choose another."
         value = next(row[self.metric] for row in self.sweep if row["beta"] == self.beta)
         figure = f"{metric} {value:.1%} on {self.images:,} validation images"
         return f"Chose β = {self.beta:.12g}: {figure}, before any threshold."

@@ -19,6 +19,7 @@ from faa.storage import read_stored, write_json
 from faa.training.timing import StepTimes, measure_step_times
 
 _FOR_FOLDS = 0.6  # of the time, to train and probe them
+_SLACK = 0.2  # of the budget, by which an estimate may exceed it without a warning
 _SMALLEST_SLICE = 32
 _USEFUL_TRIALS = RANDOM_TRIALS + 10
 
@@ -26,6 +27,7 @@ _USEFUL_TRIALS = RANDOM_TRIALS + 10
 @dataclass(frozen=True)
 class Sizes:
     folds: int
+    rounds: int
     epochs: int
     slice: int
 
@@ -37,7 +39,7 @@ def sized(search: Search, budget: Budget, objectives: int) -> Search:
         write_json(file, asdict(_choose(search, budget, objectives)))
     sizes = read_stored(file, Sizes, "Start again with another --run.")
     context = search.context
-    settings = context.settings.model_copy(update={"folds": sizes.folds, "slice": sizes.slice})
+    settings = context.settings.model_copy(update={"folds": sizes.folds, "rounds": sizes.rounds, "slice": sizes.slice})
     plan = replace(context.plan, recipe=context.plan.recipe.lasting(sizes.epochs))
     return replace(search, context=replace(context, settings=settings, plan=plan))
 
@@ -53,7 +55,7 @@ def _measure(context: SearchContext, job: tuple[Fold, float], report: Report) ->
 
 
 def _choose(search: Search, budget: Budget, objectives: int) -> Sizes:
-    """Give up folds first, then the size of the slice, and epochs last."""
+    """Give up folds first, then the size of the slice, and epochs and rounds last."""
     context = search.context
     settings = context.settings
     recipe = context.plan.recipe
@@ -79,4 +81,13 @@ def _choose(search: Search, budget: Budget, objectives: int) -> Sizes:
 
     for_training = _FOR_FOLDS * left - held_out - probes * size / whole_slice
     epochs = int(np.clip(for_training / epoch, 1, recipe.epochs)) if epoch else recipe.epochs
-    return Sizes(folds, epochs, size)
+
+    for_folds = math.ceil(folds / workers) * (epochs * epoch + held_out + probes * size / whole_slice)
+    shortest_study = held_out + settings.top * settings.sub_policies * size * inference
+    for_a_round = objectives * math.ceil(folds / search.pool.workers) * shortest_study
+    rounds = int(np.clip((left - for_folds) / for_a_round, 1, settings.rounds))
+    if (excess := for_folds + for_a_round - left) > _SLACK * budget.seconds:
+        search.progress.warn(
+            f"The smallest search takes about {budget.seconds + excess:.0f} s here, which is more than --time-budget."
+        )
+    return Sizes(folds, rounds, epochs, size)
