@@ -16,7 +16,7 @@ _COMMANDS = {
     "search": "search --dataset {data} --run {name}-search --out {name}.json",
     "compare": "compare --policy {name}.json --seeds 1 --epochs 5",
     "train": "train --policy {name}.json --yoto --model small --epochs 5 --run {name}",
-    "train --folds 5": "train --policy {name}.json --yoto --model small --epochs 5 --folds 5 --run {name}-folds",
+    "train --folds 5": "train --policy cifar10 --dataset {data} --yoto --model small --epochs 5 --folds 5",
     "eval": "eval {name} --beta 0.9",
     "predict": "predict {name} {data} --out {name}.csv",
 }
