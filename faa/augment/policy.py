@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validat
 
 from faa.augment.crop_names import Crop
 from faa.augment.kernels.parameters import Fill
-from faa.augment.operation_names import canonical_name
+from faa.augment.operation_names import FLIPS_AND_TURNS, canonical_name
 from faa.augment.operations import OPERATIONS, Sign
 from faa.augment.uses import uses_of
 from faa.notebook import render
@@ -60,7 +60,7 @@ SubPolicy = Annotated[tuple[Step, ...], Field(max_length=100)]  # a program's ta
 Limits = dict[OperationName, Fraction]  # one class's largest magnitudes; 0 keeps an operation away from it
 
 # Flips and turns, at the probabilities that make all of their outcomes equally likely.
-SYMMETRIES = {op: Step(op=op, p=p, magnitude=0) for op, p in (("FlipX", 0.5), ("FlipY", 0.5), ("Rotate90", 0.75))}
+SYMMETRIES = {op: Step(op=op, p=p, magnitude=0) for op, p in zip(FLIPS_AND_TURNS, (0.5, 0.5, 0.75), strict=True)}
 
 
 def _check_nesting(provenance: dict[str, Any]) -> dict[str, Any]:

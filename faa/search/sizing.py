@@ -79,12 +79,14 @@ def _choose(search: Search, budget: Budget, objectives: int) -> Sizes:
     affordable = (1 - _FOR_FOLDS) * left / (studies_in_a_row * _USEFUL_TRIALS * settings.sub_policies * inference)
     size = int(min(max(min(min(waves, 1) ** 2 * whole_slice, affordable), _SMALLEST_SLICE), whole_slice))
 
-    for_training = _FOR_FOLDS * left - held_out - probes * size / whole_slice
+    measuring = held_out + probes * size / whole_slice
+    for_training = _FOR_FOLDS * left - measuring
     epochs = int(np.clip(for_training / epoch, 1, recipe.epochs)) if epoch else recipe.epochs
 
-    for_folds = math.ceil(folds / workers) * (epochs * epoch + held_out + probes * size / whole_slice)
+    folds_in_a_row = math.ceil(folds / workers)
+    for_folds = folds_in_a_row * (epochs * epoch + measuring)
     shortest_study = held_out + settings.top * settings.sub_policies * size * inference
-    for_a_round = objectives * math.ceil(folds / search.pool.workers) * shortest_study
+    for_a_round = objectives * folds_in_a_row * shortest_study
     rounds = int(np.clip((left - for_folds) / for_a_round, 1, settings.rounds))
     if (excess := for_folds + for_a_round - left) > _SLACK * budget.seconds:
         search.progress.warn(
