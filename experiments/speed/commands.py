@@ -53,17 +53,18 @@ def pretrained_rows() -> Iterator[Row]:
     """The README's two commands, and the same with the head alone."""
     clothing = Path(os.environ["FAA_DATA"], "clothing")
 
-    def trained(checkout: Checkout, run: str, flags: str = "") -> tuple[float, float]:
-        cost = checkout.faa(f"train --policy policies/clothing.json --pretrained --yoto --run {run} {flags}")
-        best = json.loads(checkout.faa(f"eval {run} --json").output)["sweep"][-1]
+    def trained(checkout: Checkout, flags: str = "") -> tuple[float, float]:
+        cost = checkout.faa(f"train --policy policies/clothing.json --pretrained --yoto --run photos {flags}")
+        best = json.loads(checkout.faa("eval photos --json").output)["sweep"][-1]
         return cost.seconds, 100 * best["balanced_accuracy"]
 
     before, now = (each.faa(f"search --dataset {clothing} --pretrained").seconds for each in both())
-    seconds, accuracy = trained(release(), "photos")
+    seconds, accuracy = trained(release())
     before += seconds
     yield Row("Version 0.3.0's two `--pretrained` commands on the clothing", f"{before:.0f} s for {accuracy:.1f}%")
-    for run, work, flags in (("head", "Today's, with `--epochs 0`", "--epochs 0"), ("whole", "Today's", "")):
-        seconds, accuracy = trained(current(), run, flags)
+    twin = Checkout(current().folder.copy(Path("twin").absolute()))  # so that both trainings find the search's cache
+    for checkout, work, flags in ((twin, "Today's, with `--epochs 0`", "--epochs 0"), (current(), "Today's", "")):
+        seconds, accuracy = trained(checkout, flags)
         yield Row(work, f"{now + seconds:.0f} s for {accuracy:.1f}%, of which the search takes {now:.0f} s")
 
 
