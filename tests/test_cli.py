@@ -41,6 +41,8 @@ def test_search_train_and_eval_on_a_folder_with_rare_classes_and_odd_names(faa, 
     _, against_beta, _, confusion = figure.axes
     curves = {line.get_label(): list(line.get_ydata()) for line in against_beta.lines}
     assert curves["Balanced"] == pytest.approx([100 * row["balanced_accuracy"] for row in result["sweep"]])
+    low, high = against_beta.get_ylim()
+    assert all(0 <= tick <= 100 for tick in against_beta.get_yticks() if low <= tick <= high)
     assert [int(text.get_text()) for text in confusion.texts] == [n for row in result["confusion"] for n in row if n]
     out = faa("eval", run, "--beta", 0.95)[1]
     assert all(text in out for text in [*result["classes"], "unmeasured", "0.95"])

@@ -16,6 +16,12 @@ def evaluation_plot(evaluation: Evaluation) -> Figure:
     return figure
 
 
+def _as_percentages(low: float, high: float) -> tuple[float, float]:
+    """Keep an axis from 0 to 100, but for a margin that holds a marker and no tick."""
+    margin = (min(high, 100) - max(low, 0)) / 20
+    return max(low, -margin), min(high, 100 + margin)
+
+
 def _trade_off(axes: Axes, evaluation: Evaluation) -> None:
     """Plot major against minor accuracy, for β and for post-hoc adjustment."""
     axes.set(title="The trade-off", xlabel="Major classes, %", ylabel="Minor classes, %")
@@ -31,7 +37,9 @@ def _trade_off(axes: Axes, evaluation: Evaluation) -> None:
         (line,) = axes.plot(*points.T, style, label=f"{label} (ring: {symbol} = {marked:.12g})")
         axes.plot(*points[list(sweep).index(marked)], "o", color=line.get_color(), markersize=13, fillstyle="none")
     least = 100 * min(scores.major_accuracy or 0 for scores in (*evaluation.sweep.values(), evaluation.post_hoc[1]))
-    axes.set_xlim(max(axes.get_xlim()[0], least - 10), min(axes.get_xlim()[1], 101))  # a large τ may leave the picture
+    left, right = axes.get_xlim()
+    axes.set_xlim(_as_percentages(max(left, least - 10), right))  # a large τ may leave the picture
+    axes.set_ylim(_as_percentages(*axes.get_ylim()))
     axes.legend(frameon=False, loc="upper center", bbox_to_anchor=(0.5, -0.14))
 
 
@@ -48,7 +56,7 @@ def _against_beta(axes: Axes, evaluation: Evaluation) -> None:
         if getattr(sweep[0], field) is not None:
             axes.plot(positions, [100 * getattr(scores, field) for scores in sweep], style, label=label)
     axes.set_xticks(positions, [f"{beta:.12g}" for beta in betas], rotation=45, ha="right")
-    axes.set(title="Accuracy against β", xlabel="β", ylabel="Test accuracy, %")
+    axes.set(title="Accuracy against β", xlabel="β", ylabel="Test accuracy, %", ylim=_as_percentages(*axes.get_ylim()))
     axes.legend(frameon=False, ncols=4, loc="upper center", bbox_to_anchor=(0.5, -0.26))
 
 
