@@ -38,6 +38,7 @@ _CHECKPOINT = "checkpoint.safetensors"
 _RETRAIN_CHECKPOINT = "checkpoint-retrain.safetensors"
 _ADVICE = "To shorten it, pass --time-budget, or lower --epochs, --width (16 is ten times faster than 64) or --subset."
 _FEWEST_PASSES_TO_FINE_TUNE = 6000  # of an image through the network. With time for fewer, a head alone does better
+_MOST_LINES = 100  # about epochs; history.csv has them all
 _REPORT_SECONDS = 2  # to draw the page and leave
 _GPU_STORE_SECONDS = 10  # between checkpoints; there, storing an epoch can take as long as running it
 
@@ -159,7 +160,8 @@ class TrainingJob:
             accuracy = quick_score(trainer.model, watched, self.data.counts)
             trainer.history[-1] = replace(last, validation=accuracy)
             line += f", balanced validation accuracy {accuracy:.1%}"
-        self.settings.progress.say(line)
+        if trainer.finished or last.epoch % math.ceil(trainer.recipe.epochs / _MOST_LINES) == 0:
+            self.settings.progress.say(line)
 
     def _trainer(self, images: Images, recipe: Recipe) -> Trainer:
         return Trainer(
