@@ -12,7 +12,6 @@ from torch import nn
 from faa import RunError, Step, load_policy, search_policy
 from faa.augment.operation_names import PAPER_OPERATIONS
 from faa.data.images import Images
-from faa.parallel.units import unwatched
 from faa.search.algorithm import run_study
 from faa.search.folds import Fold, split
 from faa.search.frozen import Frozen
@@ -58,7 +57,7 @@ def test_tpe_beats_random_search_on_a_planted_optimum():
         space = SubPolicySpace(PAPER_OPERATIONS, 0, Step.from_level, 1)
         study = Study(Fold(0, [], []), 0, space, Objective("planted", lambda *_: distance), math.inf)
         trials = TRIALS.validate_json(
-            run_study(SimpleNamespace(settings=AlgorithmSettings(seed=seed), slice=1), study, unwatched)
+            run_study(SimpleNamespace(settings=AlgorithmSettings(seed=seed), slice=1), study, lambda *_, **__: None)
         )
         tpe.append(sorted(trial.score for trial in trials)[:10])
         random.append(sorted(distance(at_random(rng)) for _ in range(200))[:10])

@@ -23,10 +23,6 @@ def drop(key: Any, note: Any) -> None:
     """The `Receiver` for notes that nobody wants."""
 
 
-def unwatched(amount: float, note: Any = None, **metrics: float) -> None:
-    """The `Report` for a unit that is run directly."""
-
-
 class Pool(Protocol):
     @property
     def workers(self) -> int: ...
