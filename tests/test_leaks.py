@@ -134,6 +134,13 @@ def test_eval_counts_added_images_and_scores_them_as_advised(heard):
     assert evaluate(run, dataset="new").test_counts == [3, 3]
 
 
+@pytest.mark.parametrize("thinning", [{"subset": 100}, {"imbalance": "step:10"}])
+def test_eval_does_not_take_images_left_out_of_a_published_set_for_new_ones(thinning, heard):
+    run = train_model("digits", **thinning, **FOLD).run
+    assert sum(evaluate(run, progress=heard).test_counts) == 359
+    assert "new or changed" not in heard.text
+
+
 @pytest.mark.parametrize("place", ["set", "moved"])
 def test_eval_names_a_test_image_that_was_deleted(place):
     run = train_model(pets("set"), **FOLD).run

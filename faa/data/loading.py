@@ -41,7 +41,7 @@ class Data:
     test: Images
     suspects: Mask  # among the test images: those that look like a training image
     left_out: Images  # of the test split: the same photos as training images, or from their groups
-    unused: Images  # of the training split, by `imbalance` and `subset`
+    unused: Images | None  # left out by `imbalance` and `subset`; not listed for a published data set
     test_is_drawn: bool  # the source has no test split, so we held one out
     decoding: Decoding
     imbalance: str | None
@@ -152,7 +152,7 @@ def split_source(opened: OpenDataset, source: Source, progress: Progress, fits_w
         test=test[~learned],
         suspects=suspects[~learned],
         left_out=test[learned],
-        unused=available[:0] if opened.published else available[~kept],
+        unused=None if opened.published else available[~kept],
         test_is_drawn="test" not in source.splits,
         decoding=decoding,
         imbalance=opened.settings.imbalance,

@@ -115,7 +115,7 @@ def write_split_record(
         "scored": sorted(set(hashes)),
         "suspects": sorted(set(short_hashes(data.test[data.suspects]))),
         "left_out": sorted(set(short_hashes(data.left_out))),
-        "unused": sorted(set(short_hashes(data.unused))),
+        "unused": None if data.unused is None else sorted(set(short_hashes(data.unused))),
         "groups": sorted({key for images in seen for key in _group_hashes(images)} - {""} | earlier.hashes.groups),
         "has_signatures": data.train.clusters is not None,  # else it is a published data set, which never changes
     }
