@@ -1,9 +1,11 @@
 import json
+import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from conftest import photo, write_folder
@@ -232,3 +234,9 @@ def test_a_function_that_always_returns_one_network_is_refused(tmp_path):
     shared = nn.Sequential(nn.Flatten(), nn.Linear(3 * 12 * 12, 2))
     with pytest.raises(InputError, match="same network"):
         train_model(write_folder(tmp_path / "set", {"a": 5, "b": 5}), model=lambda classes: shared)
+
+
+def test_a_long_training_prints_some_of_its_epochs_and_stores_them_all(heard):
+    train_model("digits", run="run", epochs=101, subset=20, model="small", width=2, device="cpu", progress=heard)
+    assert re.findall(r"Epoch (\d+) of 101", heard.text) == [str(epoch) for epoch in [*range(2, 101, 2), 101]]
+    assert len(pd.read_csv("run/history.csv")) == 101
