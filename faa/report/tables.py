@@ -58,7 +58,8 @@ def sweep_table(evaluation: Evaluation) -> Table:
         settings["Post-hoc, τ = 1"] = evaluation.post_hoc[1]
     rows = [[name, *(_percent(getattr(scores, key)) for key in _HEADLINE)] for name, scores in settings.items()]
     intervals = evaluation.sweep[evaluation.shown_beta].intervals
-    rows.append([f"95% interval at {evaluation.shown_beta:.12g}", *(_range(intervals[key]) for key in _HEADLINE)])
+    below_shown = list(evaluation.sweep).index(evaluation.shown_beta) + 1
+    rows.insert(below_shown, ["  95% interval", *(_range(intervals[key]) for key in _HEADLINE)])
     return _table("Test accuracy, %", ["β", *_HEADLINE.values()], rows)
 
 
