@@ -76,7 +76,7 @@ def test_a_local_search_stays_on_loopback_stops_at_ctrl_c_and_continues_to_the_s
 
 
 FAILING = """
-import os, sys
+import os, sys, time
 from pathlib import Path
 from faa import RunError
 from faa.parallel.settings import WorkerSettings
@@ -85,6 +85,7 @@ from faa.parallel.pool import open_pool
 def unit(folder, job, advance):
     while job == "endless":
         advance(1)
+        time.sleep(0.01)  # releases the GIL to Tune's thread, as torch does in a real unit
     if job == "raising":
         raise ZeroDivisionError("planted")
     with (folder / "attempts").open("a") as file:
