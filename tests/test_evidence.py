@@ -230,4 +230,4 @@ def test_a_feature_that_thumbnails_lose_is_looked_for_at_a_larger_size(heard):
     assert policy.provenance["findings"][0].startswith("At 64 px")
     assert "Rotate90" not in always(policy)
     assert len(policy.sub_policies) == policy.provenance["trials"] / 3 == 4
-    assert pd.read_csv("run/gains.csv").query("op == 'Blur' and magnitude == 1").gain.item() < -6
+    assert pd.read_csv("run/gains.csv").query("op == 'Rotate'").gain.min() < -50  # which only 64 px can show

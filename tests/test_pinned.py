@@ -13,6 +13,7 @@ from faa.search.tpe import RANDOM_TRIALS
 PINNED = json.loads(Path(__file__).with_name("pinned.json").read_text())
 DATA = {"imbalance": "step:3", "subset": 400, "device": "cpu", "run": "run"}
 PAPER = {"preset": "paper", "folds": 1, "rounds": 2, "trials": 4, "top": 1, "epochs": 1, "width": 4}
+BRIEF = {"folds": 2, "rounds": 1, "trials": RANDOM_TRIALS, "top": 3, "epochs": 1}
 TRAININGS = {
     "yoto": {"policy": Path(__file__).parent / "format_3/cifar10.json", "yoto": True, "width": 4, "epochs": 2},
     "paper": {"preset": "paper", "yoto": True, "width": 4, "epochs": 2},
@@ -31,8 +32,8 @@ def papers_search():
     }
 
 
-def default_search():
-    policy = search_policy("digits", workers=1, **DATA)
+def default_search(**options):
+    policy = search_policy("digits", workers=1, **DATA, **options)
     trials = pd.read_csv("run/trials.csv")
     early = trials[trials.trial < RANDOM_TRIALS]
     return {
@@ -56,13 +57,23 @@ def trained(name):
 
 
 def test_the_default_search_finds_its_pinned_evidence_and_scores():
-    """Once rounding moves a score across the tolerance, TPE takes another path. So only its start is held in detail."""
+    """Rounding grows while the fold models train, and sends TPE down another path.
+
+    The bounds are over twice the largest difference among five of torch's CPU kernel sets.
+    """
     found, pinned = default_search(), PINNED["searches"]["default"]
     assert found["exact"] == pinned["exact"]
-    assert found["gains"] == pytest.approx(pinned["gains"], abs=3, rel=0.3)
-    assert np.median(np.abs(np.subtract(found["early_scores"], pinned["early_scores"]))) < 0.15
-    assert np.corrcoef(found["early_scores"], pinned["early_scores"])[0, 1] > 0.97
-    assert found["kept_score"] == pytest.approx(pinned["kept_score"], abs=0.015)
+    assert found["gains"] == pytest.approx(pinned["gains"], abs=7, rel=0.6)
+    assert np.median(np.abs(np.subtract(found["early_scores"], pinned["early_scores"]))) < 0.4
+    assert np.corrcoef(found["early_scores"], pinned["early_scores"])[0, 1] > 0.93
+    assert found["kept_score"] == pytest.approx(pinned["kept_score"], abs=0.05)
+
+
+def test_a_search_too_brief_for_rounding_to_grow_finds_its_pinned_evidence_in_detail():
+    found, pinned = default_search(**BRIEF), PINNED["searches"]["brief"]
+    assert found["exact"] == pinned["exact"]
+    assert found["gains"] == pytest.approx(pinned["gains"], abs=0.25)
+    assert found["early_scores"] == pytest.approx(pinned["early_scores"], abs=0.05)
 
 
 def test_the_papers_search_finds_its_pinned_policy():
