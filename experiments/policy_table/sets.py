@@ -72,7 +72,7 @@ def _neu() -> Parts:
 
 def _elpv() -> Parts:
     folder = _root() / "elpv"
-    table = pd.read_csv(folder / "labels.csv", sep=r"\s+", names=["path", "label", "type"], dtype=str)
+    table = pd.read_csv(folder / "labels.csv", sep=r"\s+", names=["path", "label"], usecols=[0, 1], dtype=str)
     train, rest = _split(_read([folder / path for path in table.path], table.label), 1312)
     return Parts(train, *_split(rest, 656))
 
