@@ -81,7 +81,8 @@ def test_a_planted_change_of_scale_is_found_and_pays_there(heard):
 
     unseen = shapes("unseen", 30, size=2, seed=2)
     trained = train_model(policy="p.json", progress=heard, **TRAIN)
-    assert "statistics" in heard.text  # whether so distant a target's are taken depends on rounding
+    # Whether so distant a target gives its statistics depends on rounding.
+    assert "statistics come from 30 target images" in heard.text or "no statistics from the target" in heard.text
     assert accuracy(trained, unseen) > 0.9
     assert accuracy(trained, shapes("home", 30, seed=3)) > 0.9
     assert accuracy(train_model("set", **TRAIN), unseen) < 0.75
