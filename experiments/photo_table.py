@@ -32,7 +32,7 @@ from faa.training.inference import predict
 SETS: dict[str, dict[str, Any]] = {
     "clothing": {"dataset": "clothing/train", "test": "clothing/test"},
     "tiles": {"dataset": "magnetic-tiles/magnetic-tiles.csv"},
-    "elpv": {"dataset": "elpv/labels.csv", "columns": "path=1,label=2"},
+    "elpv": {"dataset": "elpv/labels.csv", "columns": "path=1,label=2,group=4"},  # a group is a solar module
     "neu": {"dataset": "neu/IMAGES", "label_from": r"(.+)_\d+"},
 }
 SEARCHED = "searched"
